@@ -1,0 +1,88 @@
+"""An event as one readable line, in the wire's own words, safe to print."""
+
+import orjson
+
+from tracekit.protocol import parts as p
+from tracekit.protocol.event import Event
+from tracekit.text import duration, plain
+
+ARROWS = {"client": "→", "server": "←", "app": "•", "recorder": "!"}
+
+_WIRE_NAMES: dict[type[p.Part], str] = {
+    p.ContextUpdate: "contextUpdate",
+    p.MediaChunks: "mediaChunks",
+    p.ActivityStart: "activityStart",
+    p.ActivityEnd: "activityEnd",
+    p.AudioStreamEnd: "audioStreamEnd",
+    p.SetupComplete: "setupComplete",
+    p.GenerationComplete: "generationComplete",
+    p.WaitingForInput: "waitingForInput",
+    p.NewHandle: "resumption handle",
+}
+
+
+def describe(event: Event) -> str:
+    if event.dir == "app":
+        shown = (f"{key}={_short(value)}" for key, value in event.body.items())
+        text = _words("app:", event.name != "state" and event.name, *shown)
+    elif event.parts:
+        parts = sorted(event.parts, key=lambda part: isinstance(part, p.Usage))
+        text = ", ".join(map(_part, parts))
+    else:
+        text = "empty frame" if event.kind == "empty" else _words("frame with", *event.body)
+    return plain(text, 300)
+
+
+def _words(*words: object) -> str:
+    return " ".join(str(word) for word in words if word)
+
+
+def _short(value: object) -> str:
+    text = value if isinstance(value, str) else orjson.dumps(value).decode()
+    return text if len(text) <= 120 else text[:119] + "…"
+
+
+def _part(part: p.Part) -> str:
+    match part:
+        case p.Setup():
+            return _words("setup", part.model, part.handle and "(resuming)")
+        case p.ClientContent():
+            return _words("user turn" if part.complete else "user context", _short(part.text))
+        case p.RealtimeText():
+            return f"user text {_short(part.text)}"
+        case p.MicAudio(audio) | p.ModelAudio(audio):
+            size = duration(audio.ms) if audio.rate else f"{audio.size} bytes"
+            return f"{'mic' if isinstance(part, p.MicAudio) else 'audio'} {size}"
+        case p.ToolResponse():
+            outcome = "interim" if part.interim else "ok" if part.ok else "error"
+            return _words("toolResponse", part.name, part.id, outcome, part.scheduling)
+        case p.ModelText():
+            return f"{'thought' if part.thought else 'text'} {_short(part.text)}"
+        case p.InputTranscript():
+            return f"heard {_short(part.text)}"
+        case p.OutputTranscript():
+            return f"said {_short(part.text)}"
+        case p.ToolCall():
+            return _words("toolCall", part.name, part.id)
+        case p.Cancellation():
+            return f"toolCallCancellation {part.id}"
+        case p.TurnEnd():
+            return _words("turnComplete" if part.complete else "status", part.status, part.reason)
+        case p.Usage():
+            return f"{sum(tokens.count for tokens in part.tokens)} tokens"
+        case p.GoAway():
+            return f"goAway in {duration(part.time_left_ms)}"
+        case p.VoiceActivity():
+            return "user starts speaking" if part.started else "user stops speaking"
+        case p.Open():
+            return _words("open", part.browser and "from a browser", part.credential)
+        case p.Close():
+            what = "handshake failed" if part.handshake_failed else f"closed by {part.by}"
+            return _words(what, part.code, _short(part.reason))
+        case p.Gap():
+            return f"gap: {part.reason}"
+        case p.NoFooter():
+            return "the file ends with no footer"
+        case p.Note():
+            return part.name
+    return _WIRE_NAMES.get(type(part), part.kind)

@@ -1,0 +1,208 @@
+"""A wire message as parts, in the order in which they take effect."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from tracekit.protocol import audio, values
+from tracekit.protocol import parts as p
+from tracekit.protocol.profiles import model_name
+from tracekit.protocol.shape import Json, fields, items
+
+# REQUIRES_ACTION is the deprecated name of IDLE. It does not mean that a tool is waiting.
+_STATUSES = {
+    "IN_PROGRESS": p.Status.IN_PROGRESS,
+    "IDLE": p.Status.IDLE,
+    "REQUIRES_ACTION": p.Status.IDLE,
+}
+_VOICE_STARTED = {
+    "ACTIVITY_START": True,
+    "ACTIVITY_END": False,
+    "VAD_SIGNAL_TYPE_SOS": True,
+    "VAD_SIGNAL_TYPE_EOS": False,
+}
+_TOKEN_GROUPS: dict[str, Literal["in", "out"]] = {
+    "prompt": "in",
+    "toolUsePrompt": "in",
+    "response": "out",
+    "candidates": "out",  # Vertex's word for response
+}
+
+
+def client_parts(message: object) -> Iterator[p.Part]:
+    top = fields(message)
+    if isinstance(top.get("setup"), dict):
+        yield _setup(fields(top["setup"]))
+    if update := fields(top.get("contextUpdate")):
+        tools = update.get("tools")
+        yield p.ContextUpdate(_declarations(fields(tools).get("tools", tools)))
+    if "realtimeInput" in top:
+        yield from _realtime_input(fields(top["realtimeInput"]))
+    for response in _objects(fields(top.get("toolResponse")).get("functionResponses")):
+        yield _response(response)
+    if isinstance(top.get("clientContent"), dict):
+        yield _client_content(fields(top["clientContent"]))
+
+
+def server_parts(message: object) -> Iterator[p.Part]:
+    top = fields(message)
+    content = fields(top.get("serverContent"))
+    if isinstance(top.get("setupComplete"), dict):
+        yield p.SetupComplete()
+    yield from _voice_activity(top)
+    yield from _server_content(content)
+    for call in _objects(fields(top.get("toolCall")).get("functionCalls")):
+        yield _call(call, in_model_turn=False)
+    for call_id in items(fields(top.get("toolCallCancellation")).get("ids")):
+        if values.string(call_id):
+            yield p.Cancellation(call_id)
+    if content.get("interrupted") is True:
+        yield p.Interrupted()
+    if usage := fields(top.get("usageMetadata")):
+        yield p.Usage(tuple(_tokens(usage)))
+    if isinstance(top.get("goAway"), dict):
+        seconds = values.number(fields(top["goAway"]).get("timeLeft"))
+        yield p.GoAway(None if seconds is None else seconds * 1000)
+    resumption = fields(top.get("sessionResumptionUpdate"))
+    handle = values.string(resumption.get("newHandle"))
+    if handle and resumption.get("resumable") is not False:
+        yield p.NewHandle(handle)
+    name = values.enum(content.get("interactionStatus")) or values.enum(
+        top.get("interactionStatus")
+    )
+    status = _STATUSES.get(name or "")
+    complete = content.get("turnComplete") is True
+    if complete or status:
+        yield p.TurnEnd(complete, status, values.enum(content.get("turnCompleteReason")))
+
+
+def _objects(value: object) -> list[Json]:
+    return [fields(item) for item in items(value) if isinstance(item, dict)]
+
+
+def _setup(setup: Json) -> p.Setup:
+    generation = fields(setup.get("generationConfig"))
+    detection = fields(fields(setup.get("realtimeInputConfig")).get("automaticActivityDetection"))
+    model = values.string(setup.get("model"))
+    return p.Setup(
+        model=model and model_name(model),
+        thinking_level=values.enum(fields(generation.get("thinkingConfig")).get("thinkingLevel")),
+        declarations=_declarations(setup.get("tools")),
+        affective_dialog=generation.get("enableAffectiveDialog") is True,
+        proactive_audio=values.flag(fields(setup.get("proactivity")).get("proactiveAudio")),
+        manual_activity=detection.get("disabled") is True,
+        wants_resumption=isinstance(setup.get("sessionResumption"), dict),
+        handle=values.string(fields(setup.get("sessionResumption")).get("handle")),
+        seeds_history=(
+            fields(setup.get("historyConfig")).get("initialHistoryInClientContent") is True
+        ),
+    )
+
+
+def _declarations(tools: object) -> tuple[p.Declaration, ...]:
+    return tuple(
+        p.Declaration(values.string(found.get("name")) or "", values.enum(found.get("behavior")))
+        for tool in _objects(tools)
+        for found in _objects(tool.get("functionDeclarations"))
+    )
+
+
+def _client_content(content: Json) -> p.ClientContent:
+    parts = [
+        part for turn in _objects(content.get("turns")) for part in _objects(turn.get("parts"))
+    ]
+    blobs = [fields(part.get("inlineData")) for part in parts]
+    return p.ClientContent(
+        text=" ".join(part["text"] for part in parts if values.string(part.get("text"))),
+        complete=content.get("turnComplete") is True,
+        audio=tuple(audio.measure(blob, audio.MIC_RATE) for blob in blobs if _is_audio(blob)),
+    )
+
+
+def _is_audio(blob: Json) -> bool:
+    mime = blob.get("mimeType")
+    return audio.is_mime(mime) and str(mime).lower().startswith("audio/")
+
+
+def _realtime_input(realtime: Json) -> Iterator[p.Part]:
+    if isinstance(realtime.get("activityStart"), dict):
+        yield p.ActivityStart()
+    for blob in _objects(realtime.get("audio")):
+        yield p.MicAudio(audio.measure(blob, audio.MIC_RATE))
+    if isinstance(realtime.get("video"), dict):
+        yield p.Video()
+    if chunks := _objects(realtime.get("mediaChunks")):
+        for blob in chunks:
+            yield p.MicAudio(audio.measure(blob, audio.MIC_RATE)) if _is_audio(blob) else p.Video()
+        yield p.MediaChunks()
+    if text := values.string(realtime.get("text")):
+        yield p.RealtimeText(text)
+    if isinstance(realtime.get("activityEnd"), dict):
+        yield p.ActivityEnd()
+    if realtime.get("audioStreamEnd") is True:
+        yield p.AudioStreamEnd()
+
+
+def _response(response: Json) -> p.ToolResponse:
+    result = response.get("response")
+    error = result.get("error") if isinstance(result, dict) else None
+    return p.ToolResponse(
+        id=values.string(response.get("id")),
+        name=values.string(response.get("name")),
+        ok=error is None or error is False or error == "",
+        interim=response.get("willContinue") is True,
+        scheduling=values.enum(response.get("scheduling")),
+    )
+
+
+def _voice_activity(top: Json) -> Iterator[p.Part]:
+    activity = fields(top.get("voiceActivity"))
+    name = (
+        values.enum(activity.get("type"))
+        or values.enum(activity.get("voiceActivityType"))
+        or values.enum(fields(top.get("voiceActivityDetectionSignal")).get("vadSignalType"))
+    )
+    if name in _VOICE_STARTED:
+        yield p.VoiceActivity(_VOICE_STARTED[name])
+
+
+def _server_content(content: Json) -> Iterator[p.Part]:
+    if text := values.string(fields(content.get("inputTranscription")).get("text")):
+        yield p.InputTranscript(text)
+    for part in _objects(fields(content.get("modelTurn")).get("parts")):
+        if _is_audio(blob := fields(part.get("inlineData"))):
+            yield p.ModelAudio(audio.measure(blob, audio.MODEL_RATE))
+        if text := values.string(part.get("text")):
+            yield p.ModelText(text, part.get("thought") is True)
+        for call in _objects(part.get("functionCall")):
+            yield _call(call, in_model_turn=True)
+    if text := values.string(fields(content.get("outputTranscription")).get("text")):
+        yield p.OutputTranscript(text)
+    if content.get("generationComplete") is True:
+        yield p.GenerationComplete()
+    if content.get("waitingForInput") is True:
+        yield p.WaitingForInput()
+
+
+def _call(call: Json, in_model_turn: bool) -> p.ToolCall:
+    args = call.get("args")
+    return p.ToolCall(
+        id=values.string(call.get("id")),
+        name=values.string(call.get("name")) or "",
+        args=None if args is None else values.fingerprint(args),
+        in_model_turn=in_model_turn,
+    )
+
+
+def _tokens(usage: Json) -> Iterator[p.Tokens]:
+    for group, direction in _TOKEN_GROUPS.items():
+        # The details often add up to less than their parent. The rest has no modality.
+        rest = values.count(usage.get(f"{group}TokenCount")) or 0
+        for detail in _objects(usage.get(f"{group}TokensDetails")):
+            if count := values.count(detail.get("tokenCount")):
+                modality = values.enum(detail.get("modality")) or "unspecified"
+                yield p.Tokens(direction, modality.lower(), count)
+                rest -= count
+        if rest > 0:
+            yield p.Tokens(direction, "unspecified", rest)
+    if thoughts := values.count(usage.get("thoughtsTokenCount")):
+        yield p.Tokens("out", "thinking", thoughts)

@@ -1,0 +1,341 @@
+"""One class for each thing that a frame or a signal can say.
+
+`kind` is the word for it in a trace's `event` field, in SQL and in breakpoints.
+"""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import ClassVar, Literal, TypeVar, dataclass_transform
+
+from tracekit.protocol.audio import Audio
+
+_T = TypeVar("_T")
+
+
+@dataclass_transform(frozen_default=True)
+def _part(cls: type[_T]) -> type[_T]:
+    return dataclass(frozen=True, slots=True)(cls)
+
+
+class Part:
+    __slots__ = ()
+    kind: ClassVar[str]
+
+
+class Status(StrEnum):
+    IN_PROGRESS = "IN_PROGRESS"
+    IDLE = "IDLE"
+
+
+# From the client
+
+
+@_part
+class Declaration:
+    name: str
+    behavior: str | None
+
+
+@_part
+class Setup(Part):
+    kind = "setup"
+    model: str | None
+    thinking_level: str | None
+    declarations: tuple[Declaration, ...]
+    affective_dialog: bool
+    proactive_audio: bool | None
+    manual_activity: bool
+    wants_resumption: bool
+    handle: str | None
+    seeds_history: bool
+
+
+@_part
+class ContextUpdate(Part):
+    kind = "context_update"
+    declarations: tuple[Declaration, ...]
+
+
+@_part
+class ClientContent(Part):
+    kind = "client_content"
+    text: str
+    complete: bool
+    audio: tuple[Audio, ...] = ()
+
+
+@_part
+class RealtimeText(Part):
+    kind = "realtime_text"
+    text: str
+
+
+@_part
+class MicAudio(Part):
+    kind = "mic_audio"
+    audio: Audio
+
+
+@_part
+class Video(Part):
+    kind = "video"
+
+
+@_part
+class MediaChunks(Part):
+    """The frame uses the retired `mediaChunks` field. Its chunks are parts of their own."""
+
+    kind = "media_chunks"
+
+
+@_part
+class ActivityStart(Part):
+    kind = "activity_start"
+
+
+@_part
+class ActivityEnd(Part):
+    kind = "activity_end"
+
+
+@_part
+class AudioStreamEnd(Part):
+    kind = "audio_stream_end"
+
+
+@_part
+class ToolResponse(Part):
+    kind = "tool_response"
+    id: str | None
+    name: str | None
+    ok: bool
+    interim: bool
+    scheduling: str | None
+
+
+# From the server
+
+
+@_part
+class SetupComplete(Part):
+    kind = "setup_complete"
+
+
+@_part
+class ModelAudio(Part):
+    kind = "model_audio"
+    audio: Audio
+
+
+@_part
+class ModelText(Part):
+    kind = "model_text"
+    text: str
+    thought: bool = False
+
+
+@_part
+class InputTranscript(Part):
+    kind = "input_transcript"
+    text: str
+
+
+@_part
+class OutputTranscript(Part):
+    kind = "output_transcript"
+    text: str
+
+
+@_part
+class ToolCall(Part):
+    kind = "tool_call"
+    id: str | None
+    name: str
+    args: str | None  # JSON that is equal for equal arguments; None when they were not given
+    in_model_turn: bool = False
+
+
+@_part
+class Cancellation(Part):
+    kind = "cancellation"
+    id: str
+
+
+@_part
+class Interrupted(Part):
+    kind = "interrupted"
+
+
+@_part
+class GenerationComplete(Part):
+    kind = "generation_complete"
+
+
+@_part
+class WaitingForInput(Part):
+    kind = "waiting_for_input"
+
+
+@_part
+class TurnEnd(Part):
+    """`turnComplete`, an interaction status, or both. Always the last part of its frame."""
+
+    kind = "turn_complete"
+    complete: bool
+    status: Status | None = None
+    reason: str | None = None
+
+
+@_part
+class Tokens:
+    direction: Literal["in", "out"]
+    modality: str  # text, audio, image, video, thinking, or unspecified
+    count: int
+
+
+@_part
+class Usage(Part):
+    kind = "usage"
+    tokens: tuple[Tokens, ...]
+
+
+@_part
+class GoAway(Part):
+    kind = "go_away"
+    time_left_ms: float | None
+
+
+@_part
+class NewHandle(Part):
+    kind = "handle"
+    handle: str
+
+
+@_part
+class VoiceActivity(Part):
+    kind = "voice_activity"
+    started: bool
+
+
+# About the socket and the file
+
+
+@_part
+class Open(Part):
+    kind = "open"
+    browser: bool
+    credential: str | None  # api_key, ephemeral or bearer; never the credential itself
+
+
+@_part
+class Close(Part):
+    kind = "close"
+    by: Literal["client", "server", "network"]
+    code: int | None
+    reason: str
+    handshake_failed: bool = False
+
+
+@_part
+class Gap(Part):
+    kind = "gap"
+    reason: str
+    lost: int | None
+
+
+@_part
+class NoFooter(Part):
+    kind = "no_footer"
+    torn: bool
+
+
+# Signals from the app
+
+
+@_part
+class AppState(Part):
+    kind = "state"
+    given: frozenset[str]  # the fields it speaks of; None in one of those means "unknown"
+    busy: bool | None = None
+    pending: frozenset[str] | None = None
+    playback_ms: float | None = None
+    mic: str | None = None
+    closing: bool = False  # seen while the connection was being torn down
+
+
+@_part
+class ReadLate(Part):
+    kind = "read_late"
+    waited_ms: float | None
+
+
+@_part
+class ReadingStopped(Part):
+    kind = "reading_stopped"
+    waited_ms: float | None
+
+
+@_part
+class UserSpeechEnd(Part):
+    kind = "user_speech_end"
+
+
+@_part
+class PlaybackFlushed(Part):
+    kind = "playback_flushed"
+
+
+@_part
+class PlaybackDrained(Part):
+    kind = "playback_drained"
+
+
+@_part
+class Fallback(Part):
+    kind = "fallback"
+
+
+@_part
+class ToolStarted(Part):
+    kind = "tool_started"
+    call_id: str | None
+
+
+@_part
+class ToolFinished(Part):
+    kind = "tool_finished"
+    call_id: str | None
+    ok: bool | None
+
+
+@_part
+class ToolTimeout(Part):
+    kind = "tool_timeout"
+    call_id: str | None
+
+
+@_part
+class SideEffect(Part):
+    kind = "side_effect"
+    call_id: str | None
+    key: str | None
+    status: str | None
+
+
+@_part
+class ActionAcknowledged(Part):
+    kind = "action_acknowledged"
+    call_id: str | None
+
+
+@_part
+class ActionConfirmed(Part):
+    kind = "action_confirmed"
+    call_id: str | None
+    outcome: str | None
+
+
+@_part
+class Note(Part):
+    kind = "note"
+    name: str
