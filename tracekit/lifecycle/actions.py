@@ -1,0 +1,173 @@
+"""How events move calls. A result belongs to its call id, whatever arrived in between."""
+
+from typing import Any
+
+from tracekit.lifecycle.calls import Call
+from tracekit.lifecycle.state import State
+from tracekit.protocol import parts as p
+from tracekit.protocol.event import Event
+
+
+def redelivered(state: State, part: p.ToolCall) -> Call | None:
+    """The call that `part` merely repeats, as when one comes as a toolCall and as a part."""
+    if part.id:
+        call = state.calls.with_id(part.id, state.connection.generation)
+        same = call and call.generation == state.connection.generation and call.name == part.name
+        return call if call and same and (call.is_open or call.args == part.args) else None
+    latest = state.calls.find("name", part.name)
+    for call in [*state.open_calls, *([latest] if latest else [])]:
+        twin = call.awaits_twin is (not part.in_model_turn)
+        if twin and (call.name, call.args) == (part.name, part.args):
+            return call
+    return None
+
+
+def answered_by(state: State, part: p.ToolResponse) -> Call | None:
+    """The call that a response is for. Vertex calls may have no id: oldest of that name."""
+    if call := state.calls.with_id(part.id, state.connection.generation):
+        return call
+    latest = state.calls.find("name", part.name)
+    for call in [*state.open_calls, *([latest] if latest else [])]:
+        if not (call.id and part.id) and part.name in (call.name, None):
+            return call
+    return None
+
+
+def signalled(state: State, call_id: str | None) -> Call | None:
+    return state.calls.with_id(call_id, state.connection.generation)
+
+
+def issue(state: State, part: p.ToolCall, event: Event) -> State:
+    connection = state.connection
+    call = Call(
+        number=len(state.calls) + 1,
+        id=part.id,
+        name=part.name,
+        args=part.args,
+        generation=connection.generation,
+        interaction=connection.turn.interaction,
+        issued=event,
+        tally_at_issue=state.tally,
+        awaits_twin=None if part.id else part.in_model_turn,
+    )
+    return state._replace(calls=state.calls.add(call)).with_outstanding(
+        open=(*connection.calls.open, call.number),
+        before_idle=(*connection.calls.before_idle, call.number),
+    )
+
+
+def respond(state: State, part: p.ToolResponse, event: Event) -> State:
+    call = answered_by(state, part)
+    if call is None or call.response:
+        return state
+    if part.interim:
+        return state.with_call(call, interim=event)
+    due = call.is_open and call.generation == state.connection.generation
+    if due and part.scheduling != "SILENT":
+        state = state.with_outstanding(unspoken=(*state.connection.calls.unspoken, call.number))
+    return _end(state, call, response=event, outcome="success" if part.ok else "failure")
+
+
+def cancel(state: State, part: p.Cancellation, event: Event) -> State:
+    # A cancellation that crosses the response still means the model will not use the result.
+    call = signalled(state, part.id)
+    if call is None or call.cancelled:
+        return state
+    unspoken = _without(state.connection.calls.unspoken, call)
+    return _end(state.with_outstanding(unspoken=unspoken), call, cancelled=event)
+
+
+def lose_open_calls(state: State, event: Event) -> State:
+    calls = state.open_calls
+    for call in calls:
+        state = state.with_call(call, lost=event, tally_at_end=state.tally)
+    return state.with_outstanding(open=(), unspoken=(), speaking=(), before_idle=())
+
+
+def model_spoke(state: State) -> State:
+    calls = state.connection.calls
+    if not (calls.unspoken or calls.just_told):
+        return state
+    return state.with_outstanding(
+        unspoken=(), speaking=calls.speaking + calls.unspoken, just_told=()
+    )
+
+
+def model_finished(state: State, event: Event) -> State:
+    """The model's work ended: what it has said since a result, the caller has been told."""
+    calls = state.connection.calls
+    for number in calls.before_idle:
+        state = state.with_call(state.calls[number], idle=event)
+    for call in map(state.calls.__getitem__, calls.speaking):
+        if call.confirmed is None and call.cancelled is None:
+            state = state.with_call(call, confirmed=event, confirmed_outcome=call.outcome)
+    told = calls.speaking or calls.just_told
+    return state.with_outstanding(before_idle=(), speaking=(), just_told=told)
+
+
+def model_cut_off(state: State, audio_was_playing: bool) -> State:
+    for call in map(state.calls.__getitem__, state.connection.calls.just_told):
+        if audio_was_playing and call.confirmation_inferred:
+            state = state.with_call(call, confirmed=None, confirmed_outcome=None)
+    return state.with_outstanding(speaking=(), just_told=())
+
+
+def acknowledge(state: State, part: p.ActionAcknowledged, event: Event) -> State:
+    return _first(state, part.call_id, "acknowledged", event)
+
+
+def start(state: State, part: p.ToolStarted, event: Event) -> State:
+    return _first(state, part.call_id, "started", event)
+
+
+def time_out(state: State, part: p.ToolTimeout, event: Event) -> State:
+    return _first(state, part.call_id, "timed_out", event)
+
+
+def finish(state: State, part: p.ToolFinished, event: Event) -> State:
+    call = signalled(state, part.call_id)
+    if call is None:
+        return state
+    known = part.ok is not None and call.response is None
+    outcome = ("success" if part.ok else "failure") if known else call.outcome
+    return state.with_call(call, finished=event, outcome=outcome)
+
+
+def confirm(state: State, part: p.ActionConfirmed, event: Event) -> State:
+    call = signalled(state, part.call_id)
+    return state.with_call(call, confirmed=event, confirmed_outcome=part.outcome) if call else state
+
+
+def side_effect(state: State, part: p.SideEffect, event: Event) -> State:
+    call = signalled(state, part.call_id)
+    if call and part.status == "committed":
+        changed = call._replace(committed=event, reconciled=None)
+        return state._replace(calls=state.calls.put(changed, ("key", part.key)))
+    if part.status == "reconciled":
+        # A retry can settle, by its key, what an earlier call committed.
+        for settled in filter(None, (call, state.calls.find("key", part.key))):
+            state = state.with_call(settled, reconciled=event)
+    return state
+
+
+def _first(state: State, call_id: str | None, moment: str, event: Event) -> State:
+    call = signalled(state, call_id)
+    if call is None or getattr(call, moment):
+        return state
+    return state.with_call(call, **{moment: event})
+
+
+def _without(numbers: tuple[int, ...], call: Call) -> tuple[int, ...]:
+    if call.number not in numbers:
+        return numbers
+    at = numbers.index(call.number)
+    return numbers[:at] + numbers[at + 1 :]
+
+
+def _end(state: State, call: Call, **changes: Any) -> State:
+    state = state.with_call(call, tally_at_end=call.tally_at_end or state.tally, **changes)
+    if call.issued.conn == state.connection.number:
+        return state.with_outstanding(open=_without(state.connection.calls.open, call))
+    owner = state.others[call.issued.conn]
+    owner = owner._replace(calls=owner.calls._replace(open=_without(owner.calls.open, call)))
+    return state._replace(others=state.others.insert(owner.number, owner))

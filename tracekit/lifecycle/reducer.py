@@ -1,0 +1,151 @@
+"""The one reducer. It never raises on a bad order: it carries on, and a rule reports it."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from tracekit.lifecycle import actions, turns
+from tracekit.lifecycle.state import Connection, Mic, Server, State
+from tracekit.protocol import parts as p
+from tracekit.protocol.audio import SILENCE_DB
+from tracekit.protocol.event import Event
+from tracekit.protocol.profiles import profile_of
+
+Transition: TypeAlias = Callable[[State, Any, Event], State]
+
+
+def reduce(state: State, event: Event) -> State:
+    state = focus(state, event)
+    for part in event.parts:
+        state = TRANSITIONS.get(type(part), unchanged)(state, part, event)
+    return state
+
+
+def focus(state: State, event: Event) -> State:
+    """Bring the event's connection to the front."""
+    current = state.connection
+    if event.conn == current.number or event.dir == "recorder":
+        return state
+    if current.generation:
+        state = state._replace(others=state.others.insert(current.number, current))
+    known = state.others.get(event.conn)
+    if known is None:
+        return _connect(state, event.conn)
+    return state._replace(connection=known, others=state.others.remove(event.conn))
+
+
+def unchanged(state: State, part: p.Part, event: Event) -> State:
+    return state
+
+
+def _connect(state: State, number: int) -> State:
+    generation, model = state.generations + 1, state.default_model
+    connection = Connection(number, generation, model, profile_of(model))
+    return state._replace(connection=connection, generations=generation)
+
+
+def _setup(state: State, part: p.Setup, event: Event) -> State:
+    # A log that leaves `conn` out shows a reconnect only by its second setup.
+    if state.connection.setup or state.connection.closed:
+        state = _connect(actions.lose_open_calls(state, event), event.conn)
+    model = part.model or state.default_model
+    return state.with_connection(
+        setup=part, model=model, profile=profile_of(model), seeding=part.seeds_history
+    )
+
+
+def _close(state: State, part: p.Close, event: Event) -> State:
+    if state.connection.closed:
+        return state
+    state = actions.lose_open_calls(state, event)
+    state = state.with_turn(phase=Server.IDLE, generating=False, asked=None, queued=None)
+    return state.with_connection(close=part, closed=event, mic=Mic())
+
+
+def _go_away(state: State, part: p.GoAway, event: Event) -> State:
+    t_ms, left = event.t_ms, part.time_left_ms
+    deadline = None if t_ms is None or left is None else t_ms + left
+    return state.with_connection(go_away=event, deadline_ms=deadline)
+
+
+def _mic(state: State, **changes: bool) -> State:
+    return state.with_connection(mic=state.connection.mic._replace(**changes))
+
+
+def _mic_audio(state: State, part: p.MicAudio, event: Event) -> State:
+    mic = state.connection.mic
+    # While the model speaks, the microphone's noise says nothing about a new request.
+    if mic.answered and not state.connection.turn.generating:
+        db = part.audio.db
+        if db is None or db > SILENCE_DB:
+            return _mic(state, streaming=True, answered=False)
+    return state if mic.streaming else _mic(state, streaming=True)
+
+
+def _audio_stream_end(state: State, part: p.AudioStreamEnd, event: Event) -> State:
+    # Muting a microphone that has heard nothing new asks nothing of the model.
+    muted = _mic(state, streaming=False)
+    return muted if state.connection.mic.answered else turns.commit(muted, event)
+
+
+def _app_state(state: State, part: p.AppState, event: Event) -> State:
+    connection = state.connection
+    if "playback_ms" in part.given:
+        playback = connection.playback._replace(reported_ms=part.playback_ms)
+        state = state.with_connection(playback=playback)
+    changes = {name: getattr(part, name) for name in part.given - {"playback_ms"}}
+    return state.with_connection(app=connection.app._replace(**changes)) if changes else state
+
+
+def _playback_stopped(state: State, part: p.Part, event: Event) -> State:
+    playback = state.connection.playback
+    reported = None if playback.estimated else 0.0
+    return state.with_connection(
+        playback=playback._replace(ends_at_ms=event.t_ms, reported_ms=reported)
+    )
+
+
+def _fallback(state: State, part: p.Fallback, event: Event) -> State:
+    return state.with_connection(app=state.connection.app._replace(gave_up=True))
+
+
+TRANSITIONS: dict[type[p.Part], Transition] = {
+    # Connection
+    p.Open: lambda state, part, _: state.with_connection(opened=part),
+    p.Setup: _setup,
+    p.SetupComplete: lambda state, *_: state.with_connection(ready=True),
+    p.NewHandle: lambda state, *_: state.with_connection(has_handle=True),
+    p.GoAway: _go_away,
+    p.Close: _close,
+    # The user
+    p.MicAudio: _mic_audio,
+    p.AudioStreamEnd: _audio_stream_end,
+    p.ActivityStart: lambda state, *_: turns.user_speaks(_mic(state, in_activity=True)),
+    p.ActivityEnd: lambda state, _, event: turns.commit(_mic(state, in_activity=False), event),
+    p.ClientContent: turns.client_content,
+    p.RealtimeText: lambda state, _, event: turns.commit(state, event),
+    p.UserSpeechEnd: lambda state, _, event: turns.commit(state, event),
+    p.VoiceActivity: turns.voice_activity,
+    p.InputTranscript: turns.input_transcript,
+    # The model
+    p.ModelAudio: turns.model_audio,
+    p.ModelText: turns.model_text,
+    p.OutputTranscript: turns.output_transcript,
+    p.WaitingForInput: lambda state, *_: state.with_turn(asked=None),
+    p.Interrupted: turns.interrupted,
+    p.TurnEnd: turns.turn_end,
+    # Calls
+    p.ToolCall: turns.tool_call,
+    p.ToolResponse: actions.respond,
+    p.Cancellation: actions.cancel,
+    p.ActionAcknowledged: actions.acknowledge,
+    p.ToolStarted: actions.start,
+    p.ToolFinished: actions.finish,
+    p.ToolTimeout: actions.time_out,
+    p.SideEffect: actions.side_effect,
+    p.ActionConfirmed: actions.confirm,
+    # The app
+    p.AppState: _app_state,
+    p.PlaybackFlushed: _playback_stopped,
+    p.PlaybackDrained: _playback_stopped,
+    p.Fallback: _fallback,
+}

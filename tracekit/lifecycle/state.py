@@ -1,0 +1,144 @@
+"""The state of a conversation: separate axes, never one boolean.
+
+Connections can overlap (a client opens the next before `goAway` ends the last), so everything
+that the server or the app says about one connection lives in its own `Connection`.
+"""
+
+from __future__ import annotations
+
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from rpds import HashTrieMap
+
+from tracekit.lifecycle.calls import Call, Ledger, Tally
+from tracekit.protocol import parts as p
+from tracekit.protocol.event import Event
+from tracekit.protocol.profiles import UNKNOWN, Profile, model_name, profile_of
+
+
+class Server(StrEnum):
+    IDLE = "IDLE"
+    AWAITING_SERVER = "AWAITING_SERVER"
+    IN_PROGRESS = "IN_PROGRESS"
+    TOOL_RUNNING = "TOOL_RUNNING"
+
+
+class Mic(NamedTuple):
+    streaming: bool = False
+    in_activity: bool = False
+    answered: bool = False  # the model has spoken since the microphone last heard anything
+
+
+class Playback(NamedTuple):
+    epoch: int = 0
+    ends_at_ms: float | None = None  # estimated from the audio's length
+    reported_ms: float | None = None
+
+    @property
+    def estimated(self) -> bool:
+        return self.reported_ms is None
+
+    def queued_ms(self, t_ms: float | None) -> float | None:
+        if self.reported_ms is not None or t_ms is None:
+            return self.reported_ms
+        return max(0.0, (self.ends_at_ms or 0.0) - t_ms)
+
+
+class App(NamedTuple):
+    """What the app reports about itself. None is "not reported"."""
+
+    busy: bool | None = None
+    pending: frozenset[str] | None = None
+    mic: str | None = None
+    gave_up: bool = False  # it signalled a fallback
+
+
+class Turn(NamedTuple):
+    """Where the model stands in its work."""
+
+    phase: Server = Server.IDLE  # never TOOL_RUNNING: that is derived from the open calls
+    interaction: int = 0
+    generating: bool = False
+    status: p.Status | None = None
+    ended: Event | None = None  # the last turnComplete or status
+    progress: Event | None = None
+    interrupted: Event | None = None  # until the model's next output
+    asked: Event | None = None  # a committed user turn with no progress since
+    queued: Event | None = None  # a user turn committed while the model was working
+    user_spoke: bool = False  # since the model's work ended
+
+
+class Outstanding(NamedTuple):
+    """Call numbers, by what each waits for."""
+
+    open: tuple[int, ...] = ()
+    before_idle: tuple[int, ...] = ()
+    unspoken: tuple[int, ...] = ()  # answered, and the model has not spoken since
+    speaking: tuple[int, ...] = ()
+    just_told: tuple[int, ...] = ()  # confirmed by inference, which a late barge-in undoes
+
+
+class Connection(NamedTuple):
+    number: int  # `conn` in the trace
+    generation: int  # 1 for the first connection, counting every attempt
+    model: str | None
+    profile: Profile
+    turn: Turn = Turn()
+    calls: Outstanding = Outstanding()
+    mic: Mic = Mic()
+    playback: Playback = Playback()
+    app: App = App()
+    opened: p.Open | None = None
+    setup: p.Setup | None = None
+    seeding: bool = False  # the next committed turn is history and prompts no reply
+    ready: bool = False
+    has_handle: bool = False
+    go_away: Event | None = None
+    deadline_ms: float | None = None
+    close: p.Close | None = None
+    closed: Event | None = None
+
+    @property
+    def server(self) -> Server:
+        working = self.turn.phase is Server.IN_PROGRESS
+        return Server.TOOL_RUNNING if working and self.calls.open else self.turn.phase
+
+
+class State(NamedTuple):
+    connection: Connection  # the one that the latest event was on
+    others: HashTrieMap[int, Connection]
+    calls: Ledger
+    tally: Tally
+    generations: int
+    default_model: str | None
+
+    @property
+    def server(self) -> Server:
+        return self.connection.server
+
+    @property
+    def open_calls(self) -> list[Call]:
+        return [self.calls[number] for number in self.connection.calls.open]
+
+    def with_connection(self, **changes: Any) -> State:
+        return State(self.connection._replace(**changes), *self[1:])
+
+    def with_turn(self, **changes: Any) -> State:
+        return self.with_connection(turn=self.connection.turn._replace(**changes))
+
+    def with_outstanding(self, **changes: tuple[int, ...]) -> State:
+        return self.with_connection(calls=self.connection.calls._replace(**changes))
+
+    def with_call(self, call: Call, **changes: Any) -> State:
+        return self._replace(calls=self.calls.put(call._replace(**changes)))
+
+    def counting(self, name: str) -> State:
+        return self._replace(tally=self.tally._replace(**{name: getattr(self.tally, name) + 1}))
+
+
+def initial(model: str | None = None) -> State:
+    """The state before any event. `model` stands in for a log that has no setup frame."""
+    model = model and model_name(model)
+    nothing = Connection(-1, 0, model, profile_of(model) if model else UNKNOWN)
+    return State(nothing, HashTrieMap(), Ledger(), Tally(), 0, model)

@@ -1,0 +1,149 @@
+"""How events move the server axis.
+
+    IDLE --user commits--> AWAITING_SERVER --output--> IN_PROGRESS <--> TOOL_RUNNING --> IDLE
+
+An *interaction* is one request and all the work that it causes, over any number of turns. Under
+the standard profile `turnComplete` ends the model's work and open calls outlive it; under
+extended thinking only IDLE does. With automatic activity detection nothing marks the request,
+so output from an idle model opens an interaction too.
+"""
+
+from tracekit.lifecycle import actions
+from tracekit.lifecycle.state import Playback, Server, State
+from tracekit.protocol import parts as p
+from tracekit.protocol.event import Event
+
+
+def commit(state: State, event: Event, reply_due: bool = True) -> State:
+    """The user's turn is over."""
+    phase = state.connection.turn.phase
+    if reply_due:
+        state = state.with_turn(asked=event)
+    if phase is Server.IN_PROGRESS:
+        return state.with_turn(queued=event)
+    return _begin(state, Server.AWAITING_SERVER) if phase is Server.IDLE else state
+
+
+def client_content(state: State, part: p.ClientContent, event: Event) -> State:
+    if not part.complete:
+        return state
+    if state.connection.seeding:
+        return state.with_connection(seeding=False)
+    return commit(state, event)
+
+
+def user_speaks(state: State) -> State:
+    return state.with_turn(user_spoke=True, asked=None)
+
+
+def voice_activity(state: State, part: p.VoiceActivity, event: Event) -> State:
+    # The server hears noise too, and may rightly decide not to answer it.
+    return user_speaks(state) if part.started else commit(state, event, reply_due=False)
+
+
+def input_transcript(state: State, part: p.InputTranscript, event: Event) -> State:
+    idle = state.connection.turn.phase is Server.IDLE
+    return state.with_turn(user_spoke=True) if idle else state
+
+
+def model_audio(state: State, part: p.ModelAudio, event: Event) -> State:
+    state = actions.model_spoke(_output(state))
+    connection = state.connection
+    playback = connection.playback
+    if event.t_ms is not None:
+        starts = max(event.t_ms, playback.ends_at_ms or event.t_ms)
+        playback = Playback(playback.epoch, starts + part.audio.ms, playback.reported_ms)
+    return state.with_connection(playback=playback, turn=connection.turn._replace(progress=event))
+
+
+def model_text(state: State, part: p.ModelText, event: Event) -> State:
+    state = _output(state).with_turn(progress=event)
+    return state if part.thought else actions.model_spoke(state)
+
+
+def output_transcript(state: State, part: p.OutputTranscript, event: Event) -> State:
+    # A transcript can trail its turn, so it is progress but never starts one.
+    if state.connection.turn.generating:
+        state = actions.model_spoke(state)
+    return state.with_turn(progress=event, asked=None)
+
+
+def tool_call(state: State, part: p.ToolCall, event: Event) -> State:
+    if call := actions.redelivered(state, part):
+        return state.with_call(call, awaits_twin=None)
+    state = actions.issue(_output(state).with_turn(progress=event), part, event)
+    # It can cross the client's close in flight, and then nobody could answer it.
+    closed = state.connection.closed
+    return actions.lose_open_calls(state, closed) if closed else state
+
+
+def interrupted(state: State, part: p.Interrupted, event: Event) -> State:
+    playback = state.connection.playback
+    state = actions.model_cut_off(state, playback.queued_ms(event.t_ms) != 0)
+    return (
+        state.counting("interruptions")
+        .with_turn(interrupted=event)
+        .with_connection(
+            playback=playback._replace(epoch=playback.epoch + 1, ends_at_ms=event.t_ms)
+        )
+    )
+
+
+def turn_end(state: State, part: p.TurnEnd, event: Event) -> State:
+    connection = state.connection
+    turn = connection.turn
+    state = state.with_turn(ended=event, status=part.status or turn.status)
+    if part.complete:
+        state = state.counting("turn_completes")
+        state = state.with_turn(generating=False, progress=event, asked=None)
+    if part.status is p.Status.IN_PROGRESS:
+        return _resume(state) if turn.phase is not Server.IN_PROGRESS else state
+    if part.status is p.Status.IDLE:
+        return _finish(state.counting("idles"), event)
+    reports_status = connection.profile.extended_thinking or turn.status is not None
+    return state if reports_status else _finish(state, event)
+
+
+def _begin(state: State, phase: Server) -> State:
+    state = state.counting("new_turns")
+    return state.with_turn(
+        phase=phase, interaction=state.tally.new_turns, queued=None, user_spoke=False
+    )
+
+
+def _resume(state: State) -> State:
+    """The model is at work: on a new request, unless it still owes an answer to the last."""
+    turn, calls = state.connection.turn, state.connection.calls
+    owes_answer = (calls.open or calls.unspoken) and not (turn.user_spoke or turn.interrupted)
+    if turn.phase is Server.IDLE and not owes_answer:
+        return _begin(state, Server.IN_PROGRESS)
+    return state.with_turn(phase=Server.IN_PROGRESS)
+
+
+def _output(state: State) -> State:
+    connection = state.connection
+    turn = connection.turn
+    if not connection.mic.answered:
+        state = state.with_connection(mic=connection.mic._replace(answered=True))
+    if turn.generating and not (turn.asked or turn.interrupted):
+        return state
+    if not turn.generating and turn.queued:
+        heard = turn.interrupted or _typed(turn.queued)
+        state = _begin(state, Server.IN_PROGRESS) if heard else state.with_turn(queued=None)
+    return _resume(state).with_turn(generating=True, asked=None, interrupted=None)
+
+
+def _finish(state: State, event: Event) -> State:
+    turn = state.connection.turn
+    state = actions.model_finished(state, event).with_turn(generating=False, user_spoke=False)
+    # The turn that a barge-in cut off ends after the user's new one was committed.
+    if turn.queued and (turn.interrupted or _typed(turn.queued)):
+        return _begin(state, Server.AWAITING_SERVER)
+    if turn.interrupted and turn.phase is Server.AWAITING_SERVER:
+        return state
+    return state.with_turn(phase=Server.IDLE, queued=None)
+
+
+def _typed(commit: Event) -> bool:
+    """Text always gets a reply. Speech over the model's does only if it interrupts."""
+    return commit.kind in (p.ClientContent.kind, p.RealtimeText.kind)
