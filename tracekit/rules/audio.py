@@ -1,0 +1,296 @@
+"""Rules about sound, in and out."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from tracekit.protocol import parts as p
+from tracekit.protocol.audio import SILENCE_DB, Audio
+from tracekit.protocol.event import Event, elapsed
+from tracekit.rules.needs import Need
+from tracekit.rules.rule import Finding, Rule, Severity, Step, at, on
+from tracekit.text import duration
+
+
+class ContainerAsPcm(Rule):
+    """Audio labelled PCM starts with a WAV, WebM or Ogg signature.
+
+    The model hears the header as a click, and compressed audio as noise.
+    """
+
+    name = "container-as-pcm"
+    severity = Severity.ERROR
+    needs = (Need.CLIENT,)
+    gap_proof = explains_close = True
+    help = "Send bare 16-bit mono samples: decode the file or the recorder's output first."
+    bad = """
+        data = Path("question.wav").read_bytes()
+    """
+    good = """
+        with wave.open("question.wav") as file:
+            data = file.readframes(file.getnframes())
+    """
+
+    _reported_on = 0
+
+    @on(p.MicAudio)
+    def _mic(self, part: p.MicAudio) -> None:
+        if part.audio.container:
+            self._found(part.audio)
+
+    @on(p.ClientContent)
+    def _turn(self, part: p.ClientContent) -> None:
+        for audio in part.audio:
+            self._found(audio)
+
+    def _found(self, audio: Audio) -> None:
+        generation, event = self.step.after.connection.generation, self.step.event
+        if audio.container and audio.rate and generation != self._reported_on:
+            self._reported_on = generation
+            kind = audio.container.upper()
+            self.report(event, f"The audio sent {at(event)} is labelled PCM but is {kind}.")
+
+
+@dataclass(slots=True)
+class _Window:
+    first: Event
+    rate: int
+    started: float
+    latest: float
+    size: int = 0
+    frames: int = 0
+    longest_gap: float = 0.0
+
+
+class SampleRateMismatch(Rule):
+    """Steady microphone audio arrives at another common rate than its label says.
+
+    It takes the threshold's worth of evenly spaced frames, more than 20% off the labelled rate.
+    Files sent in a burst do not count. The model hears the caller too slow or too fast.
+    """
+
+    name = "sample-rate-mismatch"
+    severity = Severity.WARNING
+    needs = (Need.TIMES, Need.CLIENT)
+    threshold_ms = 10_000
+    help = "Put the device's real rate in the MIME type, or resample to 16 kHz mono."
+    bad = """
+        Blob(data=chunk_at_48k, mime_type="audio/pcm;rate=16000")
+    """
+    good = """
+        Blob(data=chunk_at_48k, mime_type="audio/pcm;rate=48000")
+    """
+
+    _COMMON = (8000, 16_000, 22_050, 24_000, 32_000, 44_100, 48_000, 96_000)
+    _PAUSE_MS = 1500
+
+    def __init__(self, step: Step) -> None:
+        super().__init__(step)
+        self._windows: dict[int, _Window] = {}
+        self._reported: set[int] = set()
+
+    @on(p.MicAudio)
+    def _mic(self, part: p.MicAudio) -> None:
+        event, audio = self.step.event, part.audio
+        t_ms = event.t_ms
+        if t_ms is None or audio.rate is None:
+            return
+        window = self._windows.get(event.conn)
+        if window and window.rate == audio.rate and (gap := t_ms - window.latest) < self._PAUSE_MS:
+            window.latest = t_ms
+            window.size += audio.size
+            window.frames += 1
+            if gap > window.longest_gap:
+                window.longest_gap = gap
+            if t_ms - window.started < self.threshold_ms:
+                return
+            self._judge(window, event)
+        self._windows[event.conn] = _Window(event, audio.rate, t_ms, t_ms)
+
+    def _judge(self, window: _Window, event: Event) -> None:
+        span = window.latest - window.started
+        usual_gap = span / window.frames
+        if event.conn in self._reported or window.longest_gap > max(2 * usual_gap, 250):
+            return
+        measured = window.size * 500 / span
+        nearest = min(self._COMMON, key=lambda rate: abs(measured - rate))
+        if abs(measured / window.rate - 1) > 0.2 and abs(measured / nearest - 1) < 0.05:
+            self._reported.add(event.conn)
+            message = (
+                f"For {duration(span)} the microphone sent about {nearest} samples a second, "
+                f"labelled as {window.rate}."
+            )
+            self.report(event, message, window.first)
+
+
+class AudioOutsideActivity(Rule):
+    """Automatic activity detection is off, and audio is sent outside `activityStart` and
+    `activityEnd`.
+
+    The server does not take that audio as a turn, so the caller gets no answer.
+    """
+
+    name = "audio-outside-activity"
+    severity = Severity.WARNING
+    needs = (Need.SETUP,)
+    help = "Send activity_start before the audio and activity_end after it."
+    bad = """
+        await session.send_realtime_input(audio=blob)
+    """
+    good = """
+        await session.send_realtime_input(activity_start={})
+        await session.send_realtime_input(audio=blob)
+        await session.send_realtime_input(activity_end={})
+    """
+
+    def __init__(self, step: Step) -> None:
+        super().__init__(step)
+        self._outside_since: dict[int, Event] = {}
+        self._reported: set[int] = set()
+
+    @on(p.Setup, p.ActivityStart, p.ActivityEnd)
+    def _boundary(self, part: p.Part) -> None:
+        now = self.step.after.connection
+        manual = now.setup is not None and now.setup.manual_activity
+        if manual and not now.mic.in_activity and now.generation not in self._reported:
+            self._outside_since[now.number] = self.step.event
+        else:
+            self._outside_since.pop(now.number, None)
+
+    @on(p.MicAudio)
+    def _mic(self, part: p.MicAudio) -> None:
+        if not (self._outside_since and part.audio.size):
+            return
+        event = self.step.event
+        if since := self._outside_since.pop(event.conn, None):
+            self._reported.add(self.step.after.connection.generation)
+            message = f"Activity detection is off, and audio was sent {at(event)} in no activity."
+            self.report(event, message, since)
+
+
+@dataclass(slots=True)
+class _BargeIn:
+    interrupted: Event
+    known: Event  # when the app could first know of it
+    queued: Event | None
+    stopped: Event | None = None
+
+
+class StalePlayback(Rule):
+    """The app had queued audio at `interrupted`, and the threshold later has reported neither a
+    flush nor an empty queue.
+
+    Audio arrives faster than it plays, so the agent keeps talking over the caller.
+    """
+
+    name = "stale-playback"
+    severity = Severity.ERROR
+    needs = (Need.PLAYBACK, Need.TIMES)
+    threshold_ms = 300
+    help = "On interrupted, empty the playback queue and drop audio of the old turn."
+    bad = """
+        if content.interrupted:
+            log.info("interrupted")
+    """
+    good = """
+        if content.interrupted:
+            player.flush()
+            rec.mark("playback_flushed")
+    """
+
+    def __init__(self, step: Step) -> None:
+        super().__init__(step)
+        self._queued: dict[int, Event] = {}
+        self._barge_ins: list[_BargeIn] = []
+        self._current: dict[int, _BargeIn] = {}
+
+    @on(p.Interrupted)
+    def _interrupted(self, part: p.Interrupted) -> None:
+        event, playback = self.step.event, self.step.before.connection.playback
+        earlier = self._current.get(event.conn)
+        if earlier and earlier.queued:
+            return
+        queued = self._queued.get(event.conn)
+        if (playback.reported_ms or 0) <= (elapsed(queued, event) or 0):
+            queued = None  # what was reported has played out by now
+        self._current[event.conn] = barge_in = _BargeIn(event, event, queued)
+        self._barge_ins.append(barge_in)
+
+    @on(p.ReadLate)
+    def _read_late(self, part: p.ReadLate) -> None:
+        event = self.step.event
+        barge_in = self._current.get(event.conn)
+        if barge_in and event.read is not None and event.read < barge_in.interrupted.seq:
+            barge_in.known = event
+
+    @on(p.AppState)
+    def _app_reports(self, report: p.AppState) -> None:
+        if "playback_ms" not in report.given:
+            return
+        event = self.step.event
+        self._queued[event.conn] = event
+        barge_in = self._current.get(event.conn)
+        if barge_in and event.read is not None and event.read < barge_in.interrupted.seq:
+            barge_in.queued = event if report.playback_ms else None
+        elif not report.playback_ms:
+            self._stopped(report)
+
+    @on(p.PlaybackFlushed, p.PlaybackDrained, p.Close, p.ReadingStopped)
+    def _stopped(self, part: p.Part) -> None:
+        event = self.step.event
+        if barge_in := self._current.pop(event.conn, None):
+            barge_in.stopped = event
+            if event.read is not None and event.read < barge_in.interrupted.seq:
+                barge_in.queued = None
+
+    def conclude(self) -> Iterator[Finding | None]:
+        for barge_in in self._barge_ins:
+            interrupted, stopped = barge_in.interrupted, barge_in.stopped
+            went_on = elapsed(barge_in.known, stopped or self.step.event)
+            if barge_in.queued and went_on and went_on > self.threshold_ms:
+                message = (
+                    f"The caller interrupted {at(interrupted)}, "
+                    f"and the app's audio was still queued {duration(went_on)} later."
+                )
+                related = barge_in.queued, stopped
+                yield self.finding(interrupted, message, *related)
+
+
+class SilentAudio(Rule):
+    """A model turn holds the threshold's worth of audio or more, and none is above -60 dBFS.
+
+    Every frame looks healthy, and the caller hears nothing.
+    """
+
+    name = "silent-audio"
+    severity = Severity.WARNING
+    blames = "server"
+    needs = (Need.SERVER,)
+    threshold_ms = 2000
+    help = "Watch the level of what you play, and ask again or reconnect when a turn is silent."
+    bad = """
+        player.play(message.data)
+    """
+    good = """
+        player.play(message.data)
+        heard = heard or peak(message.data) > 32  # look at it when the turn ends
+    """
+
+    def __init__(self, step: Step) -> None:
+        super().__init__(step)
+        self._turns: dict[int, tuple[Event, float] | None] = {}  # None once it was audible
+
+    @on(p.ModelAudio)
+    def _audio(self, part: p.ModelAudio) -> None:
+        event, audio = self.step.event, part.audio
+        so_far = self._turns.get(event.conn, (event, 0.0))
+        if so_far and audio.ms:
+            silent = audio.size < 2 or (audio.db is not None and audio.db <= SILENCE_DB)
+            self._turns[event.conn] = (so_far[0], so_far[1] + audio.ms) if silent else None
+
+    @on(p.TurnEnd, p.Interrupted, p.Close)
+    def _turn_ends(self, part: p.Part) -> None:
+        event = self.step.event
+        silent = self._turns.pop(event.conn, None)
+        if silent and silent[1] >= self.threshold_ms:
+            message = f"The model's turn held {duration(silent[1])} of audio, all of it silent."
+            self.report(event, message, silent[0])

@@ -1,0 +1,226 @@
+"""The two rules about an app that stops listening."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+from tracekit.lifecycle.calls import Call
+from tracekit.lifecycle.state import Connection
+from tracekit.protocol import parts as p
+from tracekit.protocol.event import Event, elapsed
+from tracekit.rules.needs import Need
+from tracekit.rules.rule import Finding, Rule, Severity, Step, at, on
+from tracekit.text import duration
+
+_GONE_MS = 1000  # an app that left a frame this long was not merely hanging up
+
+
+def _unfinished_turn(seen: Connection | None) -> Event | None:
+    """The turnComplete with IN_PROGRESS, if as far as the app has read the work goes on."""
+    if seen is None or seen.closed or seen.turn.status is not p.Status.IN_PROGRESS:
+        return None
+    ended, interrupted = seen.turn.ended, seen.turn.interrupted
+    if ended is None or ended.kind == "status" or (interrupted and interrupted.seq > ended.seq):
+        return None
+    return ended
+
+
+def _stopped_reading_at(step: Step, part: p.ReadingStopped) -> Event | None:
+    ended = _unfinished_turn(step.seen)
+    if ended is None or step.seen is None or step.after.connection.app.gave_up:
+        return None
+    read_no_further = step.event.read is None or step.seen.turn.progress is ended
+    return ended if read_no_further or (part.waited_ms or 0) >= _GONE_MS else None
+
+
+class ResetOnTurnComplete(Rule):
+    """The app treats `turnComplete` as the end of the task.
+
+    It fires when, after a `turnComplete` with IN_PROGRESS and before IDLE, the app reports `busy`
+    false or stops reading for good. On any model it also fires when a `turnComplete` leaves a call
+    open and the app drops that call from `pending` without answering it within the threshold. If
+    the only evidence is that the client closed within the threshold of such a `turnComplete`, it
+    is a warning, marked as inferred.
+
+    A finished sentence is not a finished task. An app that resets here loses tool results and
+    takes a new request while the last one is still running.
+    """
+
+    name = "reset-on-turn-complete"
+    severity = Severity.ERROR
+    wants = (Need.BUSY,)
+    threshold_ms = 1000
+    help = (
+        "Clear busy on interaction_status == IDLE, not on turn_complete, keep reading, "
+        "and keep each call until you have answered it."
+    )
+    bad = """
+        if content.turn_complete:
+            busy = False
+            pending.clear()
+    """
+    good = """
+        if content.interaction_status == "IDLE":
+            busy = False  # each call leaves `pending` when its own response is sent
+    """
+
+    def __init__(self, step: Step) -> None:
+        super().__init__(step)
+        self._convicted: set[int] = set()
+        self._went_ready: list[tuple[Finding, int]] = []
+        self._idle_after: dict[int, Event] = {}
+        self._dropped: dict[int, tuple[Event, Event]] = {}
+
+    @on(p.AppState)
+    def _app_reports(self, report: p.AppState) -> None:
+        step = self.step
+        if report.closing or step.seen is None or step.after.connection.app.gave_up:
+            return
+        ended = _unfinished_turn(step.seen)
+        if report.busy is False and ended and self._convict(ended):
+            message = f"The app went ready {at(step.event)}, on a turnComplete with IN_PROGRESS."
+            if finding := self.finding(step.event, message, ended):
+                self._went_ready.append((finding, step.seen.turn.interaction))
+        if report.pending is not None:
+            for call_id in sorted((step.before.connection.app.pending or set()) - report.pending):
+                self._watch_dropped(step.after.calls.with_id(call_id, step.seen.generation))
+
+    def _watch_dropped(self, call: Call | None) -> None:
+        step = self.step
+        ended = step.seen.turn.ended if step.seen and not step.seen.closed else None
+        if call and call.is_open and ended and ended.seq >= call.issued.seq:
+            self._dropped[call.number] = step.event, ended
+            step.later(step.event, self.threshold_ms, partial(self._judge_dropped, call.number))
+
+    def _judge_dropped(self, number: int) -> None:
+        call = self.step.after.calls[number]
+        dropped, ended = self._dropped.pop(number, (None, None))
+        if not (dropped and ended) or call.response or call.cancelled or call.timed_out:
+            return
+        if self._convict(ended):
+            message = (
+                f"The app dropped {call.label} from pending {at(dropped)}, after a turnComplete "
+                "that left it open, and did not answer it."
+            )
+            self.report(dropped, message, call.issued, ended)
+
+    @on(p.TurnEnd)
+    def _turn_ends(self, part: p.TurnEnd) -> None:
+        if part.status is p.Status.IDLE:
+            interaction = self.step.before.connection.turn.interaction
+            self._idle_after.setdefault(interaction, self.step.event)
+
+    @on(p.ReadingStopped)
+    def _reading_stopped(self, part: p.ReadingStopped) -> None:
+        ended = _stopped_reading_at(self.step, part)
+        if ended and self._convict(ended):
+            message = (
+                f"The app stopped reading after the turnComplete with IN_PROGRESS {at(ended)}, "
+                "and never saw the rest of the model's work."
+            )
+            self.report(self.step.event, message, ended)
+
+    @on(p.Close)
+    def _closed(self, close: p.Close) -> None:
+        state, event = self.step.before, self.step.event
+        connection = state.connection
+        for call in state.open_calls:
+            if close.by == "client":
+                self._judge_dropped(call.number)
+            self._dropped.pop(call.number, None)
+        moving_on = connection.go_away or state.generations > connection.generation
+        if close.by != "client" or connection.closed or connection.app.gave_up or moving_on:
+            return
+        ended = connection.turn.ended
+        waited = elapsed(ended, event)
+        if ended is None or waited is None or waited > self.threshold_ms:
+            return
+        left_open = [call for call in state.open_calls if call.issued.seq <= ended.seq]
+        if _unfinished_turn(connection):
+            what = "with IN_PROGRESS"
+        elif left_open and ended.kind != "status" and connection.turn.status is None:
+            what = f"that left {left_open[0].label} open"
+        else:
+            return
+        if self._convict(ended):
+            message = (
+                f"The client closed {duration(waited)} after a turnComplete {what}. "
+                "Inferred from that timing alone: the caller may simply have hung up."
+            )
+            self.report(event, message, ended, severity=Severity.WARNING, inferred=True)
+
+    def _convict(self, ended: Event) -> bool:
+        """One finding for each turnComplete, however many forms show it."""
+        first = ended.seq not in self._convicted
+        self._convicted.add(ended.seq)
+        return first
+
+    def conclude(self) -> Iterator[Finding | None]:
+        for finding, interaction in self._went_ready:
+            idle = self._idle_after.get(interaction)
+            longer = elapsed(finding.evidence[-1], idle)
+            if idle and longer and longer > 0:
+                yield replace(
+                    finding,
+                    message=f"{finding.message} The model worked {duration(longer)} longer.",
+                    related=(*finding.related, idle.seq),
+                    evidence=(*finding.evidence, idle),
+                )
+            else:
+                yield finding
+
+
+class ReceiverStalled(Rule):
+    """A frame sat unread for the threshold or longer.
+
+    While the receive loop waits for a tool or a speaker it cannot see `interrupted`, a
+    cancellation or the next call, so the agent talks over the caller.
+    """
+
+    name = "receiver-stalled"
+    severity = Severity.WARNING
+    needs = (Need.READS,)
+    gap_proof = True
+    threshold_ms = 1000
+    help = "Keep the receive loop free: run tools and playback in tasks of their own."
+    bad = """
+        async for message in session.receive():
+            if message.tool_call:
+                await run_tools(message.tool_call)
+    """
+    good = """
+        async for message in session.receive():
+            if message.tool_call:
+                tasks.create_task(run_tools(message.tool_call))
+    """
+
+    _reported: Event | None = None
+
+    @on(p.ReadLate, p.ReadingStopped)
+    def _waited(self, part: p.ReadLate | p.ReadingStopped) -> None:
+        step, waited = self.step, part.waited_ms
+        if waited is None or waited < self.threshold_ms:
+            return
+        if isinstance(part, p.ReadingStopped) and _stopped_reading_at(step, part):
+            return
+        if (since := elapsed(self._reported, step.event)) is not None and since < waited:
+            return  # the same stall
+        self._reported = step.event
+        running = [call for call in self._recent_calls() if self._was_running(call, waited)]
+        message = f"A frame sat unread for {duration(waited)}"
+        if isinstance(part, p.ReadingStopped):
+            message += " and was never read"
+        if running:
+            message += f" while {', '.join(call.label for call in running[:3])} was running"
+        self.report(step.event, message + ".", *(call.issued for call in running[:3]))
+
+    def _recent_calls(self) -> list[Call]:
+        calls = self.step.after.calls
+        return [calls[number] for number in range(max(1, len(calls) - 31), len(calls) + 1)]
+
+    def _was_running(self, call: Call, waited: float) -> bool:
+        event = self.step.event
+        if event.read is not None and call.issued.seq > event.read:
+            return False  # the app had not seen it yet
+        answered_ago = elapsed(call.response, event)
+        return call.is_open or (answered_ago is not None and answered_ago < waited)
