@@ -1,0 +1,64 @@
+"""`tracekit.load` and `tracekit.check`."""
+
+import sys
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tracekit.analysis.run import Analysis, Report, check_source
+from tracekit.lifecycle.state import State
+from tracekit.protocol.event import Event
+from tracekit.rules.rule import Finding
+from tracekit.settings import StrPath, load_settings
+from tracekit.trace.folder import resolve, resolve_one
+from tracekit.trace.header import Header
+from tracekit.trace.source import open_source
+
+
+class Step(NamedTuple):
+    event: Event
+    state: State  # after the event
+    findings: tuple[Finding, ...]
+
+
+@dataclass(frozen=True)
+class Trace:
+    header: Header
+    events: list[Event]
+    steps: list[Step]
+
+
+def load(path: StrPath, *, key: StrPath | None = None) -> Trace:
+    """Read a trace, or any importable file, with the state and the findings at every step.
+
+    With `key`, the private key of a sealed trace, events hold the originals.
+    """
+    _finish_writing()
+    source = open_source(resolve_one(path), key)
+    analysis = Analysis(source, load_settings())
+    events = list(source.events())
+    states = [analysis.feed(event) for event in events]
+    found: dict[int, tuple[Finding, ...]] = {}
+    for finding in analysis.report().findings:
+        found[finding.seq] = (*found.get(finding.seq, ()), finding)
+    steps = [
+        Step(event, state, found.pop(event.seq, ()))
+        for event, state in zip(events, states, strict=True)
+    ]
+    return Trace(source.header, events, steps)
+
+
+def check(path: StrPath) -> Report:
+    """Run the rules on a trace, a folder of them, a trace id prefix or an importable file."""
+    _finish_writing()
+    settings = load_settings()
+    reports = [check_source(open_source(file), settings) for file in resolve(path)]
+    return Report(
+        [finding for report in reports for finding in report.findings],
+        [skipped for report in reports for skipped in report.not_checked],
+    )
+
+
+def _finish_writing() -> None:
+    """A test may check a call that this very process has only just recorded."""
+    if writer := sys.modules.get("tracekit.capture.writer"):
+        writer.flush()

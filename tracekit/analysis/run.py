@@ -1,0 +1,158 @@
+"""One pass over a trace, in memory that follows its calls and turns but not its events."""
+
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from tracekit.errors import TracekitError
+from tracekit.lifecycle.cost import total_usd
+from tracekit.lifecycle.measures import Measures, Meter, reconnects
+from tracekit.lifecycle.state import State, initial
+from tracekit.protocol.event import Event, elapsed
+from tracekit.rules import catalogue
+from tracekit.rules.checker import Checker
+from tracekit.rules.needs import Need
+from tracekit.rules.rule import Finding, NotChecked, Rule, Severity
+from tracekit.settings import Settings
+from tracekit.trace.source import Source
+
+# What each kind of file shows by its nature, even when no event of that sort occurred.
+_BOTH_SIDES = (Need.CLIENT, Need.SERVER, Need.SPEECH)
+_GIVEN = {
+    "tap": (*_BOTH_SIDES, Need.READS),
+    "proxy": (*_BOTH_SIDES, Need.ORIGIN),
+    "flat-log": (Need.CLIENT, Need.SERVER),
+}
+
+
+@dataclass(frozen=True)
+class Report:
+    findings: list[Finding]
+    not_checked: list[NotChecked]
+
+
+@dataclass(frozen=True)
+class Summary:
+    """A trace in one row."""
+
+    trace_id: str
+    path: str
+    parent: str | None
+    started_at: str | None
+    model: str | None
+    tags: dict[str, str]
+    duration_ms: float | None
+    events: int
+    interactions: int
+    calls: int
+    reconnects_tried: int
+    reconnects_succeeded: int
+    tokens: int | None
+    unpriced_tokens: int | None
+    cost_usd: float | None
+    errors: int
+    warnings: int
+
+
+def chosen_rules(settings: Settings) -> list[type[Rule]]:
+    selected = set(map(catalogue.named, settings.select or catalogue.RULES))
+    selected -= set(map(catalogue.named, settings.ignore))
+    return [rule for rule in catalogue.RULES.values() if rule in selected]
+
+
+def thresholds(settings: Settings) -> dict[str, float]:
+    found = {}
+    for name, ms in settings.thresholds.items():
+        rule = catalogue.named(name)
+        if not rule.threshold_ms:
+            raise TracekitError(f"{rule.name} has no threshold")
+        if not ms > 0:
+            raise TracekitError(f"the threshold of {rule.name} must be above 0")
+        found[rule.name] = ms
+    # One rule starts where the other ends.
+    if "call-unanswered" in found:
+        found.setdefault("call-lost-on-disconnect", found["call-unanswered"])
+    return found
+
+
+class Analysis:
+    """Feed it a source's events in order. Its results can be read at any point."""
+
+    def __init__(self, source: Source, settings: Settings) -> None:
+        self.source = source
+        self.meter = Meter(settings.prices)
+        self.events = 0
+        header = source.header
+        self._checker = Checker(
+            initial(header.model),
+            chosen_rules(settings),
+            thresholds(settings),
+            _GIVEN.get(header.source, (Need.SPEECH,)),
+        )
+        self._first: Event | None = None
+        self._last: Event | None = None
+
+    @property
+    def state(self) -> State:
+        return self._checker.state
+
+    def feed(self, event: Event) -> State:
+        before = self._checker.state
+        after = self._checker.feed(event)
+        self.meter.observe(before, event, after)
+        self.events += 1
+        if event.t_ms is not None:
+            self._first = self._first or event
+            self._last = event
+        return after
+
+    def run(self) -> "Analysis":
+        deque(map(self.feed, self.source.events()), maxlen=0)
+        return self
+
+    def check_only(self, events: Iterable[Event]) -> Report:
+        """Faster than `run`, for when no measure is wanted."""
+        deque(map(self._checker.feed, events), maxlen=0)
+        return self.report()
+
+    def report(self) -> Report:
+        path, trace_id = str(self.source.path), self.source.header.trace_id
+        return Report(
+            [replace(one, path=path, trace_id=trace_id) for one in self._checker.findings()],
+            [NotChecked(rule, path, reason) for rule, reason in self._checker.not_checked()],
+        )
+
+    def measures(self) -> list[Measures]:
+        return self.meter.measures(self.state)
+
+    def summary(self) -> Summary:
+        header, state, charges = self.source.header, self.state, self.meter.charges
+        severities = [finding.severity for finding in self._checker.findings()]
+        connections = sorted(
+            (state.connection, *state.others.values()), key=lambda one: one.generation
+        )
+        tried, succeeded = reconnects(state)
+        unpriced = sum(charge.tokens for charge in charges if charge.usd is None)
+        return Summary(
+            trace_id=header.trace_id,
+            path=str(self.source.path),
+            parent=header.parent,
+            started_at=header.started_at,
+            model=next((one.model for one in connections if one.model), None),
+            tags=dict(header.tags),
+            duration_ms=elapsed(self._first, self._last),
+            events=self.events,
+            interactions=state.tally.new_turns,
+            calls=len(state.calls),
+            reconnects_tried=tried,
+            reconnects_succeeded=succeeded,
+            tokens=sum(charge.tokens for charge in charges) if charges else None,
+            unpriced_tokens=unpriced if charges else None,
+            cost_usd=total_usd(charges),
+            errors=severities.count(Severity.ERROR),
+            warnings=severities.count(Severity.WARNING),
+        )
+
+
+def check_source(source: Source, settings: Settings) -> Report:
+    return Analysis(source, settings).check_only(source.events())

@@ -1,0 +1,61 @@
+"""A parsed line of a trace or a frame log as an entry. A trace is a frame log with more fields."""
+
+from typing import Any
+
+import orjson
+
+from tracekit.protocol.event import Entry
+from tracekit.protocol.shape import Json
+from tracekit.protocol.values import number
+from tracekit.trace import limits
+from tracekit.trace.encoder import ENVELOPE
+
+_DIRECTIONS = ("client", "server", "app", "recorder")
+
+
+def parse_line(line: bytes) -> Json:
+    """Raises ValueError with a reason that never quotes the line."""
+    try:
+        value = limits.loads(line, limits.DEPTH + 2)
+    except orjson.JSONDecodeError as error:
+        raise ValueError(f"not valid JSON ({error.msg}, column {error.colno})") from None
+    if not isinstance(value, dict):
+        raise ValueError("not a JSON object")
+    return value
+
+
+def time_of(line: Json) -> float | None:
+    t_ms = line.get("t_ms")
+    if (t_ms is not None and number(t_ms) is None) or str(t_ms).endswith("s"):
+        raise ValueError("t_ms must be a number of milliseconds, or null")
+    return number(t_ms)
+
+
+def whole(line: Json, key: str, default: Any) -> Any:
+    if line.get(key) is None:
+        return default
+    value = number(line[key])
+    if value is None or not 0 <= value < 2**31 or value != int(value):
+        raise ValueError(f"{key} must be a whole number")
+    return int(value)
+
+
+def entry_of(line: Json, signal_conn: int = 1) -> Entry:
+    """`signal_conn` is the connection of a signal that names none."""
+    direction = str(line.get("dir")).strip().lower()
+    if direction not in _DIRECTIONS:
+        raise ValueError('dir must be "client", "server" or "app"')
+    t_ms, name, message = time_of(line), line.get("event"), line.get("message")
+    if direction in ("client", "server") and message is not None:
+        if not isinstance(message, dict):
+            raise ValueError("message must be a JSON object")
+        return Entry(t_ms, whole(line, "conn", 1), direction, None, message)
+    if not isinstance(name, str) or not name:
+        raise ValueError("it has neither a message nor an event")
+    conn = whole(line, "conn", signal_conn if direction == "app" else 1)
+    body = {key: value for key, value in line.items() if key not in ENVELOPE}
+    return Entry(t_ms, conn, direction, name, body, whole(line, "read", None))
+
+
+def gap(reason: str, t_ms: float | None = None, conn: int = 0, lost: int | None = None) -> Entry:
+    return Entry(t_ms, conn, "recorder", "gap", {"reason": reason, "lost": lost})
