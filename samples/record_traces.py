@@ -1,0 +1,22 @@
+"""Records the demo's synthetic calls again, into samples/traces."""
+
+import asyncio
+import os
+import tempfile
+from pathlib import Path
+
+from tracekit.capture import writer
+from tracekit.demo.calls import record
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["TRACEKIT_HOME"] = scratch
+        traces = asyncio.run(record(Path(scratch)))
+        writer.flush()
+        for name, path in traces.items():
+            (Path(__file__).parent / "traces" / f"{name}.jsonl").write_bytes(path.read_bytes())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,74 @@
+import ipaddress
+import os
+import socket
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import HealthCheck, settings
+
+from tracekit.capture import trouble, writer
+from tracekit.cli import main
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """Each test has its own working folder and keys, and none of the user's credentials."""
+    for name in list(os.environ):
+        ours = name.startswith(("TRACEKIT_", "GOOGLE_", "GEMINI_")) and name != "TRACEKIT_CAPTURES"
+        if ours or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("TRACEKIT_HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    trouble._said.clear()
+    yield
+    writer.flush()
+
+
+@pytest.fixture(autouse=True)
+def loopback_only(monkeypatch):
+    """A test that looks up or dials anything but this machine fails before a packet leaves."""
+
+    def require_loopback(host):
+        if host not in (None, "", "localhost"):
+            name = host.decode() if isinstance(host, bytes) else host
+            assert name[0] in "1:" and ipaddress.ip_address(name).is_loopback, name
+
+    def getaddrinfo(host, *args, real=socket.getaddrinfo, **kwargs):
+        require_loopback(host)
+        return real(host, *args, **kwargs)
+
+    def connect(self, address, real=socket.socket.connect):
+        if isinstance(address, tuple):
+            require_loopback(address[0])
+        return real(self, address)
+
+    monkeypatch.setattr(socket, "getaddrinfo", getaddrinfo)
+    monkeypatch.setattr(socket.socket, "connect", connect)
+
+
+@pytest.fixture
+def cli():
+    """Runs a command in this process. The result has `exit_code`, `stdout` and `stderr`."""
+
+    def run(*args, **options):
+        return CliRunner().invoke(main, list(map(str, args)), catch_exceptions=False, **options)
+
+    return run
+
+
+@pytest.fixture
+def captures():
+    """Real sessions that other projects recorded. They are read in place."""
+    if not os.environ.get("TRACEKIT_CAPTURES"):
+        pytest.skip("TRACEKIT_CAPTURES is not set")
+    return Path(os.environ["TRACEKIT_CAPTURES"])

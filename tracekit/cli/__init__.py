@@ -1,0 +1,94 @@
+"""The `tracekit` command. Each subcommand is a module that loads only when it is run."""
+
+import os
+import sys
+from importlib import import_module
+
+import click
+
+from tracekit._version import __version__
+from tracekit.errors import TracekitError
+from tracekit.text import plain
+
+COMMANDS = {
+    "Get traces": {
+        "demo": "Record a broken and a correct agent offline, and show the difference",
+        "record": "Run a command and record its Live calls",
+        "proxy": "Record any client through a reverse proxy",
+        "import": "Turn logs and HAR files into redacted traces",
+    },
+    "Read them": {
+        "ls": "List traces",
+        "check": "Find lifecycle, tool, setup, audio and connection faults",
+        "show": "Print a trace, or the state at one step",
+        "view": "Step through a trace in the debugger",
+        "rules": "Explain the rules",
+    },
+    "Ask across them": {
+        "sql": "Query all traces with DuckDB",
+        "index": "Bring the SQL index up to date",
+        "compare": "Compare models, or any tag, side by side",
+        "diff": "Show where two traces part ways",
+        "export": "Write Parquet, Perfetto, OTLP or WAV",
+    },
+    "Play them to a real client": {
+        "replay": "Serve a recorded conversation to a client",
+        "test": "Run a client against the awkward orders of events",
+    },
+    "Look after them": {
+        "verify": "Check hash chains and signatures",
+        "keygen": "Make keys for sealing, or for containers",
+        "prune": "Delete old traces",
+    },
+}
+_NAMES = [name for group in COMMANDS.values() for name in group]
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return _NAMES
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _NAMES:
+            return None
+        module = import_module(f"tracekit.cli.{'import_' if cmd_name == 'import' else cmd_name}")
+        command: click.Command = module.command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, commands in COMMANDS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(8), job) for name, job in commands.items()])
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:  # as in `tracekit show | head`
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            ctx.exit(141)
+        except KeyboardInterrupt:
+            ctx.exit(130)
+        except TracekitError as error:
+            complain(error)
+        except OSError as error:
+            complain(f"{error.filename}: {error.strerror}" if error.filename else error)
+        raise SystemExit(2)
+
+
+def complain(problem: object) -> None:
+    click.echo(f"tracekit: {plain(str(problem))}", err=True)
+
+
+@click.group(
+    "tracekit",
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, prog_name="tracekit")
+def main() -> None:
+    """Record, check, step through, query and replay Gemini Live calls.
+
+    Start with `tracekit demo`.
+
+    Exit codes: 0 fine, 1 a finding or a failure, 2 could not do the job.
+    """

@@ -1,0 +1,94 @@
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import click
+
+from tracekit.analysis.run import Report, check_source, chosen_rules, thresholds
+from tracekit.cli import options, reports
+from tracekit.cli.output import print_json
+from tracekit.cli.paths import Batch
+from tracekit.diagnostics import as_json
+from tracekit.settings import FAIL_LEVELS, load_settings
+from tracekit.trace.source import open_source
+
+
+def _names(_context: object, _parameter: object, given: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(name for names in given for name in names.split(",") if name.strip())
+
+
+def _thresholds(_context: object, _parameter: object, given: tuple[str, ...]) -> dict[str, float]:
+    try:
+        return {rule: float(ms) for rule, ms in (pair.split("=") for pair in given)}
+    except ValueError:
+        raise click.BadParameter("expected RULE=MILLISECONDS, such as slow-call=5000") from None
+
+
+@click.command("check")
+@click.argument("paths", nargs=-1, metavar="[PATH]...")
+@click.option("--select", multiple=True, metavar="RULES", callback=_names, help="Run only these.")
+@click.option("--ignore", multiple=True, metavar="RULES", callback=_names, help="Skip these.")
+@click.option(
+    "--threshold",
+    multiple=True,
+    metavar="RULE=MS",
+    callback=_thresholds,
+    help="Change a rule's threshold. Repeatable.",
+)
+@click.option(
+    "--fail-on",
+    type=click.Choice(FAIL_LEVELS, case_sensitive=False),
+    help="Exit 1 on a finding of this severity or above. [default: error]",
+)
+@options.output_format("junit", "github")
+@options.folder
+def command(
+    paths: tuple[str, ...],
+    select: tuple[str, ...],
+    ignore: tuple[str, ...],
+    threshold: dict[str, float],
+    fail_on: str | None,
+    output: str,
+    folder: Path,
+) -> None:
+    """Find faults in traces.
+
+    A PATH is a trace, a folder, a trace id prefix or an importable file.
+
+    \b
+    Example:
+      tracekit check traces --ignore slow-call --fail-on warning
+    """
+    standing = load_settings()
+    settings = replace(
+        standing,
+        select=select or standing.select,
+        ignore=ignore + (() if select else standing.ignore),
+        thresholds={**standing.thresholds, **threshold},
+        fail_on=fail_on or standing.fail_on,
+    )
+    chosen_rules(settings), thresholds(settings)  # a wrong name is one error, not one per file
+    batch = Batch(paths, folder)
+    checked: dict[str, Report] = {}
+    for path, report in batch.each(lambda path: (path, check_source(open_source(path), settings))):
+        checked[str(path)] = report
+        if output == "text":
+            reports.print_findings(report.findings)
+    _conclude(checked, batch, output, settings.fail_on)
+
+
+def _conclude(checked: dict[str, Report], batch: Batch, output: str, fail_on: str) -> None:
+    findings = [finding for report in checked.values() for finding in report.findings]
+    skipped = [one for report in checked.values() for one in report.not_checked]
+    if output == "json":
+        print_json({"findings": [*map(as_json, findings)], "not_checked": [*map(asdict, skipped)]})
+    elif output == "junit":
+        cases = [reports.junit_case(path, report, fail_on) for path, report in checked.items()]
+        cases += (reports.Case(path, "error", problem) for path, problem in batch.problems)
+        click.echo(reports.junit("tracekit check", cases))
+    elif output == "github":
+        for finding in findings:
+            click.echo(reports.github_annotation(finding))
+    elif checked:
+        reports.print_not_checked(skipped, len(checked))
+        click.secho(reports.tally(findings, len(checked)), bold=True)
+    raise SystemExit(batch.exit_code(any(reports.fails(one, fail_on) for one in findings)))
