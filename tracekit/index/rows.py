@@ -1,0 +1,142 @@
+"""One trace as rows. Whatever the file holds, they hold what a `hashed` trace of it would."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeAlias
+
+import orjson
+
+from tracekit.analysis.run import Analysis
+from tracekit.errors import TracekitError
+from tracekit.index import tables
+from tracekit.lifecycle.calls import Call
+from tracekit.protocol import parts as p
+from tracekit.protocol.describe import describe
+from tracekit.protocol.event import Entry, Event, elapsed, parse
+from tracekit.settings import Settings
+from tracekit.trace.redact import Redactor
+from tracekit.trace.source import open_source
+
+Row: TypeAlias = dict[str, object]
+
+
+class TraceRows:
+    """Feed `analysis` the `events`, then take the `results`. It never unseals."""
+
+    def __init__(self, path: Path, settings: Settings, digest_key: Callable[[], bytes]) -> None:
+        try:
+            source = open_source(path)
+        except OSError as error:
+            raise TracekitError(f"{path}: {error.strerror}") from None
+        header, redactor = source.header, None
+        if header.content != "hashed":
+            redactor = Redactor(digest_key(), keep=settings.keep)
+        if redactor and not source.is_trace:
+            clean = redactor.without_secrets
+            source.header = replace(
+                header,
+                tags={clean(name): clean(value) for name, value in header.tags.items()},
+                model=header.model and redactor.name(header.model),
+                sdk=header.sdk and redactor.masked(header.sdk[:80]),
+            )
+        self.trace_id = header.trace_id
+        self.analysis = Analysis(source, settings)
+        self.events = source.events(redactor)
+        self.finished = True
+        self.stored_hashed = redactor is None
+        # A trace is judged as it is, like `check` does, and hashed only on its way into a row.
+        self._redactor = redactor if source.is_trace else None
+
+    def hashed(self, event: Event) -> Event:
+        if self._redactor is None:
+            return event
+        entry = Entry(event.t_ms, event.conn, event.dir, event.name, event.body, event.read)
+        return parse(event.seq, self._redactor.entry(entry))
+
+    def content(self, event: Event) -> Row:
+        """The columns of `events` that depend neither on when it came nor on the state."""
+        event = self.hashed(event)
+        row: Row = {
+            "conn": event.conn,
+            "dir": event.dir,
+            "event": event.kind,
+            "summary": describe(event),
+            "message": event.body,
+        }
+        audio_ms = 0.0
+        for part in reversed(event.parts):
+            if isinstance(part, p.MicAudio | p.ModelAudio):
+                row["audio_ms"] = audio_ms = audio_ms + part.audio.ms
+            elif isinstance(part, p.ToolCall | p.ToolResponse | p.Cancellation):
+                row["call_id"] = part.id
+            elif isinstance(part, p.Close):
+                row |= {"close_code": part.code, "closed_by": part.by}
+            elif isinstance(part, p.NoFooter):
+                self.finished = False
+            elif call_id := getattr(part, "call_id", None):
+                row["call_id"] = call_id
+        return row
+
+    def results(self) -> Iterator[tuple[tables.Table, Row]]:
+        analysis, header = self.analysis, self.analysis.source.header
+        report = analysis.report()
+        blind = [one.rule for one in report.not_checked if not one.reason.startswith("in part")]
+        session = _named(tables.SESSIONS, header) | vars(analysis.summary())
+        yield tables.SESSIONS, session | {"finished": self.finished, "not_checked": blind}
+        for measures in analysis.measures():
+            yield tables.INTERACTIONS, _named(tables.INTERACTIONS, measures)
+        for call in analysis.state.calls:
+            yield tables.TOOL_CALLS, self._call(call)
+        for finding in report.findings:
+            yield tables.FINDINGS, _named(tables.FINDINGS, finding)
+        for charge in analysis.meter.charges:
+            yield tables.USAGE, _named(tables.USAGE, charge) | {"cost_usd": charge.usd}
+
+    def _call(self, call: Call) -> Row:
+        state = self.analysis.state
+        while_out = call.while_out(state.tally)
+        conn = call.issued.conn
+        connection = state.connection if state.connection.number == conn else state.others[conn]
+        moments = {
+            "issued_ms": call.issued,
+            "acknowledged_ms": call.acknowledged,
+            "started_ms": call.started,
+            "finished_ms": call.finished,
+            "responded_ms": call.response,
+            "abandoned_ms": call.abandoned,
+            "idle_ms": call.idle,
+            "confirmed_ms": call.confirmed,
+        }
+        return {
+            **_named(tables.TOOL_CALLS, call),
+            **{name: event and event.t_ms for name, event in moments.items()},
+            "call_id": call.id,
+            "args": self._args(call),
+            "side_effect": call.effect,
+            "duration_ms": elapsed(call.issued, call.response),
+            "open_at_idle": while_out.idles > 0,
+            "turn_completes": while_out.turn_completes,
+            "interruptions": while_out.interruptions,
+            "conn": conn,
+            "model": connection.model,
+            "seq": call.issued.seq,
+        }
+
+    def _args(self, call: Call) -> object:
+        pairs = zip(_tool_calls(call.issued), _tool_calls(self.hashed(call.issued)), strict=True)
+        args = next(
+            hashed.args
+            for part, hashed in pairs
+            if (part.name, part.args) == (call.name, call.args)
+        )
+        return args and orjson.loads(args)
+
+
+def _tool_calls(event: Event) -> list[p.ToolCall]:
+    return [part for part in event.parts if isinstance(part, p.ToolCall)]
+
+
+def _named(table: tables.Table, record: object) -> Row:
+    """The attributes of `record` that are named like a column."""
+    return {column.name: getattr(record, column.name, None) for column in table.columns}

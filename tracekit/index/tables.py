@@ -1,0 +1,157 @@
+"""The tables. Their names and columns are public: add to them, and change none."""
+
+from typing import NamedTuple
+
+
+class Column(NamedTuple):
+    name: str
+    type: str
+    comment: str
+
+
+class Table(NamedTuple):
+    name: str
+    comment: str
+    columns: tuple[Column, ...]
+
+
+def _table(name: str, comment: str, *columns: tuple[str, str, str]) -> Table:
+    trace_id = ("trace_id", "VARCHAR", "The trace. Joins every table")
+    path = ("path", "VARCHAR", "The trace's file. Tells two copies of one trace apart")
+    return Table(name, comment, tuple(Column(*one) for one in (trace_id, *columns, path)))
+
+
+_SEQ = ("seq", "BIGINT", "The step, as `show --at` and `view --at` take it")
+_T_MS = ("t_ms", "DOUBLE", "Milliseconds on the trace's clock")
+_CONN = ("conn", "BIGINT", "The connection, from 1")
+_MODEL = ("model", "VARCHAR", "The model of that connection")
+_INTERACTION = ("interaction", "BIGINT", "The interaction, from 1; 0 before the first")
+
+SESSIONS = _table(
+    "sessions",
+    "One row for each trace: a conversation, over any number of connections",
+    ("parent", "VARCHAR", "The trace that this one retries or continues"),
+    ("started_at", "TIMESTAMP", "When it began, in UTC"),
+    ("model", "VARCHAR", "The model of its first connection"),
+    ("tags", "MAP(VARCHAR, VARCHAR)", "Its tags: tags['task']"),
+    ("source", "VARCHAR", "What made it: tap, proxy, or the kind of log"),
+    ("content", "VARCHAR", "The file's level: hashed, masked or full. NULL for a log"),
+    ("sdk", "VARCHAR", "The client's SDK and version"),
+    ("finished", "BOOLEAN", "False while it is being written, and after a crash"),
+    ("duration_ms", "DOUBLE", "From its first event to its last"),
+    ("events", "BIGINT", "Frames and signals"),
+    ("interactions", "BIGINT", "Requests that the model worked on"),
+    ("calls", "BIGINT", "Tool calls"),
+    ("reconnects_tried", "BIGINT", "Connections after the first"),
+    ("reconnects_succeeded", "BIGINT", "Those of them that got setupComplete"),
+    ("tokens", "BIGINT", "Tokens in and out, over all turns"),
+    ("unpriced_tokens", "BIGINT", "Those with no known price, which cost_usd leaves out"),
+    ("cost_usd", "DOUBLE", "Estimated cost in US dollars"),
+    ("errors", "BIGINT", "Findings of severity error"),
+    ("warnings", "BIGINT", "Findings of severity warning"),
+    ("not_checked", "VARCHAR[]", "The rules that lacked their evidence"),
+)
+
+EVENTS = _table(
+    "events",
+    "One row for each frame and signal",
+    _SEQ,
+    _T_MS,
+    _CONN,
+    ("dir", "VARCHAR", "Who spoke: client, server, app or recorder"),
+    ("event", "VARCHAR", "Its kind, such as mic_audio, tool_call, turn_complete or close"),
+    ("summary", "VARCHAR", "The event in one line, as the debugger shows it"),
+    ("server", "VARCHAR", "The state after it: IDLE, AWAITING_SERVER, IN_PROGRESS, TOOL_RUNNING"),
+    _INTERACTION,
+    ("call_id", "VARCHAR", "The first call that it names"),
+    ("audio_ms", "DOUBLE", "The length of its audio"),
+    ("close_code", "BIGINT", "For a close: the WebSocket code"),
+    ("closed_by", "VARCHAR", "For a close: client, server or network"),
+    ("message", "JSON", "The message or the signal's fields, as a hashed trace stores them"),
+)
+
+INTERACTIONS = _table(
+    "interactions",
+    "One row for each request and the work on it. A measure that is unknown is NULL, never 0",
+    ("interaction", "BIGINT", "Its number in the trace, from 1"),
+    _CONN,
+    _MODEL,
+    ("seq", "BIGINT", "The step that began it"),
+    ("speech_end_ms", "DOUBLE", "When the user stopped speaking, on the trace's clock"),
+    (
+        "speech_end_source",
+        "VARCHAR",
+        "How that is known: signal, voice_activity, committed_turn or mic_level",
+    ),
+    ("first_audio_ms", "DOUBLE", "From the end of speech to the first audio, filler included"),
+    ("first_substantive_ms", "DOUBLE", "From the end of speech to the first audio of the answer"),
+    ("task_complete_ms", "DOUBLE", "From the end of speech until the model was done"),
+    ("longest_silence_ms", "DOUBLE", "The longest that the caller heard nothing"),
+    ("barge_in_stop_ms", "DOUBLE", "From `interrupted` until the app reported silence"),
+    ("tool_ms", "DOUBLE", "Time with at least one call out"),
+    ("calls", "BIGINT", "Tool calls that it issued"),
+    ("interrupted", "BOOLEAN", "Whether the user cut it off"),
+)
+
+TOOL_CALLS = _table(
+    "tool_calls",
+    "One action record for each call. Times are on the trace's clock, NULL if it never happened",
+    ("call_id", "VARCHAR", "The server's id. Vertex calls may have none"),
+    ("name", "VARCHAR", "The tool"),
+    ("args", "JSON", "The arguments, as digests unless kept. Equal arguments are equal text"),
+    (
+        "stage",
+        "VARCHAR",
+        "ACKNOWLEDGED, EXECUTING, RESULT_RECEIVED, CONFIRMED, CANCELLED, TIMED_OUT or LOST",
+    ),
+    ("outcome", "VARCHAR", "The tool's result: success or failure"),
+    ("confirmed_outcome", "VARCHAR", "What the caller was told: success, failure or handoff"),
+    ("confirmation_inferred", "BOOLEAN", "True when no signal says so, and it is only inferred"),
+    ("side_effect", "VARCHAR", "none, committed, needs_reconciling or reconciled"),
+    ("duration_ms", "DOUBLE", "From the call to its final response"),
+    ("open_at_idle", "BOOLEAN", "Whether an explicit IDLE came while it was open"),
+    ("turn_completes", "BIGINT", "How many turnComplete came while it was open"),
+    ("interruptions", "BIGINT", "How many interruptions came while it was open"),
+    ("issued_ms", "DOUBLE", "When the server issued it"),
+    ("acknowledged_ms", "DOUBLE", "When the app signalled action_acknowledged"),
+    ("started_ms", "DOUBLE", "When the app signalled tool_started"),
+    ("finished_ms", "DOUBLE", "When the app signalled tool_finished"),
+    ("responded_ms", "DOUBLE", "When its final response was sent"),
+    ("abandoned_ms", "DOUBLE", "When it was cancelled, timed out or lost"),
+    ("idle_ms", "DOUBLE", "When the model's work next ended, before or after the result"),
+    ("confirmed_ms", "DOUBLE", "When the caller had been told"),
+    ("number", "BIGINT", "Its number in the trace, from 1"),
+    _INTERACTION,
+    _CONN,
+    _MODEL,
+    ("seq", "BIGINT", "The step that issued it"),
+)
+
+FINDINGS = _table(
+    "findings",
+    "What `tracekit check` finds, with the standing settings",
+    ("rule", "VARCHAR", "The rule's name; `tracekit rules NAME` explains it"),
+    ("severity", "VARCHAR", "error, warning or info"),
+    _SEQ,
+    _T_MS,
+    ("message", "VARCHAR", "What happened"),
+    ("help", "VARCHAR", "The fix"),
+    ("related", "BIGINT[]", "Other steps that show it"),
+    ("inferred", "BOOLEAN", "True when the evidence is indirect"),
+)
+
+USAGE = _table(
+    "usage",
+    "One row for each modality, in each direction, of each turn",
+    _SEQ,
+    _T_MS,
+    ("turn", "BIGINT", "The usage report's number in the trace, from 1"),
+    _INTERACTION,
+    _MODEL,
+    ("direction", "VARCHAR", "in or out"),
+    ("modality", "VARCHAR", "text, audio, image, video, thinking or unspecified"),
+    ("tokens", "BIGINT", "Tokens billed. Retained context is billed again each turn"),
+    ("cost_usd", "DOUBLE", "Estimated cost in US dollars. NULL when no price is known"),
+)
+
+TABLES = (SESSIONS, EVENTS, INTERACTIONS, TOOL_CALLS, FINDINGS, USAGE)
