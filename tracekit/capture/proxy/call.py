@@ -1,0 +1,135 @@
+"""One connection's messages, as a trace. No method raises."""
+
+import re
+from collections import deque
+from collections.abc import Sequence
+
+from tracekit.capture.handshake import credentials
+from tracekit.capture.options import Options
+from tracekit.capture.tap import note_handle, parts_of
+from tracekit.capture.tape import Tape
+from tracekit.capture.trouble import harmless, warn
+from tracekit.protocol import parts as p
+from tracekit.protocol.shape import Json
+from tracekit.trace import limits
+
+_SIGNAL = re.compile(rb'\s*\{\s*"tracekit"\s*:')
+_MOST_EARLY = 100
+_MOST_UNREAD = 4096
+
+
+def is_signal(payload: bytes) -> bool:
+    return _SIGNAL.match(payload) is not None
+
+
+def parse_signal(payload: bytes) -> tuple[str, Json] | None:
+    """A signal's name and fields, or None if it is malformed."""
+    try:
+        body = limits.loads(payload)["tracekit"]
+    except ValueError:
+        return None
+    name = body.pop("event", None) if isinstance(body, dict) else None
+    return (name, body) if name and isinstance(name, str) else None
+
+
+class Call:
+    """Its trace is chosen at the first frame, because a setup may resume an earlier one."""
+
+    def __init__(self, options: Options, target: str, headers: Sequence[tuple[str, str]]) -> None:
+        self.tape: Tape | None = None
+        self._options = options
+        self._conn = 0
+        self._closed = False
+        self._credential, self._secrets = credentials(target, headers)
+        self._browser = _from_a_page({name.lower(): value for name, value in headers})
+        self._early: list[tuple[str, str, Json]] = []
+        self._server_frames = 0
+        self._steps: deque[int] = deque([0], maxlen=_MOST_UNREAD)  # of the latest server frames
+
+    def opened(self) -> None:
+        body = {"credential": self._credential, "browser": self._browser}
+        self._early.append(("client", "open", body))
+
+    def client(self, payload: bytes) -> bool:
+        """False for a signal, which the server must not get."""
+        if is_signal(payload):
+            self._signal(payload)
+            return False
+        self._sent(payload)
+        return True
+
+    @harmless
+    def server(self, payload: bytes) -> None:
+        tape = self._started()
+        self._server_frames += 1
+        self._steps.append(tape.frame(self._conn, "server", payload))
+        note_handle(tape, payload)
+
+    @harmless
+    def oversized(self, side: str) -> None:
+        why = f"a {side} frame is over {limits.FRAME_BYTES // limits.MIB} MiB"
+        warn(f"{why}; the trace has a gap there, and the call goes on")
+        tape = self._started()
+        step = tape.signal(self._conn, "recorder", "gap", {"reason": why, "lost": 1})
+        if side == "server":
+            self._server_frames += 1
+            self._steps.append(step)
+
+    @harmless
+    def closed(self, side: str, code: int | None, reason: str, **more: bool) -> None:
+        """Only the first counts: the other end's close is its echo."""
+        if not self._closed:
+            self._closed = True
+            tape = self._started()
+            tape.signal(self._conn, side, "close", {"code": code, "reason": reason, **more})
+
+    def refused(self, reason: str) -> None:
+        self.closed("server", None, reason, handshake_failed=True)
+
+    @harmless
+    def end(self) -> None:
+        if self.tape:
+            self.tape.release()
+
+    @harmless
+    def _sent(self, payload: bytes) -> None:
+        tape = self._started(payload)
+        tape.frame(self._conn, "client", payload)
+
+    @harmless
+    def _signal(self, payload: bytes) -> None:
+        if not (signal := parse_signal(payload)):
+            warn('a signal was dropped: it must look like {"tracekit": {"event": "NAME"}}')
+            return
+        name, body = signal
+        read = self._step_of(body.pop("read", None))
+        if self.tape is None and len(self._early) < _MOST_EARLY:
+            self._early.append(("app", name, body))
+        else:
+            tape = self._started()
+            tape.signal(self._conn, "app", name, body, read)
+
+    def _step_of(self, frames_read: object) -> int | None:
+        if type(frames_read) is not int:
+            return None
+        unread = self._server_frames - frames_read
+        return self._steps[-1 - unread] if 0 <= unread < len(self._steps) else None
+
+    def _started(self, first_sent: bytes = b"") -> Tape:
+        if self.tape is None:
+            setups = (part for part in parts_of("client", first_sent) if isinstance(part, p.Setup))
+            setup = next(setups, None)
+            tape = Tape.resumed_by(setup.handle if setup else None, self._options) or Tape()
+            for secret in self._secrets:
+                tape.hide(secret)
+            tape.bind(self._options, "proxy", setup.model if setup else None, None)
+            self.tape, self._conn = tape, tape.connect()
+            for side, name, body in self._early:
+                tape.signal(self._conn, side, name, body)
+        return self.tape
+
+
+def _from_a_page(headers: dict[str, str]) -> bool:
+    """Some libraries always send an Origin, and name the host that they dial. No page is there."""
+    origin = headers.get("origin")
+    return origin is not None and origin.partition("://")[2].rstrip("/") != headers.get("host")

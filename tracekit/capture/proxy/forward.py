@@ -1,0 +1,144 @@
+"""One client's requests and their answers. Only a WebSocket is recorded."""
+
+import asyncio
+import ssl
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+import h11
+
+from tracekit.capture.options import Options
+from tracekit.capture.proxy.call import Call
+from tracekit.capture.proxy.http import Side
+from tracekit.capture.proxy.relay import relay
+from tracekit.capture.proxy.upstream import Upstream
+from tracekit.capture.trouble import cause, warn
+
+# With no extension on offer the two ends agree on no compression, so frames can be read.
+_NOT_PASSED = (b"host", b"proxy-authorization", b"proxy-connection", b"sec-websocket-extensions")
+_BROKEN = (OSError, h11.ProtocolError)
+
+
+class Forwarder:
+    """Like the client's connection, the one to the upstream is kept from request to request."""
+
+    def __init__(
+        self,
+        client: Side,
+        upstream: Upstream,
+        dial: Callable[[], Awaitable[Side]],
+        options: Options,
+    ) -> None:
+        self._client, self._upstream, self._dial, self._options = client, upstream, dial, options
+        self._server: Side | None = None
+
+    async def run(self) -> None:
+        try:
+            with suppress(*_BROKEN):
+                while self._client.reuse() and (request := await self._next_request()):
+                    await self._exchange(request)
+        finally:
+            for side in (self._client, self._server):
+                if side and not side.writer.is_closing():
+                    side.writer.close()
+
+    async def _next_request(self) -> h11.Request | None:
+        try:
+            request = await self._client.receive()
+        except h11.RemoteProtocolError as error:  # whose message quotes the request
+            await self._client.answer(error.error_status_hint, "that is not an HTTP/1.1 request")
+            return None
+        if not isinstance(request, h11.Request):
+            return None
+        if request.method == b"CONNECT" or not request.target.startswith(b"/"):
+            await self._client.answer(400, "this is a reverse proxy: use it as the base URL")
+            return None
+        return request
+
+    async def _exchange(self, request: h11.Request) -> None:
+        call = None
+        if (b"upgrade", b"websocket") in ((name, value.lower()) for name, value in request.headers):
+            headers = [(name.decode(), value.decode("latin-1")) for name, value in request.headers]
+            call = Call(self._options, request.target.decode(), headers)
+        try:
+            try:
+                server = await self._connected()
+                await server.send(self._rewritten(request, websocket=call is not None))
+                status = await self._both_ways(server)
+            except Exception as error:
+                if self._client.http.our_state is not h11.SEND_RESPONSE:
+                    raise
+                await self._unreachable(error, call)
+                return
+            if call and status == 101:
+                call.opened()
+                await relay(self._client, server, call)
+            elif call and status:
+                call.refused(f"HTTP {status}")
+        finally:
+            if call:
+                call.end()
+
+    async def _connected(self) -> Side:
+        server = self._server
+        if server and server.reuse() and not (server.reader.at_eof() or server.writer.is_closing()):
+            return server
+        if server and not server.writer.is_closing():
+            server.writer.close()
+        self._server = await self._dial()
+        return self._server
+
+    def _rewritten(self, request: h11.Request, websocket: bool) -> h11.Request:
+        dropped = _NOT_PASSED if websocket else (*_NOT_PASSED, b"upgrade")
+        headers = [pair for pair in request.headers.raw_items() if pair[0].lower() not in dropped]
+        return h11.Request(
+            method=request.method,
+            target=self._upstream.target(request.target),
+            headers=[(b"Host", self._upstream.authority.encode()), *headers],
+        )
+
+    async def _both_ways(self, server: Side) -> int | None:
+        """The status, or None if the client left. An answer may begin before the body has ended."""
+        up, down = map(asyncio.create_task, (self._upload(server), self._download(server)))
+        try:
+            await asyncio.wait([up, down], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            up.cancel()
+            down.cancel()
+            await asyncio.gather(up, down, return_exceptions=True)
+        return None if down.cancelled() else down.result()
+
+    async def _upload(self, server: Side) -> None:
+        """Returns when the client has gone, so that the upstream can stop working for it."""
+        client = self._client
+        with suppress(*_BROKEN):
+            while client.http.their_state is h11.SEND_BODY:
+                event = await client.receive()
+                with suppress(OSError):  # it may have answered, and hung up
+                    await server.send(event)
+            if not await client.fill():
+                return
+            await asyncio.Future()  # what came is the next request, which waits its turn
+
+    async def _download(self, server: Side) -> int | None:
+        status = None
+        while server.http.their_state in (h11.SEND_RESPONSE, h11.SEND_BODY):
+            event = await server.receive()
+            if isinstance(event, h11.Response | h11.InformationalResponse):
+                status = event.status_code
+                event = type(event)(status_code=status, reason=event.reason, headers=event.headers)
+            await self._client.send(event)
+        return status
+
+    async def _unreachable(self, error: Exception, call: Call | None) -> None:
+        if isinstance(error, ssl.SSLCertVerificationError):
+            why = f"its certificate is not trusted: {error.verify_message}; see SSL_CERT_FILE"
+        elif isinstance(error, h11.ProtocolError):
+            why = "it did not answer in HTTP/1.1"
+        else:
+            why = cause(error)
+        problem = f"cannot reach {self._upstream.origin} ({why})"
+        warn(problem)
+        if call:
+            call.refused(why)
+        await self._client.answer(502, problem)

@@ -1,0 +1,79 @@
+"""Listening on loopback."""
+
+import asyncio
+import os
+import ssl
+from functools import partial
+from typing import Self
+
+import h11
+
+from tracekit.capture.options import Options
+from tracekit.capture.proxy.dial import dial, trusted_roots, way_out
+from tracekit.capture.proxy.forward import Forwarder
+from tracekit.capture.proxy.http import Side
+from tracekit.capture.proxy.upstream import Upstream
+from tracekit.capture.trouble import cause, warn
+from tracekit.certificate import make_certificate
+from tracekit.errors import TracekitError
+
+_HOST = "127.0.0.1"
+_BACKLOG = 1024
+
+
+class Proxy:
+    """`async with Proxy(upstream, options) as proxy`. Port 0 is any free port."""
+
+    url: str
+    plain_url: str
+
+    def __init__(
+        self, upstream: Upstream, options: Options, port: int = 0, plain_port: int = 0
+    ) -> None:
+        self.certificate = make_certificate()
+        self.connections = 0
+        self._upstream, self._options, self._ports = upstream, options, (port, plain_port)
+        self._dial = partial(dial, upstream, trusted_roots(), way_out(upstream))
+        self._listeners: list[asyncio.Server] = []
+        self._clients: set[asyncio.Task[None]] = set()
+
+    async def __aenter__(self) -> Self:
+        self.url = await self._listen(self._ports[0], self.certificate.server_context)
+        self.plain_url = await self._listen(self._ports[1], None)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        for listener in self._listeners:
+            listener.close()
+        for client in self._clients:
+            client.cancel()
+        await asyncio.gather(*self._clients, return_exceptions=True)
+
+    async def finished(self, seconds: float) -> None:
+        """Give the open connections this long to end by themselves."""
+        if self._clients:
+            await asyncio.wait(self._clients, timeout=seconds)
+
+    async def _listen(self, port: int, context: ssl.SSLContext | None) -> str:
+        try:
+            listener = await asyncio.start_server(
+                self._accepted, _HOST, port, ssl=context, backlog=_BACKLOG
+            )
+        except OSError as error:
+            await self.__aexit__()
+            why = os.strerror(error.errno or 0)
+            raise TracekitError(f"cannot listen on port {port}: {why}") from None
+        self._listeners.append(listener)
+        return f"{'https' if context else 'http'}://{_HOST}:{listener.sockets[0].getsockname()[1]}"
+
+    def _accepted(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self.connections += 1
+        task = asyncio.create_task(self._serve(Side(h11.SERVER, reader, writer)))
+        self._clients.add(task)
+        task.add_done_callback(self._clients.discard)
+
+    async def _serve(self, client: Side) -> None:
+        try:
+            await Forwarder(client, self._upstream, self._dial, self._options).run()
+        except Exception as error:  # asyncio would log it whole, and it may quote a request
+            warn(f"a connection through the proxy failed ({cause(error)})")

@@ -1,0 +1,119 @@
+import asyncio
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import click
+
+from tracekit.capture import environment, runner, spool, writer
+from tracekit.capture.child import Notes, read_notes
+from tracekit.capture.options import Options
+from tracekit.capture.proxy import upstream
+from tracekit.capture.proxy.server import Proxy
+from tracekit.cli import options
+from tracekit.cli.proxy import ready_to_record, upstream_options
+from tracekit.cli.recorded import say_nothing_recorded, summarise
+from tracekit.errors import TracekitError
+
+_LAST_BYTES = 2.0  # seconds for the proxy to pass on what the command sent as it exited
+
+
+@click.command("record", context_settings={"allow_interspersed_args": False})
+@click.argument("argv", nargs=-1, required=True, metavar="-- COMMAND...")
+@click.option("--proxy", is_flag=True, help="Record through the proxy: for any language.")
+@upstream_options
+@options.privacy
+@options.folder
+def command(
+    argv: tuple[str, ...],
+    proxy: bool,
+    url: str | None,
+    location: str | None,
+    folder: Path,
+    **privacy: Any,
+) -> None:
+    """Run a command and record its Live calls, with no change to its code.
+
+    Every Python process that it starts is recorded. With --proxy, so is any client that reads
+    GOOGLE_GEMINI_BASE_URL. Signals go to the command, and the exit code is the command's.
+
+    \b
+    Examples:
+      tracekit record -- python app.py
+      tracekit record --proxy -- node app.js
+    """
+    if not proxy and (url is not None or location is not None):
+        raise TracekitError("--upstream and --vertex say where the proxy forwards to: add --proxy")
+    chosen = ready_to_record(folder, **privacy)
+    with TemporaryDirectory(prefix="tracekit-") as scratch:
+        if proxy:
+            recording = _proxied(argv, upstream.choose(url, location), chosen, Path(scratch))
+        else:
+            recording = _tapped(argv, chosen, Path(scratch, "notes"))
+        code, traces, why_none = asyncio.run(recording)
+    if traces:
+        summarise(traces)
+    else:
+        say_nothing_recorded(why_none)
+    raise SystemExit(code)
+
+
+async def _tapped(argv: Sequence[str], chosen: Options, path: Path) -> tuple[int, list[Path], str]:
+    code = await runner.run_in_front(argv, os.environ | environment.instrumented(chosen, path))
+    notes = read_notes(path)
+    return code, notes.traces, _why_no_tap(notes)
+
+
+async def _proxied(
+    argv: Sequence[str], to: upstream.Upstream, chosen: Options, scratch: Path
+) -> tuple[int, list[Path], str]:
+    traces: list[Path] = []
+    spool.observers.append(traces.append)
+    try:
+        async with Proxy(to, chosen) as proxy:
+            authority = proxy.certificate.authority_pem
+            changes = environment.pointed_at(proxy.url, authority, scratch, to.variables)
+            code = await runner.run_in_front(argv, os.environ | changes)
+            await proxy.finished(_LAST_BYTES)
+        writer.flush(seconds=30)
+    finally:
+        spool.observers.remove(traces.append)
+    return code, traces, _why_no_proxy(proxy, to)
+
+
+def _why_no_tap(notes: Notes) -> str:
+    if notes.unable:
+        return (
+            f"{notes.unable[0]} cannot import tracekit.\n"
+            "Install tracekit in that environment, or use `tracekit record --proxy`."
+        )
+    if notes.tapped:
+        return (
+            "google-genai was imported, but it opened no Live connection.\n"
+            "Make a call while the command runs. If the app opens its own WebSocket, use --proxy."
+        )
+    if notes.pythons:
+        return (
+            "Python ran, but never imported google-genai.\n"
+            "For another SDK or a raw WebSocket, use `tracekit record --proxy`."
+        )
+    return (
+        "the command started no Python, or one that ignores PYTHONPATH (-I, -E, -S, a container).\n"
+        "Use `tracekit record --proxy`, or call `tracekit.instrument()` in the app."
+    )
+
+
+def _why_no_proxy(proxy: Proxy, to: upstream.Upstream) -> str:
+    if proxy.connections:
+        return (
+            "the command reached the proxy, but opened no Live connection.\n"
+            "REST calls are not recorded. Make a Live call while the command runs."
+        )
+    vertex = "" if environment.VERTEX_URL in to.variables else " For Vertex AI, add --vertex."
+    return (
+        "no connection reached the proxy.\n"
+        f"The client must take its base URL from {to.variables[0]}, and trust the certificates in "
+        f"SSL_CERT_FILE or NODE_EXTRA_CA_CERTS.{vertex}"
+    )
