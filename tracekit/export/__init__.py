@@ -1,0 +1,9 @@
+"""Traces in other tools' formats.
+
+parquet    the index's tables, partitioned by date
+timeline   a trace as spans of time, for the next two
+perfetto   Chrome trace JSON
+spans      OpenTelemetry spans with the GenAI names, which `otlp` sends
+wav        the caller on the left and the model on the right
+files      writing a file that is private, and whole or absent
+"""
