@@ -20,7 +20,7 @@ __all__ = ["CASES", "ROOT", "SAMPLES", "STANDARD", "THINKING", "Log", "imported"
 
 
 def imported(path, folder="traces", **privacy):
-    return import_source(open_source(path), Path(folder), Privacy(**privacy), Keys.load())
+    return import_source(open_source(path), Path(folder), Privacy(**privacy), Keys.load()).path
 
 
 def rules_of(path):

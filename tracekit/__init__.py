@@ -14,11 +14,13 @@ if TYPE_CHECKING:
     from tracekit.analysis.loaded import check, load
     from tracekit.capture.recording import conversation, recording
     from tracekit.capture.sdk import instrument, wrap
+    from tracekit.index.connection import connect
 
 __all__ = [
     "TracekitError",
     "__version__",
     "check",
+    "connect",
     "conversation",
     "instrument",
     "load",
@@ -33,6 +35,7 @@ _HOMES = {
     "recording": "capture.recording",
     "instrument": "capture.sdk",
     "wrap": "capture.sdk",
+    "connect": "index.connection",
 }
 
 

@@ -15,10 +15,14 @@ _COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.INFO: "b
 _WIDTH = 100
 
 
-def event_line(event: Event) -> str:
+def place(event: Event) -> str:
     time = "" if event.t_ms is None else f"{event.t_ms / 1000:8.2f} s"
+    return f"{event.seq:>6}{time}"
+
+
+def event_line(event: Event) -> str:
     conn = f"[{event.conn}] " if event.conn > 1 else ""
-    return f"{event.seq:>6}{time} {ARROWS[event.dir]} {conn}{describe(event)}"
+    return f"{place(event)} {ARROWS[event.dir]} {conn}{describe(event)}"
 
 
 def view_command(finding: Finding) -> str:

@@ -21,5 +21,9 @@ def duration(ms: float | None) -> str:
     return f"{ms:.0f} ms" if abs(ms) < 999.5 else f"{ms / 1000:.1f} s"
 
 
+def dollars(usd: float) -> str:
+    return f"${usd:,.4f}"
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from tracekit.errors import TracekitError
 from tracekit.lifecycle.cost import total_usd
-from tracekit.lifecycle.measures import Measures, Meter, reconnects
+from tracekit.lifecycle.measures import Measures, Meter
 from tracekit.lifecycle.state import State, initial
 from tracekit.protocol.event import Event, elapsed
 from tracekit.rules import catalogue
@@ -21,6 +21,7 @@ _BOTH_SIDES = (Need.CLIENT, Need.SERVER, Need.SPEECH)
 _GIVEN = {
     "tap": (*_BOTH_SIDES, Need.READS),
     "proxy": (*_BOTH_SIDES, Need.ORIGIN),
+    "server": _BOTH_SIDES,
     "flat-log": (Need.CLIENT, Need.SERVER),
 }
 
@@ -131,7 +132,6 @@ class Analysis:
         connections = sorted(
             (state.connection, *state.others.values()), key=lambda one: one.generation
         )
-        tried, succeeded = reconnects(state)
         unpriced = sum(charge.tokens for charge in charges if charge.usd is None)
         return Summary(
             trace_id=header.trace_id,
@@ -144,8 +144,8 @@ class Analysis:
             events=self.events,
             interactions=state.tally.new_turns,
             calls=len(state.calls),
-            reconnects_tried=tried,
-            reconnects_succeeded=succeeded,
+            reconnects_tried=max(0, state.generations - 1),
+            reconnects_succeeded=state.reconnected,
             tokens=sum(charge.tokens for charge in charges) if charges else None,
             unpriced_tokens=unpriced if charges else None,
             cost_usd=total_usd(charges),

@@ -12,4 +12,13 @@ On the event loop, work is a timestamp and an append. Everything else is on one 
     spool        one trace's file, through full disks and resumptions
     writer       the thread that moves tapes to spools
     trouble      one warning for each thing that goes wrong
+    options      where to record, and how much
+    handshake    the credentials in a request
+
+From outside the app:
+
+    proxy/       the recording reverse proxy
+    runner       the user's command, its signals and its end
+    environment  the variables that redirect or instrument a child
+    child        how a Python child instruments itself (through startup/) and reports back
 """

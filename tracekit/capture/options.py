@@ -15,6 +15,10 @@ from tracekit.trace.encoder import Privacy
 class Options:
     folder: Path
     privacy: Privacy
+    tags: tuple[tuple[str, str], ...] = ()
+
+
+imposed: Options | None = None  # by a test that runs this process
 
 
 def choose(
@@ -24,6 +28,8 @@ def choose(
     seal_to: StrPath | None = None,
 ) -> Options:
     """A wrong argument raises. Wrong standing settings only warn, and give way to the safest."""
+    if imposed:
+        return imposed
     try:
         settings = load_settings()
         settings = replace(settings, seal_to=os.environ.get("TRACEKIT_SEAL_TO", settings.seal_to))

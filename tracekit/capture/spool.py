@@ -5,7 +5,7 @@ next one that succeeds starts with a gap.
 """
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -23,6 +23,8 @@ from tracekit.trace.keys import Keys
 
 _BINARY = getattr(os, "O_BINARY", 0)
 _throwaway_keys = Keys.throwaway()
+
+observers: list[Callable[[Path], None]] = []  # told of each new trace, on the writer thread
 
 
 class Item(NamedTuple):
@@ -46,6 +48,8 @@ class Spool:
         self._written = 0  # the last step in the file
         self._latest: Item | None = None
         self._why_lost = ""
+        for observer in observers:
+            observer(path)
 
     def hide(self, credentials: Iterable[str]) -> None:
         for credential in credentials:

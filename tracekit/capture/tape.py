@@ -54,7 +54,8 @@ class Tape:
         """The first connection says where the trace goes."""
         with writer.current.lock:
             if self.options is None:
-                self.header = replace(self.header, source=source, model=model, sdk=sdk)
+                tags = {**dict(options.tags), **self.header.tags}
+                self.header = replace(self.header, source=source, model=model, sdk=sdk, tags=tags)
                 self.path = options.folder / file_name(self.header)
                 self.options = options
                 writer.current.queued += sum(map(_size, self._queue))
@@ -95,13 +96,21 @@ class Tape:
     def frame(self, conn: int, direction: str, payload: bytes | str) -> int:
         if len(payload) <= limits.FRAME_BYTES:
             return self._put(conn, direction, None, payload, None)
-        why = f"a {direction} frame is over {limits.FRAME_BYTES // limits.MIB} MiB"
-        warn(f"{why}; the trace has a gap there, and the call goes on")
-        return self.signal(conn, "recorder", "gap", {"reason": why, "lost": 1})
+        megabytes = limits.FRAME_BYTES // limits.MIB
+        return self._leave_out(conn, f"a {direction} frame is over {megabytes} MiB")
 
     def signal(self, conn: int, side: str, name: str, body: Json, read: int | None = None) -> int:
-        payload = orjson.dumps(body, _plain, orjson.OPT_NON_STR_KEYS)
+        try:
+            payload = orjson.dumps(body, _plain, orjson.OPT_NON_STR_KEYS)
+        except orjson.JSONEncodeError:
+            return self._leave_out(conn, "a signal has a value that JSON cannot hold")
+        if len(payload) > limits.FRAME_BYTES:
+            return self._leave_out(conn, f"a signal is over {limits.FRAME_BYTES // limits.MIB} MiB")
         return self._put(conn, side, name, payload, read)
+
+    def _leave_out(self, conn: int, why: str) -> int:
+        warn(f"{why}; the trace has a gap there, and the call goes on")
+        return self.signal(conn, "recorder", "gap", {"reason": why, "lost": 1})
 
     def _put(
         self, conn: int, side: str, name: str | None, body: bytes | str, read: int | None

@@ -34,6 +34,7 @@ class Writer:
         self._wake = threading.Event()
         self._thread: threading.Thread | None = None
         self._busy_since: float | None = None
+        self._working = threading.RLock()
 
     def add(self, tape: Drainable) -> None:
         """Call with the lock held."""
@@ -48,8 +49,7 @@ class Writer:
 
     def when_written(self, tape: Drainable, callback: Callable[[], object]) -> bool:
         """Ask for a tape to be written now. False if there is nothing to wait for, or no point."""
-        since = self._busy_since
-        if since is not None and time.monotonic() - since > _STALLED:
+        if self._stalled():
             warn("the disk is not answering; events wait in memory, and the call goes on")
             return False
         with self.lock:
@@ -58,6 +58,20 @@ class Writer:
             tape.waiting.append(callback)
         self._wake.set()
         return True
+
+    def pause(self) -> None:
+        """Before a fork: a child would wait for ever on any lock that the thread held in mid-turn,
+        such as that of a module which it was importing."""
+        if not self._stalled():
+            self._working.acquire(timeout=_STALLED)
+
+    def resume(self) -> None:
+        with suppress(RuntimeError):  # it did not pause
+            self._working.release()
+
+    def _stalled(self) -> bool:
+        since = self._busy_since
+        return since is not None and time.monotonic() - since > _STALLED
 
     def _run(self) -> None:
         due = 0.0
@@ -77,9 +91,10 @@ class Writer:
     def _turn(self, tape: Drainable) -> None:
         with self.lock:
             waiting, tape.waiting = tape.waiting, []
-        self._busy_since = time.monotonic()
-        _drain(tape, self.exiting)
-        self._busy_since = None
+        with self._working:
+            self._busy_since = time.monotonic()
+            _drain(tape, self.exiting)
+            self._busy_since = None
         with self.lock:
             if tape not in self.tapes:
                 waiting, tape.waiting = waiting + tape.waiting, []
@@ -126,4 +141,8 @@ def _in_child() -> None:
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_in_child)
+    os.register_at_fork(
+        before=lambda: current.pause(),
+        after_in_parent=lambda: current.resume(),
+        after_in_child=_in_child,
+    )

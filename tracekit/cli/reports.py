@@ -49,11 +49,15 @@ def print_not_checked(skipped: Iterable[NotChecked], traces: int) -> None:
         click.secho(f"    {reason}", dim=True)
 
 
-def tally(findings: Sequence[Finding], traces: int) -> str:
-    counts = Counter(finding.severity for finding in findings)
+def counts(findings: Sequence[Finding]) -> str:
+    total = Counter(finding.severity for finding in findings)
     nouns = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.INFO: "note"}
-    found = [counted(counts[level], noun) for level, noun in nouns.items() if counts[level]]
-    return f"Checked {counted(traces, 'trace')}: {', '.join(found) or 'no findings'}."
+    found = [counted(total[level], noun) for level, noun in nouns.items() if total[level]]
+    return ", ".join(found) or "no findings"
+
+
+def tally(findings: Sequence[Finding], traces: int) -> str:
+    return f"Checked {counted(traces, 'trace')}: {counts(findings)}."
 
 
 def junit_case(path: str, report: Report, fail_on: str) -> Case:

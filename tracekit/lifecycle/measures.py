@@ -13,6 +13,16 @@ from tracekit.protocol.event import Event, elapsed
 # Ways to know when the user stopped speaking, best first.
 _SOURCES = ("signal", "voice_activity", "committed_turn", "mic_level")
 
+# The durations of `Measures`, and what to call them.
+LATENCIES = {
+    "first_audio_ms": "first audio",
+    "first_substantive_ms": "first answer",
+    "task_complete_ms": "task complete",
+    "longest_silence_ms": "longest silence",
+    "barge_in_stop_ms": "barge-in stop",
+    "tool_ms": "tool time",
+}
+
 
 class _Cue(NamedTuple):
     source: str
@@ -164,13 +174,6 @@ class Meter:
 
     def _last_to_speak(self) -> _Interaction | None:
         return next((one for one in reversed(self._interactions.values()) if one.answering), None)
-
-
-def reconnects(state: State) -> tuple[int, int]:
-    """Connections after the first: how many were tried, and how many got `setupComplete`."""
-    connections = [state.connection, *state.others.values()]
-    first_ready = any(one.generation == 1 and one.ready for one in connections)
-    return max(0, state.generations - 1), sum(one.ready for one in connections) - first_ready
 
 
 def _better(old: _Cue | None, new: _Cue) -> _Cue:

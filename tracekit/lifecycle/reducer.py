@@ -53,6 +53,16 @@ def _setup(state: State, part: p.Setup, event: Event) -> State:
     )
 
 
+def _setup_complete(state: State, part: p.SetupComplete, event: Event) -> State:
+    # And a log that leaves the client out too, only by a second setupComplete.
+    was = state.connection
+    if was.setup is None and (was.ready or was.closed):
+        state = _connect(actions.lose_open_calls(state, event), event.conn)
+    if state.connection.generation > 1 and not state.connection.ready:
+        state = state._replace(reconnected=state.reconnected + 1)
+    return state.with_connection(ready=True)
+
+
 def _close(state: State, part: p.Close, event: Event) -> State:
     if state.connection.closed:
         return state
@@ -112,7 +122,7 @@ TRANSITIONS: dict[type[p.Part], Transition] = {
     # Connection
     p.Open: lambda state, part, _: state.with_connection(opened=part),
     p.Setup: _setup,
-    p.SetupComplete: lambda state, *_: state.with_connection(ready=True),
+    p.SetupComplete: _setup_complete,
     p.NewHandle: lambda state, *_: state.with_connection(has_handle=True),
     p.GoAway: _go_away,
     p.Close: _close,

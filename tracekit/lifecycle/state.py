@@ -112,6 +112,7 @@ class State(NamedTuple):
     tally: Tally
     generations: int
     default_model: str | None
+    reconnected: int = 0  # connections after the first that got setupComplete
 
     @property
     def server(self) -> Server:

@@ -64,7 +64,7 @@ class _Window:
 class SampleRateMismatch(Rule):
     """Steady microphone audio arrives at another common rate than its label says.
 
-    It takes the threshold's worth of evenly spaced frames, more than 20% off the labelled rate.
+    It takes {threshold} of evenly spaced frames, more than 20% off the labelled rate.
     Files sent in a burst do not count. The model hears the caller too slow or too fast.
     """
 
@@ -176,7 +176,7 @@ class _BargeIn:
 
 
 class StalePlayback(Rule):
-    """The app had queued audio at `interrupted`, and the threshold later has reported neither a
+    """The app had queued audio at `interrupted`, and {threshold} later has reported neither a
     flush nor an empty queue.
 
     Audio arrives faster than it plays, so the agent keeps talking over the caller.
@@ -256,7 +256,7 @@ class StalePlayback(Rule):
 
 
 class SilentAudio(Rule):
-    """A model turn holds the threshold's worth of audio or more, and none is above -60 dBFS.
+    """A model turn holds {threshold} of audio or more, and none is above -60 dBFS.
 
     Every frame looks healthy, and the caller hears nothing.
     """

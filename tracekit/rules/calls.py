@@ -13,7 +13,7 @@ from tracekit.text import duration
 
 
 class CallUnanswered(Rule):
-    """A call is never answered or cancelled although its connection goes on for the threshold.
+    """A call is never answered or cancelled although its connection goes on for {threshold}.
 
     The model waits for the result, or carries on without it, and the caller's request is lost.
     """
@@ -67,7 +67,7 @@ class CallUnanswered(Rule):
 
 
 class CallLostOnDisconnect(Rule):
-    """A connection closes with a call open, sooner than the threshold after the call.
+    """A connection closes with a call open, sooner than {threshold} after the call.
 
     The tool may have run, and its id will mean nothing on the next connection.
     """
@@ -99,7 +99,7 @@ class CallLostOnDisconnect(Rule):
 
 
 class SlowCall(Rule):
-    """A call is answered after more than the threshold. The caller is left waiting."""
+    """A call is answered after more than {threshold}. The caller is left waiting."""
 
     name = "slow-call"
     severity = Severity.INFO

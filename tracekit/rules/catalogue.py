@@ -3,6 +3,7 @@
 import difflib
 import inspect
 import textwrap
+from dataclasses import dataclass
 
 from tracekit.errors import TracekitError
 from tracekit.rules import audio, calls, connection, lifecycle, reset, responses, setup
@@ -68,16 +69,23 @@ def named(name: str) -> type[Rule]:
     raise TracekitError(f"there is no rule named {name!r}; {hint}")
 
 
-def explain(rule: type[Rule]) -> dict[str, object]:
+@dataclass(frozen=True)
+class Explanation:
     """A rule's own documentation, for `tracekit rules` and the docs page."""
-    summary, *rest = (" ".join(part.split()) for part in (inspect.getdoc(rule) or "").split("\n\n"))
-    return {
-        "name": rule.name,
-        "severity": rule.severity.value,
-        "threshold_ms": rule.threshold_ms or None,
-        "summary": summary,
-        "details": "\n\n".join(rest),
-        "help": rule.help,
-        "bad": textwrap.dedent(rule.bad).strip(),
-        "good": textwrap.dedent(rule.good).strip(),
-    }
+
+    name: str
+    severity: str
+    threshold_ms: float | None
+    summary: str
+    details: list[str]
+    help: str
+    bad: str
+    good: str
+
+
+def explain(rule: type[Rule]) -> Explanation:
+    text = (inspect.getdoc(rule) or "").format(threshold=f"{rule.threshold_ms / 1000:g} s")
+    summary, *rest = (" ".join(paragraph.split()) for paragraph in text.split("\n\n"))
+    bad, good = (textwrap.dedent(code).strip() for code in (rule.bad, rule.good))
+    threshold = rule.threshold_ms or None
+    return Explanation(rule.name, rule.severity, threshold, summary, rest, rule.help, bad, good)

@@ -80,7 +80,7 @@ class NewTurnWhileBusy(Rule):
 
 
 class StuckBusy(Rule):
-    """The app still reports `busy` the threshold after the interaction ended.
+    """The app still reports `busy` {threshold} after the interaction ended.
 
     No call is open and the user has not started another turn, so the app is waiting for
     something that will not come, and the caller cannot get through.
@@ -139,7 +139,7 @@ class StuckBusy(Rule):
 
 
 class ServerStall(Rule):
-    """No progress for the threshold after a committed user turn, or while IN_PROGRESS.
+    """No progress for {threshold} after a committed user turn, or while IN_PROGRESS.
 
     Progress is model audio, text, an output transcript, a tool call or a `turnComplete`. Empty
     frames and resumption handles are not. It stays silent while a call is open or a result is

@@ -13,6 +13,11 @@ from tracekit.rules.rule import Finding, Rule, Severity, Step, at, on
 from tracekit.text import duration
 
 _GONE_MS = 1000  # an app that left a frame this long was not merely hanging up
+_KEEP_CALLS = "Keep each call until you have sent its response: turn_complete does not end a call."
+_KEEP_READING = (
+    "Keep receiving until the model is IDLE and every call is answered: "
+    "call session.receive() again when it ends."
+)
 
 
 def _unfinished_turn(seen: Connection | None) -> Event | None:
@@ -38,8 +43,8 @@ class ResetOnTurnComplete(Rule):
 
     It fires when, after a `turnComplete` with IN_PROGRESS and before IDLE, the app reports `busy`
     false or stops reading for good. On any model it also fires when a `turnComplete` leaves a call
-    open and the app drops that call from `pending` without answering it within the threshold. If
-    the only evidence is that the client closed within the threshold of such a `turnComplete`, it
+    open and the app drops that call from `pending` without answering it within {threshold}. If
+    the only evidence is that the client closed within {threshold} of such a `turnComplete`, it
     is a warning, marked as inferred.
 
     A finished sentence is not a finished task. An app that resets here loses tool results and
@@ -50,10 +55,7 @@ class ResetOnTurnComplete(Rule):
     severity = Severity.ERROR
     wants = (Need.BUSY,)
     threshold_ms = 1000
-    help = (
-        "Clear busy on interaction_status == IDLE, not on turn_complete, keep reading, "
-        "and keep each call until you have answered it."
-    )
+    help = "Clear busy on interaction_status == IDLE, not on turn_complete."
     bad = """
         if content.turn_complete:
             busy = False
@@ -102,7 +104,7 @@ class ResetOnTurnComplete(Rule):
                 f"The app dropped {call.label} from pending {at(dropped)}, after a turnComplete "
                 "that left it open, and did not answer it."
             )
-            self.report(dropped, message, call.issued, ended)
+            self.report(dropped, message, call.issued, ended, help=_KEEP_CALLS)
 
     @on(p.TurnEnd)
     def _turn_ends(self, part: p.TurnEnd) -> None:
@@ -118,7 +120,7 @@ class ResetOnTurnComplete(Rule):
                 f"The app stopped reading after the turnComplete with IN_PROGRESS {at(ended)}, "
                 "and never saw the rest of the model's work."
             )
-            self.report(self.step.event, message, ended)
+            self.report(self.step.event, message, ended, help=_KEEP_READING)
 
     @on(p.Close)
     def _closed(self, close: p.Close) -> None:
@@ -147,7 +149,9 @@ class ResetOnTurnComplete(Rule):
                 f"The client closed {duration(waited)} after a turnComplete {what}. "
                 "Inferred from that timing alone: the caller may simply have hung up."
             )
-            self.report(event, message, ended, severity=Severity.WARNING, inferred=True)
+            self.report(
+                event, message, ended, severity=Severity.WARNING, inferred=True, help=_KEEP_READING
+            )
 
     def _convict(self, ended: Event) -> bool:
         """One finding for each turnComplete, however many forms show it."""
@@ -171,7 +175,7 @@ class ResetOnTurnComplete(Rule):
 
 
 class ReceiverStalled(Rule):
-    """A frame sat unread for the threshold or longer.
+    """A frame sat unread for {threshold} or longer.
 
     While the receive loop waits for a tool or a speaker it cannot see `interrupted`, a
     cancellation or the next call, so the agent talks over the caller.

@@ -139,7 +139,7 @@ class ResponseNameMismatch(Rule):
 
 
 class ResponseAfterCancel(Rule):
-    """A response comes more than the threshold after its call was cancelled.
+    """A response comes more than {threshold} after its call was cancelled.
 
     The tool kept running after the caller changed their mind. A response that merely crosses
     the cancellation in flight is fine.
@@ -170,7 +170,7 @@ class ResponseAfterCancel(Rule):
 
 
 class ResultNeverSpoken(Rule):
-    """No progress for the threshold after a final result, with no other call open.
+    """No progress for {threshold} after a final result, with no other call open.
 
     The tool ran and the caller was never told. `SILENT` results are exempt.
     """

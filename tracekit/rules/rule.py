@@ -92,7 +92,10 @@ def at(event: Event) -> str:
 
 
 class Rule:
-    """One fault. A subclass's docstring says what it checks and why that matters."""
+    """One fault. A subclass's docstring says what it checks and why that matters.
+
+    `{threshold}` in it stands for the default of `threshold_ms`.
+    """
 
     name: ClassVar[str]
     severity: ClassVar[Severity]
@@ -126,6 +129,7 @@ class Rule:
         severity: Severity | None = None,
         inferred: bool = False,
         since: int | None = None,
+        help: str | None = None,
     ) -> Finding | None:
         """None if events were lost after `since`, by default the earliest one given."""
         by_seq = {one.seq: one for one in (*related, event) if one is not None}
@@ -141,7 +145,7 @@ class Rule:
             seq=event.seq,
             t_ms=event.t_ms,
             message=plain(message, 600),
-            help=self.help,
+            help=help or self.help,
             related=tuple(seq for seq in sorted(by_seq) if seq != event.seq),
             inferred=inferred,
             evidence=tuple(by_seq[seq] for seq in sorted(by_seq)),

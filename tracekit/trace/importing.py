@@ -5,6 +5,7 @@ import os
 import tempfile
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from tracekit.errors import TracekitError
 from tracekit.trace import limits, lines
@@ -14,7 +15,12 @@ from tracekit.trace.keys import Keys
 from tracekit.trace.source import Source, path_id
 
 
-def import_source(source: Source, folder: Path, privacy: Privacy, keys: Keys) -> Path:
+class Imported(NamedTuple):
+    path: Path
+    gaps: list[str]  # why each line that could not be read was left out
+
+
+def import_source(source: Source, folder: Path, privacy: Privacy, keys: Keys) -> Imported:
     """The name follows from the content, so importing a file again makes no second trace."""
     if source.is_trace:
         raise TracekitError(f"{source.path}: this is a trace already; copy it into the folder")
@@ -27,7 +33,7 @@ def import_source(source: Source, folder: Path, privacy: Privacy, keys: Keys) ->
         header = replace(header, trace_id=content_id)
     name = file_name(header)
     path = folder / (name if content_id in name else f"{name[:-6]}-{content_id[:8]}.jsonl")
-    encoder = Encoder(header, privacy, keys)
+    encoder, gaps = Encoder(header, privacy, keys), []
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     descriptor, draft = tempfile.mkstemp(dir=folder, prefix=".import-")
     try:
@@ -37,8 +43,10 @@ def import_source(source: Source, folder: Path, privacy: Privacy, keys: Keys) ->
             for seq, entry in enumerate(source.entries(), 1):
                 file.write(encoder.line(seq, entry))
                 t_ms = entry.t_ms
+                if entry.dir == "recorder" and entry.name == "gap":
+                    gaps.append(str(entry.body.get("reason")))
             file.write(encoder.footer(seq + 1, t_ms))
         Path(draft).replace(path)
     finally:
         Path(draft).unlink(missing_ok=True)
-    return path
+    return Imported(path, gaps)

@@ -1,0 +1,74 @@
+"""Calls through the real SDK to the local server."""
+
+import asyncio
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import tracekit
+from tracekit.protocol import parts as p
+from tracekit.replay import frames
+from tracekit.replay.server import LiveServer
+
+CONFIG = {"response_modalities": ["AUDIO"]}
+
+
+def answering(*messages):
+    """A script that sends these, in one burst, after the user's first turn."""
+
+    async def script(peer):
+        await peer.accept()
+        await peer.expect(p.ClientContent)
+        await peer.send(*messages)
+
+    return script
+
+
+HELLO = answering(frames.audio(20, "Hello"), {}, frames.turn_complete())
+
+
+@asynccontextmanager
+async def recorded(script, model=frames.STANDARD, config=CONFIG, **options):
+    async with LiveServer(script) as server:
+        client = tracekit.wrap(server.client(), **options)
+        async with client.aio.live.connect(model=model, config=config) as session:
+            yield session
+
+
+async def ask(session, text="Is my invoice overdue?"):
+    await session.send_client_content(turns={"role": "user", "parts": [{"text": text}]})
+
+
+async def take(session, count):
+    """The next messages. Releases of the SDK disagree on when `receive` ends."""
+    return [await anext(session.receive()) for _ in range(count)]
+
+
+async def hello(client, text="Hi", config=CONFIG):
+    async with client.aio.live.connect(model=frames.STANDARD, config=config) as session:
+        await ask(session, text)
+        return await take(session, 3)
+
+
+async def until(condition):
+    async with asyncio.timeout(30):
+        while not condition():
+            await asyncio.sleep(0.005)
+
+
+async def arrived(session, count):
+    """Wait until this many frames are in the client's buffer, unread."""
+    await until(lambda: len(session._ws.recv_messages.frames) >= count)
+
+
+def traces(folder="traces"):
+    return sorted(Path(folder).glob("*.jsonl"))
+
+
+def only_trace(folder="traces"):
+    tracekit.check(folder if Path(folder).exists() else ".")  # waits for the writer
+    [path] = traces(folder)
+    return tracekit.load(path)
+
+
+def kinds(trace):
+    return [event.kind for event in trace.events]
