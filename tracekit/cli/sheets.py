@@ -69,12 +69,11 @@ def print_state(state: State, t_ms: float | None) -> None:
     now = state.connection
     playback, app = now.playback, now.app
     queued = duration(playback.queued_ms(t_ms)) + " (estimated)" * playback.estimated
-    link = [
-        f"generation {now.generation}",
-        now.has_handle and "has a handle",
-        now.go_away and f"goAway, deadline at {duration(now.deadline_ms)}",
-        now.close and f"closed by the {now.close.by} ({now.close.code})",
-    ]
+    link = f"generation {now.generation}" + ", has a handle" * now.has_handle
+    if now.go_away:
+        link += f", goAway with its deadline at {duration(now.deadline_ms)}"
+    if now.close:
+        link += f", closed by the {now.close.by} ({now.close.code})"
     mic = ("streaming" if now.mic.streaming else "paused") + ", in activity" * now.mic.in_activity
     busy = None if app.busy is None else "busy" if app.busy else "ready"
     pending = None if app.pending is None else ", ".join(sorted(app.pending)) or "none"
@@ -86,7 +85,7 @@ def print_state(state: State, t_ms: float | None) -> None:
             ("open calls", ", ".join(call.label for call in state.open_calls) or "none", pending),
             ("playback", f"{queued}, epoch {playback.epoch}", _ms(playback.reported_ms)),
             ("mic", mic, app.mic),
-            ("connection", ", ".join(filter(None, link)), None),
+            ("connection", link, None),
         ],
     )
 
