@@ -1,0 +1,19 @@
+description: >-
+  The socket drops while a call is open, and the resumed model asks again.
+  A correct client reconnects with its handle, acts only once, and keeps old call ids off the new connection.
+fails_on: [result-across-reconnect]
+injects: [call-lost-on-disconnect]
+steps:
+  - await: user
+  - say: Let me check.
+  - call: a
+  - turn: continues
+  - close: 1006
+  - await: reconnect
+  - say: Let me try that again.
+  - call: b
+  - turn: continues
+  - await: results
+  - pause: 0.3
+  - say: Here is what I found.
+  - turn: ends
