@@ -1,14 +1,17 @@
+import shlex
 from dataclasses import asdict, replace
 from pathlib import Path
 
 import click
 
-from tracekit.analysis.run import Report, check_source, chosen_rules, thresholds
+from tracekit.analysis.run import Analysis, Report, check_source, chosen_rules, thresholds
+from tracekit.analysis.user_reducer import RULE, Comparison, UserReducer, load_reducer
 from tracekit.cli import options, reports
 from tracekit.cli.output import print_json
 from tracekit.cli.paths import Batch
-from tracekit.diagnostics import as_json
-from tracekit.settings import FAIL_LEVELS, load_settings
+from tracekit.diagnostics import as_json, render
+from tracekit.settings import FAIL_LEVELS, Settings, load_settings
+from tracekit.text import plain
 from tracekit.trace.source import open_source
 
 
@@ -39,6 +42,11 @@ def _thresholds(_context: object, _parameter: object, given: tuple[str, ...]) ->
     type=click.Choice(FAIL_LEVELS, case_sensitive=False),
     help="Exit 1 on a finding of this severity or above. [default: error]",
 )
+@click.option(
+    "--reducer",
+    metavar="MODULE:FUNCTION",
+    help="Also replay the server's messages through your own handler, and report where it errs.",
+)
 @options.output_format("junit", "github")
 @options.folder
 def command(
@@ -47,6 +55,7 @@ def command(
     ignore: tuple[str, ...],
     threshold: dict[str, float],
     fail_on: str | None,
+    reducer: str | None,
     output: str,
     folder: Path,
 ) -> None:
@@ -67,13 +76,29 @@ def command(
         fail_on=fail_on or standing.fail_on,
     )
     chosen_rules(settings), thresholds(settings)  # a wrong name is one error, not one per file
+    theirs = None if reducer is None else load_reducer(reducer)
     batch = Batch(paths, folder)
     checked: dict[str, Report] = {}
-    for path, report in batch.each(lambda path: (path, check_source(open_source(path), settings))):
+    for path, report in batch.each(lambda path: (path, _check(path, settings, theirs))):
         checked[str(path)] = report
         if output == "text":
-            reports.print_findings(report.findings)
+            for finding in report.findings:
+                # The last line is the command that opens the finding, and needs the same flag.
+                flag = f" --reducer {shlex.quote(reducer or '')}" if finding.rule == RULE else ""
+                click.echo(f"{render(finding, colour=True)}{plain(flag)}\n")
     _conclude(checked, batch, output, settings.fail_on)
+
+
+def _check(path: Path, settings: Settings, theirs: UserReducer | None) -> Report:
+    source = open_source(path)
+    if theirs is None:
+        return check_source(source, settings)
+    analysis, comparison = Analysis(source, settings), Comparison(theirs, source)
+    for event in source.events():
+        comparison.feed(event, analysis.feed(event))
+    report = analysis.report()
+    findings = sorted(report.findings + comparison.findings, key=lambda finding: finding.seq)
+    return replace(report, findings=findings)
 
 
 def _conclude(checked: dict[str, Report], batch: Batch, output: str, fail_on: str) -> None:

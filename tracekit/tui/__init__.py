@@ -1,0 +1,10 @@
+"""The debugger. It shows what `analysis` concludes, and has no protocol logic of its own.
+
+    launch    opens what the user named, and refuses bad input before the screen appears
+    app       the Textual app, with `themes`, `keys` and `app.tcss`
+    model/    a trace, indexed for moving about in it; knows nothing of Textual
+    widgets/  one panel each, all drawn from one `model.cursor.Cursor`
+    screens/  the debugger, the session list, the SQL console and their dialogs
+
+Text from a trace goes through `text.plain` into `Content`, and is never parsed as markup.
+"""

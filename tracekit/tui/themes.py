@@ -1,0 +1,52 @@
+"""The two themes, and the styles that carry meaning. Each comes with a glyph or a word too."""
+
+from textual.theme import Theme
+
+from tracekit.rules.rule import Severity
+
+THEMES = {
+    "dark": Theme(
+        "tracekit-dark",
+        primary="#6ea8fe",
+        secondary="#56d4c4",
+        accent="#c49bff",
+        success="#6fdd8b",
+        warning="#f2c05c",
+        error="#ff6b73",
+        foreground="#dde3ec",
+        background="#11151c",
+        surface="#11151c",
+        panel="#22262c",
+        variables={"faint": "#8691a2", "rule": "#3b4554", "marked": "#293a57"},
+    ),
+    "light": Theme(
+        "tracekit-light",
+        primary="#0b5cd5",
+        secondary="#08766c",
+        accent="#7a3fd1",
+        success="#177a35",
+        warning="#8f5c00",
+        error="#c9202f",
+        foreground="#1c2330",
+        background="#fdfdfb",
+        surface="#fdfdfb",
+        panel="#eaedf1",
+        dark=False,
+        variables={"faint": "#616b7a", "rule": "#bcc4cf", "marked": "#d3e3fd"},
+    ),
+}
+# For the themes that come with Textual.
+DEFAULTS = {"faint": "#808891", "rule": "#808891", "marked": "#80889155"}
+
+FAINT = "$faint"
+GUESSED = "italic $faint"  # with a leading ~
+CHANGED = "bold $warning"  # with a leading »
+WRONG = "bold $error"  # with a leading ✖
+KEY = "bold $primary"
+
+SEVERITIES = {
+    Severity.ERROR: ("✖", "$error"),
+    Severity.WARNING: ("▲", "$warning"),
+    Severity.INFO: ("i", "$primary"),
+}
+DIRECTIONS = {"client": "$success", "server": "$primary", "app": "$accent", "recorder": "$warning"}

@@ -1,0 +1,82 @@
+"""The events, one readable line each."""
+
+from textual.content import Content
+
+from tracekit.protocol import parts as p
+from tracekit.protocol.describe import ARROWS
+from tracekit.text import plain
+from tracekit.tui.model import wording
+from tracekit.tui.model.cursor import Cursor
+from tracekit.tui.model.rows import Row
+from tracekit.tui.themes import DIRECTIONS, FAINT, SEVERITIES
+from tracekit.tui.widgets.listing import Listing
+
+_ROOMY = 52
+_KEY_KINDS = ("tool_call", "tool_response", "cancellation", "turn_complete", "status", "close")
+
+
+class EventList(Listing):
+    def __init__(self, cursor: Cursor) -> None:
+        super().__init__()
+        self._cursor = cursor
+
+    def count(self) -> int:
+        return len(self._cursor.rows)
+
+    def nothing(self) -> str:
+        return "No event passes the filter." if self._cursor.scan.events else "No events yet."
+
+    def sync(self, moved: bool) -> None:
+        cursor, rows = self._cursor, self._cursor.rows
+        title = f"Events {len(rows.shown):,}/{len(cursor.scan.events):,}"
+        self.border_title = Content(f"{title}  / {plain(rows.filter.text)}".removesuffix("  / "))
+        hidden = None if rows.shows(cursor.index) else cursor.event
+        self.border_subtitle = f"step {hidden.seq} is filtered out" if hidden else ""
+        self.show(rows.number_of(cursor.index), moved)
+
+    def line(self, number: int, width: int) -> Content:
+        cursor, scan = self._cursor, self._cursor.scan
+        row = cursor.rows[number]
+        here = row.first <= cursor.index <= row.last
+        event = scan.events[cursor.index if here and cursor.index < row.last else row.first]
+        findings = scan.findings_between(row.first, row.last)
+        glyph, colour = SEVERITIES[findings[0].severity] if findings else (" ", "")
+        place = []
+        if width >= _ROOMY or not scan.timed:
+            place.append(f"{event.seq:>{len(str(scan.events[-1].seq))}}")
+        if scan.timed:
+            seconds = "" if event.t_ms is None else f"{event.t_ms / 1000:.2f}"
+            place.append(seconds.rjust(len(f"{scan.times[-1] / 1000:.2f}")))
+        text = self._text(row)
+        return Content.assemble(
+            ("▶" if here else " ", "$primary"),
+            (glyph, colour),
+            (f" {'  '.join(place)} ", FAINT),
+            text.stylize(f"bold {colour}") if findings else text,
+            (f"  {', '.join(dict.fromkeys(one.rule for one in findings))}", colour)
+            if findings and width >= _ROOMY
+            else "",
+        )
+
+    def _text(self, row: Row) -> Content:
+        cursor, scan = self._cursor, self._cursor.scan
+        if row.summary:
+            if row.first <= cursor.index < row.last:
+                inside = scan.events[cursor.index]
+                text = f"▸ {ARROWS[inside.dir]} {wording.line(inside)}, in {row.summary}"
+                return Content(text)
+            return Content.styled(f"▸ {row.summary}", FAINT)
+        event = scan.events[row.first]
+        if event.parts and isinstance(report := event.parts[0], p.AppState):
+            before = scan.state_after(row.first - 1)
+            known = before.others.get(event.conn, before.connection)
+            text = wording.report_line(report, known.app)
+        else:
+            text = wording.line(event)
+        colour = DIRECTIONS[event.dir]
+        quiet = FAINT if wording.is_stream(event) else ""
+        return Content.assemble(
+            ("┊ " if row.opened else "", FAINT),
+            (f"{ARROWS[event.dir]} ", colour),
+            (text, colour if event.kind in _KEY_KINDS or event.dir == "app" else quiet),
+        )

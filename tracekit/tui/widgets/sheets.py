@@ -1,0 +1,171 @@
+"""What each tab says, as lines."""
+
+import re
+import textwrap
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterator
+
+import orjson
+from textual.content import Content
+
+from tracekit.diagnostics import event_line
+from tracekit.lifecycle.calls import Call, Effect
+from tracekit.lifecycle.cost import PRICES_DATED, total_usd
+from tracekit.lifecycle.measures import LATENCIES
+from tracekit.protocol.event import Event
+from tracekit.rules import catalogue
+from tracekit.rules.rule import Finding
+from tracekit.text import counted, dollars, duration, plain
+from tracekit.tui.model.cursor import Cursor
+from tracekit.tui.themes import FAINT, GUESSED, SEVERITIES
+from tracekit.tui.widgets.state_panel import stage
+
+_LONGEST_LINE = 2000
+_MOST_LINES = 500
+_MOST_CHARACTERS = 20_000
+_MOST_CALLS = 12
+_JSON_KEY = re.compile(r'\s*"(?:[^"\\]|\\.)*":')
+
+
+def title(found: Finding) -> Content:
+    glyph, colour = SEVERITIES[found.severity]
+    name = f"{glyph} {found.rule}{' (~inferred)' * found.inferred}"
+    return Content.styled(name, f"bold {colour}")
+
+
+def finding(cursor: Cursor) -> Iterator[Content]:
+    scan = cursor.scan
+    if found := cursor.finding:
+        colour = SEVERITIES[found.severity][1]
+        yield Content.assemble(title(found), (f"  step {found.seq}", FAINT))
+        yield Content(found.message)
+        for event in found.evidence:
+            here = event.seq == found.seq
+            yield Content.styled(
+                f"{'>' if here else '│'}{event_line(event)}", colour if here else FAINT
+            )
+        yield Content()
+        yield Content.assemble(("Fix  ", "bold $success"), found.help)
+        if rule := catalogue.RULES.get(found.rule):
+            for sign, code, style in (("-", rule.bad, "$error"), ("+", rule.good, "$success")):
+                for line in textwrap.dedent(code).strip().split("\n"):
+                    yield Content.styled(f"{sign} {line}", style)
+    else:
+        yield Content("No findings." if scan.caught_up else "Still reading the trace.")
+    reasons: dict[str, list[str]] = {}
+    for skipped in scan.not_checked if found is None else ():
+        reasons.setdefault(skipped.reason, []).append(skipped.rule)
+    for reason, rules in reasons.items():
+        yield Content()
+        yield Content(f"Not checked: {', '.join(rules)}")
+        yield Content.styled(reason, FAINT)
+
+
+def message(cursor: Cursor) -> Iterator[Content]:
+    if (event := cursor.event) is None:
+        return
+    read = "" if event.read is None else f", having read up to step {event.read}"
+    about = f"step {event.seq}: {event.name or event.kind} from the {event.dir}{read}"
+    yield Content.styled(plain(about, 300), FAINT)
+    lines, room = pretty(event).split("\n", _MOST_LINES), _MOST_CHARACTERS
+    for number, line in enumerate(lines):
+        if number == _MOST_LINES or room < 0:
+            yield Content.styled("… and more; y copies all of it", FAINT)
+            return
+        text = plain(line, _LONGEST_LINE)
+        room -= len(text)
+        key = _JSON_KEY.match(text)
+        yield Content(text).stylize("$primary", 0, key.end()) if key else Content(text)
+        if len(line) > _LONGEST_LINE:
+            yield Content.styled(f"… {len(line) - _LONGEST_LINE:,} more characters", FAINT)
+
+
+def pretty(event: Event) -> str:
+    return orjson.dumps(event.body, option=orjson.OPT_INDENT_2).decode()
+
+
+def calls(cursor: Cursor) -> Iterator[Content]:
+    """The latest first, as they stood at the cursor."""
+    state = cursor.state
+    total = len(state.calls)
+    if not total:
+        yield Content.styled("No call so far.", FAINT)
+    numbers = dict.fromkeys(
+        [*reversed(state.connection.calls.open), *range(total, 0, -1)[:_MOST_CALLS]]
+    )
+    for number in list(numbers)[:_MOST_CALLS]:
+        yield from _call(state.calls[number])
+    if total > _MOST_CALLS:
+        yield Content.styled(f"and {counted(total - _MOST_CALLS, 'other call')}", FAINT)
+
+
+def _call(call: Call) -> Iterator[Content]:
+    yield Content.assemble((plain(call.label, 200), "bold"), (f"  {stage(call)}", "$warning"))
+    stages = (
+        ("ACKNOWLEDGED", call.acknowledged or call.issued, None),
+        ("EXECUTING", call.started or call.interim, None),
+        ("RESULT_RECEIVED", call.response or call.finished, call.outcome),
+        ("INTERACTION_IDLE", call.idle, None),
+        ("CONFIRMED", call.confirmed, call.confirmed_outcome),
+    )
+    for name, event, outcome in stages:
+        text = f"{name:<16} {_when(event)} {plain(outcome or '')}"
+        if event is None:
+            yield Content.styled(f"○ {name}", FAINT)
+        elif name == "CONFIRMED" and call.confirmation_inferred:
+            yield Content.styled(f"~ {text} (inferred)", GUESSED)
+        else:
+            yield Content.assemble(("● ", "$error" if outcome == "failure" else "$success"), text)
+    if call.abandoned:
+        yield Content.styled(f"╳ {call.stage:<16} {_when(call.abandoned)}", "$error")
+    if call.effect is not Effect.NONE:
+        yield Content(f"  side effect: {call.effect.replace('_', ' ')}")
+    yield Content()
+
+
+def measures(cursor: Cursor) -> Iterator[Content]:
+    scan, number = cursor.scan, cursor.state.connection.turn.interaction or 1
+    if not scan.caught_up:
+        yield Content.styled("Still reading the trace.", FAINT)
+        return
+    if one := next((one for one in scan.measures if one.interaction == number), None):
+        guessed = one.speech_end_source == "mic_level"
+        cue = (one.speech_end_source or "nothing").replace("_", " ")
+        yield Content.assemble(
+            (f"Interaction {number} of {len(scan.measures)}", "bold"),
+            (f", from {cue}{' (estimated)' * guessed}", FAINT),
+        )
+        for field, name in LATENCIES.items():
+            if (ms := getattr(one, field)) is not None:
+                rough = field == "longest_silence_ms" or (guessed and field[0] == "f")
+                rough |= guessed and field == "task_complete_ms"
+                yield _figure(name, duration(ms), rough)
+    charges = scan.analysis.meter.charges
+    if not (charges and cursor.event):
+        yield Content.styled("No usage was reported.", FAINT)
+        return
+    so_far = charges[: bisect_right(charges, cursor.event.seq, key=lambda charge: charge.seq)]
+    yield Content.styled("Cost", "bold")
+    for name, some in (("so far", so_far), ("whole call", charges)):
+        usd = total_usd(some) if some else 0.0
+        yield _figure(name, "no price" if usd is None else dollars(usd), usd is not None)
+    tokens: Counter[str] = Counter()
+    for charge in charges:
+        tokens[f"{charge.modality} {charge.direction}"] += charge.tokens
+    for name, count in sorted(tokens.items()):
+        yield _figure(plain(name, 40), counted(count, "token"))
+    if unpriced := sum(charge.tokens for charge in charges if charge.usd is None):
+        yield _figure("with no price", counted(unpriced, "token"))
+    yield Content.styled(f"Built-in prices are of {PRICES_DATED}.", FAINT)
+
+
+def _figure(name: str, value: str, guessed: bool = False) -> Content:
+    shown = (f"~{value}", GUESSED) if guessed else (f" {value}", "")
+    return Content.assemble((f"  {name:<16}", FAINT), shown)
+
+
+def _when(event: Event | None) -> str:
+    if event is None:
+        return ""
+    return f"step {event.seq}" if event.t_ms is None else f"{event.t_ms / 1000:.2f} s"

@@ -1,0 +1,165 @@
+"""The state at the cursor: ours, the app's, and that of the user's own reducer."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from rich.cells import cell_len
+from textual.content import Content
+from textual.widget import Widget
+
+from tracekit.lifecycle.calls import Call
+from tracekit.lifecycle.state import Connection, Server, State
+from tracekit.rules.reset import ResetOnTurnComplete
+from tracekit.text import duration, plain
+from tracekit.tui.model.cursor import Cursor
+from tracekit.tui.themes import CHANGED, FAINT, GUESSED, WRONG
+from tracekit.tui.widgets.listing import fitted
+
+_ROOMY = 60
+_WIDEST = 38
+_BUSY = {None: "", True: "busy", False: "ready"}
+
+
+class Cell(NamedTuple):
+    text: str = ""
+    changed: bool = False
+    wrong: bool = False
+    note: str = ""  # time passing is no change
+
+    def drawn(self) -> Content:
+        sign = "✖ " if self.wrong else "» " if self.changed and self.text else "  "
+        style = WRONG if self.wrong else CHANGED if self.changed else ""
+        if self.text.startswith("~"):
+            style = f"{style} italic" if style else GUESSED
+        note = self.note and f" {self.note}"
+        changed_too = (" «" * (self.wrong and self.changed), CHANGED)
+        return Content.assemble((sign + plain(self.text, 200), style), changed_too, (note, FAINT))
+
+
+class StatePanel(Widget):
+    def __init__(self, cursor: Cursor) -> None:
+        super().__init__()
+        self._cursor = cursor
+
+    def render(self) -> Content:
+        scan, width = self._cursor.scan, self.size.width
+        rows = list(self._rows(width >= _ROOMY))
+        headings = {0: "reducer", 1: "your app"} | ({2: "--reducer"} if scan.reducer else {})
+        if scan.reducer and width < _ROOMY and not scan.lanes.spans["app"]:
+            del headings[1]
+        label = min(max(cell_len(name) for name, _ in rows), max(8, width // 3)) + 1
+        side = max(10, width // 6)
+        widths = [min(_WIDEST, width - label - side * (len(headings) - 1)), side, side]
+        head = (fitted(Content(f"  {name}"), widths[at]) for at, name in headings.items())
+        lines = [Content.assemble(" " * label, *head).stylize(FAINT)]
+        for name, cells in rows:
+            drawn = (fitted(cells[at].drawn(), widths[at]) for at in headings)
+            lines.append(Content.assemble(fitted(Content.styled(name, FAINT), label), *drawn))
+        return Content("\n").join(lines)
+
+    def _rows(self, roomy: bool) -> Iterator[tuple[str, tuple[Cell, Cell, Cell]]]:
+        cursor, scan = self._cursor, self._cursor.scan
+        state, earlier = cursor.state, scan.state_after(cursor.index_before)
+        now = state.connection
+        then = earlier.others.get(now.number, earlier.connection)
+        theirs, theirs_then = (
+            scan.belief_after(cursor.index),
+            scan.belief_after(cursor.index_before),
+        )
+        yield (
+            "server",
+            (
+                Cell(now.server, now.server != then.server),
+                Cell(_BUSY[now.app.busy], now.app.busy != then.app.busy, self._busy_is_wrong(now)),
+                Cell(_BUSY[theirs.busy], theirs.busy != theirs_then.busy, theirs.wrong_busy),
+            ),
+        )
+        for call in _calls_in_play(state, earlier)[: max(1, self.size.height - 5)]:
+            was = earlier.calls[call.number] if call.number <= len(earlier.calls) else None
+            out = scan.timed and call.is_open and call.issued.t_ms is not None
+            note = duration(cursor.t_ms - (call.issued.t_ms or 0)) if out and roomy else ""
+            name = call.label if roomy else call.id or call.name
+            yield (
+                plain(name, 200),
+                (
+                    Cell(stage(call), was is None or stage(was) != stage(call), note=note),
+                    _held(call, now.app.pending, then.app.pending, self._was_dropped(call)),
+                    _held(call, theirs.pending, theirs_then.pending, call.id in theirs.missing),
+                ),
+            )
+        playback, reported = now.playback, now.playback.reported_ms
+        queued = duration(playback.queued_ms(cursor.t_ms if scan.timed else None))
+        yield (
+            "playback",
+            (
+                Cell(
+                    f"{'~' * playback.estimated}{queued}, epoch {playback.epoch}",
+                    playback != then.playback,
+                    note="estimated" * (playback.estimated and roomy),
+                ),
+                Cell(
+                    "" if reported is None else duration(reported),
+                    reported != then.playback.reported_ms,
+                ),
+                Cell(),
+            ),
+        )
+        app_mic = Cell(now.app.mic or "", now.app.mic != then.app.mic)
+        yield "mic", (Cell(_mic(now), _mic(now) != _mic(then)), app_mic, Cell())
+        link = Cell(_link(now), _link(now) != _link(then))
+        yield "connection" if roomy else "conn", (link, Cell(), Cell())
+        status = Cell(now.turn.status or "none sent", now.turn.status != then.turn.status)
+        yield "last status" if roomy else "status", (status, Cell(), Cell())
+
+    def _busy_is_wrong(self, now: Connection) -> bool:
+        """Only where a rule has said so: an app that lags a burst of frames is not wrong."""
+        cursor, scan = self._cursor, self._cursor.scan
+        working = now.server is not Server.IDLE or bool(now.calls.open)
+        convicted = scan.lanes.spans["app wrong"].within(cursor.t_ms, cursor.t_ms + 1e-6)
+        return now.app.busy is (not working) and convicted is not None
+
+    def _was_dropped(self, call: Call) -> bool:
+        scan = self._cursor.scan
+        since = scan.findings_between(scan.index_of(call.issued.seq), self._cursor.index)
+        return call.is_open and any(one.rule == ResetOnTurnComplete.name for one in since)
+
+
+def stage(call: Call) -> str:
+    guessed = call.stage == "CONFIRMED" and call.confirmation_inferred
+    return f"{'~' * guessed}{call.stage}"
+
+
+def _calls_in_play(state: State, earlier: State) -> list[Call]:
+    """Those that are open or still have a stage to come, and always the latest."""
+    numbers = {len(state.calls)} - {0}
+    for calls in (state.connection.calls, earlier.connection.calls):
+        numbers.update(calls.open, calls.unspoken, calls.speaking)
+    return sorted(map(state.calls.__getitem__, sorted(numbers)), key=lambda one: not one.is_open)
+
+
+def _held(call: Call, now: frozenset[str] | None, then: frozenset[str] | None, wrong: bool) -> Cell:
+    if now is None or call.id is None or not call.is_open:
+        return Cell()
+    held = call.id in now
+    return Cell(
+        "pending" if held else "absent", held != (call.id in (then or ())), wrong and not held
+    )
+
+
+def _mic(now: Connection) -> str:
+    return ("streaming" if now.mic.streaming else "paused") + ", in activity" * now.mic.in_activity
+
+
+def _link(now: Connection) -> str:
+    if not now.generation:
+        return "none"
+    if now.close:
+        return f"#{now.generation} closed {now.close.code or ''} by {now.close.by}".replace(
+            "  ", " "
+        )
+    facts = [
+        f"#{now.generation} {'ready' if now.ready else 'open'}",
+        now.go_away and f"goAway, ends at {duration(now.deadline_ms)}",
+        "has a handle" * now.has_handle,
+    ]
+    return ", ".join(filter(None, facts))

@@ -1,0 +1,32 @@
+"""What the user asked to see, and how each trace of it is to be opened."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tracekit.analysis.user_reducer import UserReducer
+from tracekit.settings import Settings, load_settings
+from tracekit.trace.folder import walk
+from tracekit.trace.source import open_source
+from tracekit.tui.model.scan import Scan
+
+
+@dataclass(frozen=True)
+class Workspace:
+    folder: Path
+    only: list[Path] | None = None  # files from elsewhere, in place of the folder's
+    key: str | None = None
+    reducer: UserReducer | None = None
+    follow: bool = False
+    settings: Settings = field(default_factory=load_settings)
+
+    def scan(self, path: Path) -> Scan:
+        source = open_source(path, self.key, unseal=True)
+        return Scan(source, self.settings, self.reducer, self.follow)
+
+    def files(self) -> list[Path]:
+        """Where to look for a trace by its id."""
+        if self.only is None:
+            return list(walk(self.folder))
+        beside = {path.parent: None for path in self.only}
+        siblings = (path for folder in beside for path in sorted(folder.glob("*.jsonl")))
+        return [*self.only, *siblings, *walk(self.folder)]
