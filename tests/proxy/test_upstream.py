@@ -8,6 +8,7 @@ from tracekit.capture.proxy.dial import way_out
 from tracekit.capture.proxy.upstream import choose
 
 GEMINI = "https://generativelanguage.googleapis.com"
+BOTH = (VERTEX_URL, GEMINI_URL)
 ON_VERTEX = {"GOOGLE_GENAI_USE_VERTEXAI": "True", "GOOGLE_CLOUD_LOCATION": "asia-east1"}
 
 
@@ -16,10 +17,10 @@ ON_VERTEX = {"GOOGLE_GENAI_USE_VERTEXAI": "True", "GOOGLE_CLOUD_LOCATION": "asia
     [
         ({}, {}, GEMINI, (GEMINI_URL,)),
         ({}, {"GOOGLE_CLOUD_LOCATION": "eu"}, GEMINI, (GEMINI_URL,)),
-        ({}, ON_VERTEX, "https://asia-east1-aiplatform.googleapis.com", (VERTEX_URL,)),
+        ({}, ON_VERTEX, "https://asia-east1-aiplatform.googleapis.com", BOTH),
         ({}, ON_VERTEX | {"GOOGLE_GENAI_USE_ENTERPRISE": "0"}, GEMINI, (GEMINI_URL,)),
         ({"location": " Global"}, {}, "https://aiplatform.googleapis.com", (VERTEX_URL,)),
-        ({"location": "eu"}, ON_VERTEX, "https://aiplatform.eu.rep.googleapis.com", (VERTEX_URL,)),
+        ({"location": "eu"}, ON_VERTEX, "https://aiplatform.eu.rep.googleapis.com", BOTH),
         ({}, {GEMINI_URL: "https://127.0.0.1:9/a"}, "https://127.0.0.1:9", (GEMINI_URL,)),
         ({}, ON_VERTEX | {VERTEX_URL: "http://[::1]"}, "http://[::1]", (VERTEX_URL,)),
         ({"own_ports": (9,)}, {GEMINI_URL: "https://127.0.0.1:9"}, GEMINI, (GEMINI_URL,)),

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import click
 
-from tracekit.capture import environment, spool
+from tracekit.capture import spool
 from tracekit.capture.options import Options
 from tracekit.capture.proxy import upstream
 from tracekit.capture.proxy.server import Proxy
@@ -87,19 +87,18 @@ def command(
         files = home() / f"proxy-{port}" if port else stack.enter_context(TemporaryDirectory())
         spool.observers.append(_announce)
         stack.callback(spool.observers.remove, _announce)
-        asyncio.run(_serve(proxy, chosen, Path(files)))
+        asyncio.run(_serve(proxy, Path(files)))
 
 
-async def _serve(proxy: Proxy, chosen: upstream.Upstream, files: Path) -> None:
+async def _serve(proxy: Proxy, files: Path) -> None:
     stop = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         with suppress(NotImplementedError):  # on Windows, Ctrl-C cancels this task
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with proxy:
         files.mkdir(mode=0o700, parents=True, exist_ok=True)
-        authority = proxy.certificate.authority_pem
-        changes = environment.pointed_at(proxy.url, authority, files, chosen.variables)
-        say(f"Forwarding {proxy.url} and {proxy.plain_url} (no TLS) to {chosen.origin}")
+        changes = proxy.environment(files)
+        say(f"Forwarding {proxy.url} and {proxy.plain_url} (no TLS) to {proxy.upstream.origin}")
         say("In the client's shell:")
         click.echo("\n".join(f"export {name}={shlex.quote(changes[name])}" for name in changes))
         await stop.wait()

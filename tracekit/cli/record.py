@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from tracekit.capture import environment, runner, spool, writer
+from tracekit.capture import environment, runner, spool
 from tracekit.capture.child import Notes, read_notes
 from tracekit.capture.options import Options
 from tracekit.capture.proxy import upstream
@@ -73,14 +73,11 @@ async def _proxied(
     spool.observers.append(traces.append)
     try:
         async with Proxy(to, chosen) as proxy:
-            authority = proxy.certificate.authority_pem
-            changes = environment.pointed_at(proxy.url, authority, scratch, to.variables)
-            code = await runner.run_in_front(argv, os.environ | changes)
+            code = await runner.run_in_front(argv, os.environ | proxy.environment(scratch))
             await proxy.finished(_LAST_BYTES)
-        writer.flush(seconds=30)
     finally:
         spool.observers.remove(traces.append)
-    return code, traces, _why_no_proxy(proxy, to)
+    return code, traces, _why_no_proxy(proxy)
 
 
 def _why_no_tap(notes: Notes) -> str:
@@ -105,15 +102,16 @@ def _why_no_tap(notes: Notes) -> str:
     )
 
 
-def _why_no_proxy(proxy: Proxy, to: upstream.Upstream) -> str:
+def _why_no_proxy(proxy: Proxy) -> str:
     if proxy.connections:
         return (
             "the command reached the proxy, but opened no Live connection.\n"
             "REST calls are not recorded. Make a Live call while the command runs."
         )
-    vertex = "" if environment.VERTEX_URL in to.variables else " For Vertex AI, add --vertex."
+    variables = proxy.upstream.variables
+    vertex = "" if environment.VERTEX_URL in variables else " For Vertex AI, add --vertex."
     return (
         "no connection reached the proxy.\n"
-        f"The client must take its base URL from {to.variables[0]}, and trust the certificates in "
+        f"The client must take its base URL from {variables[0]}, and trust the certificates in "
         f"SSL_CERT_FILE or NODE_EXTRA_CA_CERTS.{vertex}"
     )

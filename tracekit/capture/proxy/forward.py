@@ -1,6 +1,7 @@
 """One client's requests and their answers. Only a WebSocket is recorded."""
 
 import asyncio
+import os
 import ssl
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -135,6 +136,8 @@ class Forwarder:
             why = f"its certificate is not trusted: {error.verify_message}; see SSL_CERT_FILE"
         elif isinstance(error, h11.ProtocolError):
             why = "it did not answer in HTTP/1.1"
+        elif isinstance(error, ConnectionError) and error.errno:
+            why = os.strerror(error.errno)
         else:
             why = cause(error)
         problem = f"cannot reach {self._upstream.origin} ({why})"

@@ -4,10 +4,13 @@ import asyncio
 import os
 import ssl
 from functools import partial
-from typing import Self
+from pathlib import Path
+from typing import Any, Self
 
 import h11
 
+from tracekit.capture import writer
+from tracekit.capture.environment import pointed_at
 from tracekit.capture.options import Options
 from tracekit.capture.proxy.dial import dial, trusted_roots, way_out
 from tracekit.capture.proxy.forward import Forwarder
@@ -32,7 +35,7 @@ class Proxy:
     ) -> None:
         self.certificate = make_certificate()
         self.connections = 0
-        self._upstream, self._options, self._ports = upstream, options, (port, plain_port)
+        self.upstream, self._options, self._ports = upstream, options, (port, plain_port)
         self._dial = partial(dial, upstream, trusted_roots(), way_out(upstream))
         self._listeners: list[asyncio.Server] = []
         self._clients: set[asyncio.Task[None]] = set()
@@ -48,6 +51,12 @@ class Proxy:
         for client in self._clients:
             client.cancel()
         await asyncio.gather(*self._clients, return_exceptions=True)
+        await asyncio.to_thread(writer.flush, seconds=30)
+
+    def environment(self, scratch: Path) -> dict[str, str]:
+        """The variables that send a client through this proxy."""
+        url, authority = self.url + self.upstream.alias, self.certificate.authority_pem
+        return pointed_at(url, authority, scratch, self.upstream.variables)
 
     async def finished(self, seconds: float) -> None:
         """Give the open connections this long to end by themselves."""
@@ -66,14 +75,14 @@ class Proxy:
         self._listeners.append(listener)
         return f"{'https' if context else 'http'}://{_HOST}:{listener.sockets[0].getsockname()[1]}"
 
-    def _accepted(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    def _accepted(self, *streams: Any) -> None:
         self.connections += 1
-        task = asyncio.create_task(self._serve(Side(h11.SERVER, reader, writer)))
+        task = asyncio.create_task(self._serve(Side(h11.SERVER, *streams)))
         self._clients.add(task)
         task.add_done_callback(self._clients.discard)
 
     async def _serve(self, client: Side) -> None:
         try:
-            await Forwarder(client, self._upstream, self._dial, self._options).run()
+            await Forwarder(client, self.upstream, self._dial, self._options).run()
         except Exception as error:  # asyncio would log it whole, and it may quote a request
             warn(f"a connection through the proxy failed ({cause(error)})")

@@ -23,6 +23,9 @@ class Upstream:
     prefix: str  # a gateway's path, with no slash at the end
     # The base URLs that may name the proxy. One API's credentials must not reach the other's host.
     variables: tuple[str, ...]
+    # A path for the proxy's own URL. Unless a Vertex base URL ends in ".googleapis.com", the Python
+    # SDK takes it for a gateway, and drops the environment's project, location and credentials.
+    alias: str = ""
 
     @property
     def address(self) -> str:
@@ -45,6 +48,7 @@ class Upstream:
             return self.host == "localhost"
 
     def target(self, requested: bytes) -> bytes:
+        requested = requested.removeprefix(self.alias.encode()) or b"/"
         return self.prefix.encode() + b"/" + requested.lstrip(b"/") if self.prefix else requested
 
 
@@ -66,20 +70,22 @@ def choose(
         if is_this_proxy(given):
             raise TracekitError("--upstream is this proxy's own address")
         return given
-    if location is not None:
-        return parse(_vertex_url(location), "--vertex", (VERTEX_URL,))
     switch = next((current[name] for name in _VERTEX_SWITCHES if name in current), "")
-    variable = VERTEX_URL if switch.lower() in ("true", "1") else GEMINI_URL
-    if current.get(variable):
+    switched = switch.lower() in ("true", "1")
+    # Switched to Vertex by the environment, the Python SDK still reads the Gemini API's base URL.
+    for_vertex = (VERTEX_URL, GEMINI_URL) if switched else (VERTEX_URL,)
+    if location is not None:
+        return parse(_vertex_url(location), "--vertex", for_vertex)
+    for variable in filter(current.get, for_vertex if switched else (GEMINI_URL,)):
         gateway = parse(current[variable], variable, (variable,))
         if not is_this_proxy(gateway):
             return gateway
-    if variable == GEMINI_URL:
-        return parse("https://generativelanguage.googleapis.com", variable, (variable,))
+    if not switched:
+        return parse("https://generativelanguage.googleapis.com", GEMINI_URL, (GEMINI_URL,))
     # A location that is set in code cannot be seen from here, and a guess would move the data.
     if not current.get("GOOGLE_CLOUD_LOCATION"):
         raise TracekitError("Vertex needs a location: give --vertex, or set GOOGLE_CLOUD_LOCATION")
-    return choose(location=current["GOOGLE_CLOUD_LOCATION"])
+    return choose(None, current["GOOGLE_CLOUD_LOCATION"], current)
 
 
 def parse(url: str, name: str, variables: tuple[str, ...] = (GEMINI_URL, VERTEX_URL)) -> Upstream:
@@ -94,7 +100,8 @@ def parse(url: str, name: str, variables: tuple[str, ...] = (GEMINI_URL, VERTEX_
         raise TracekitError(f"{name} must be a URL such as https://gateway.example.com") from None
     if parts.query or "@" in parts.netloc:
         raise TracekitError(f"{name} must have no query or password: clients send their own keys")
-    return Upstream(secure, host, port, parts.path.rstrip("/"), variables)
+    alias = f"/{host}" if "aiplatform" in host and host.endswith(".googleapis.com") else ""
+    return Upstream(secure, host, port, parts.path.rstrip("/"), variables, alias)
 
 
 def _vertex_url(location: str) -> str:
