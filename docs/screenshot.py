@@ -12,7 +12,7 @@ TRACE = DOCS.parent / "samples" / "traces" / "naive-invoice.jsonl"
 
 async def picture() -> str:
     app = prepare([TRACE], TRACE.parent)
-    async with app.run_test(size=(132, 42)) as pilot:
+    async with app.run_test(size=(150, 43)) as pilot:
         await pilot.pause()
         svg = app.export_screenshot(title=f"tracekit view samples/traces/{TRACE.name}")
     # A picture in a README cannot fetch fonts, so use the reader's own.

@@ -68,6 +68,8 @@ def prepare(
     scan = None
     if follow or not listed:
         scan = workspace.scan(max(files, key=lambda file: file.lstat().st_mtime))
+        if follow and not scan.follow:
+            raise TracekitError(f"{scan.source.path}: --follow needs a trace, and this is a log")
         last = scan.events[-1].seq if scan.events else 0
         if at is not None and scan.caught_up and not follow and at > last:
             steps = f"it has steps 1 to {last}" if last else "it has no events"

@@ -21,7 +21,7 @@ class Workspace:
 
     def scan(self, path: Path) -> Scan:
         source = open_source(path, self.key, unseal=True)
-        return Scan(source, self.settings, self.reducer, self.follow)
+        return Scan(source, self.settings, self.reducer, self.follow and source.is_trace)
 
     def files(self) -> list[Path]:
         """Where to look for a trace by its id."""

@@ -5,7 +5,6 @@ from typing import Any
 
 import orjson
 
-from tracekit.errors import TracekitError
 from tracekit.protocol import audio
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event
@@ -19,8 +18,6 @@ _SHARED_BODIES = 8192
 
 class Feed:
     def __init__(self, source: Source, follow: bool) -> None:
-        if follow and not source.is_trace:
-            raise TracekitError(f"{source.path}: --follow needs a trace, and this is a log")
         self._source, self._follow = source, follow
         self._reader = source.reader() if source.is_trace else None
         self._holds_media = source.unsealed or source.header.content in (None, "full")

@@ -59,6 +59,11 @@ def run_line(events: Iterable[Event]) -> str:
     return f"{', '.join(said) or 'empty'} ({counted(kinds.total(), 'frame')})"
 
 
+def moment(ms: float, length_ms: float) -> str:
+    """Seconds are enough in a short trace."""
+    return clock(ms) if length_ms >= 60_000 else f"{ms / 1000:.2f}"
+
+
 def clock(ms: float) -> str:
     minutes, hundredths = divmod(round(max(0.0, ms) / 10), 6000)
     return f"{minutes}:{hundredths / 100:05.2f}"

@@ -115,7 +115,11 @@ class Canvas:
         if 0 <= cursor < len(cells):
             glyph, style = cells[cursor]
             keep = self._taken[cursor] and glyph != " "
-            cells[cursor] = (glyph, f"{style} reverse") if keep else ("│", "bold $foreground")
+            cells[cursor] = (
+                (glyph, f"{style.partition(' on ')[0]} on $marked")
+                if keep
+                else ("│", "bold $foreground")
+            )
         runs = groupby(cells, key=lambda cell: cell[1])
         return Content.assemble(*(("".join(g for g, _ in run), style) for style, run in runs))
 

@@ -45,8 +45,9 @@ class EventList(Listing):
         if width >= _ROOMY or not scan.timed:
             place.append(f"{event.seq:>{len(str(scan.events[-1].seq))}}")
         if scan.timed:
-            seconds = "" if event.t_ms is None else f"{event.t_ms / 1000:.2f}"
-            place.append(seconds.rjust(len(f"{scan.times[-1] / 1000:.2f}")))
+            end = scan.times[-1]
+            time = "" if event.t_ms is None else wording.moment(event.t_ms, end)
+            place.append(time.rjust(len(wording.moment(end, end))))
         text = self._text(row)
         return Content.assemble(
             ("▶" if here else " ", "$primary"),

@@ -18,6 +18,7 @@ from tracekit.rules import catalogue
 from tracekit.rules.rule import Finding
 from tracekit.text import counted, dollars, duration, plain
 from tracekit.tui.model.cursor import Cursor
+from tracekit.tui.model.wording import clock
 from tracekit.tui.themes import FAINT, GUESSED, SEVERITIES
 from tracekit.tui.widgets.state_panel import stage
 
@@ -25,6 +26,7 @@ _LONGEST_LINE = 2000
 _MOST_LINES = 500
 _MOST_CHARACTERS = 20_000
 _MOST_CALLS = 12
+_SINCE_SPEECH = ("first_audio_ms", "first_substantive_ms", "task_complete_ms")
 _JSON_KEY = re.compile(r'\s*"(?:[^"\\]|\\.)*":')
 
 
@@ -131,15 +133,15 @@ def measures(cursor: Cursor) -> Iterator[Content]:
         return
     if one := next((one for one in scan.measures if one.interaction == number), None):
         guessed = one.speech_end_source == "mic_level"
-        cue = (one.speech_end_source or "nothing").replace("_", " ")
+        cue = f"from {one.speech_end_source}".replace("_", " ") if one.speech_end_source else ""
         yield Content.assemble(
             (f"Interaction {number} of {len(scan.measures)}", "bold"),
-            (f", from {cue}{' (estimated)' * guessed}", FAINT),
+            (f" {cue}{' (estimated)' * guessed}", FAINT),
         )
         for field, name in LATENCIES.items():
             if (ms := getattr(one, field)) is not None:
-                rough = field == "longest_silence_ms" or (guessed and field[0] == "f")
-                rough |= guessed and field == "task_complete_ms"
+                # Silence rests on estimated playback, the others on when the user stopped.
+                rough = field == "longest_silence_ms" or (guessed and field in _SINCE_SPEECH)
                 yield _figure(name, duration(ms), rough)
     charges = scan.analysis.meter.charges
     if not (charges and cursor.event):
@@ -168,4 +170,4 @@ def _figure(name: str, value: str, guessed: bool = False) -> Content:
 def _when(event: Event | None) -> str:
     if event is None:
         return ""
-    return f"step {event.seq}" if event.t_ms is None else f"{event.t_ms / 1000:.2f} s"
+    return f"step {event.seq}" if event.t_ms is None else clock(event.t_ms)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from rich.cells import cell_len
 from textual.content import Content
 from textual.widget import Widget
 
@@ -16,7 +15,7 @@ from tracekit.tui.themes import CHANGED, FAINT, GUESSED, WRONG
 from tracekit.tui.widgets.listing import fitted
 
 _ROOMY = 60
-_WIDEST = 38
+_WIDEST = 34
 _BUSY = {None: "", True: "busy", False: "ready"}
 
 
@@ -31,7 +30,7 @@ class Cell(NamedTuple):
         style = WRONG if self.wrong else CHANGED if self.changed else ""
         if self.text.startswith("~"):
             style = f"{style} italic" if style else GUESSED
-        note = self.note and f" {self.note}"
+        note = f" {self.note}" if self.text and self.note else self.note
         changed_too = (" «" * (self.wrong and self.changed), CHANGED)
         return Content.assemble((sign + plain(self.text, 200), style), changed_too, (note, FAINT))
 
@@ -47,7 +46,7 @@ class StatePanel(Widget):
         headings = {0: "reducer", 1: "your app"} | ({2: "--reducer"} if scan.reducer else {})
         if scan.reducer and width < _ROOMY and not scan.lanes.spans["app"]:
             del headings[1]
-        label = min(max(cell_len(name) for name, _ in rows), max(8, width // 3)) + 1
+        label = min(24, width // 3) if width >= _ROOMY else 9
         side = max(10, width // 6)
         widths = [min(_WIDEST, width - label - side * (len(headings) - 1)), side, side]
         head = (fitted(Content(f"  {name}"), widths[at]) for at, name in headings.items())
@@ -70,7 +69,9 @@ class StatePanel(Widget):
             "server",
             (
                 Cell(now.server, now.server != then.server),
-                Cell(_BUSY[now.app.busy], now.app.busy != then.app.busy, self._busy_is_wrong(now)),
+                Cell(_BUSY[now.app.busy], now.app.busy != then.app.busy, self._busy_is_wrong(now))
+                if scan.lanes.spans["app"]
+                else Cell(note="unknown"),
                 Cell(_BUSY[theirs.busy], theirs.busy != theirs_then.busy, theirs.wrong_busy),
             ),
         )
