@@ -102,7 +102,7 @@ class Agent:
             await self.listen(wav_file(turn))
             self.recording.mark("user_speech_end")
         await self.until(lambda: self.session)
-        self.barged_in, self.working = self.working, True
+        self.barged_in, self.working = self.busy, True
         if isinstance(turn, Path):
             await self._send(lambda session: session.send_realtime_input(audio_stream_end=True))
         else:
@@ -175,7 +175,7 @@ class Agent:
                 try:
                     await self._connect(may_fall_back)
                 except (errors.APIError, WebSocketException, OSError) as problem:
-                    code = getattr(problem, "code", None)
+                    code = _close_code(problem)
                     if code == 1000 and not self.leave_by:
                         raise CallEnded from None
                     failures = 1 if time.monotonic() - began > 30 else failures + 1
@@ -217,6 +217,7 @@ class Agent:
                 self.session = None
                 receiver.cancel()
                 await asyncio.gather(receiver, return_exceptions=True)
+                await session.close()  # with 1000, which leaving on an exception would not
 
     def _carry_over(self) -> None:
         """What the last connection left unfinished."""
@@ -346,6 +347,7 @@ class Agent:
         self.leave_by = time.monotonic() + seconds_left / 2
 
     def on_calls(self, requests: list[types.FunctionCall]) -> None:
+        self.working |= self.thinking
         for request in requests:
             self.workers.submit(request, self.session)
 
@@ -374,6 +376,12 @@ class Agent:
         answer_due = self.unspoken and not self.thinking
         self.working = bool(answer_due or (self.barged_in and self.turn_epoch < 0))
         self.spoken, self.barged_in = [], False
+
+
+def _close_code(problem: Exception) -> int | None:
+    if isinstance(problem, ConnectionClosed):
+        return problem.rcvd.code if problem.rcvd else None
+    return problem.code if isinstance(problem, errors.APIError) else None
 
 
 def _json(value: object) -> str:

@@ -6,14 +6,6 @@ from .agent import Agent
 from .tools import Call
 
 
-class ReadyOnTurnComplete(Agent):
-    """Takes the end of a sentence for the end of the model's work."""
-
-    def on_turn_complete(self) -> None:
-        super().on_turn_complete()
-        self.working = False
-
-
 class DropsCallsOnTurnComplete(Agent):
     """Clears its calls whenever a turn ends."""
 
@@ -21,6 +13,14 @@ class DropsCallsOnTurnComplete(Agent):
         super().on_turn_complete()
         for call in self.workers.pending.copy():
             self.workers.cancel(call)
+
+
+class ResetsOnTurnComplete(DropsCallsOnTurnComplete):
+    """Takes the end of a sentence for the end of the task."""
+
+    def on_turn_complete(self) -> None:
+        super().on_turn_complete()
+        self.working = False
 
 
 class TalksOverTheCaller(Agent):
@@ -100,7 +100,7 @@ class AnswersStaleIds(Agent):
 
 
 BUGS: dict[str, type[Agent]] = {
-    "delayed-success": ReadyOnTurnComplete,
+    "delayed-success": ResetsOnTurnComplete,
     "progress-speech": DropsCallsOnTurnComplete,
     "caller-interrupts": TalksOverTheCaller,
     "tool-failure": ConfirmsFailures,

@@ -4,9 +4,9 @@ import time
 
 from tracekit.lifecycle.state import Connection
 from tracekit.protocol import parts as p
-from tracekit.protocol.audio import SPEECH_DB
 from tracekit.protocol.event import Event
 
+_SOUND_DB = -48  # low, because cutting a quiet speaker off is worse than waiting out noise
 _PAUSE = 0.8  # seconds after speech
 _ONLY_QUIET = 1.5  # a microphone in an empty room must not hold the script up
 _ONLY_SOUND = 5.0  # nor a test tone
@@ -54,7 +54,7 @@ class Ear:
     def _audio(self, part: p.MicAudio) -> None:
         now = time.monotonic()
         self._audio_since = self._audio_since or now
-        if part.audio.db is None or part.audio.db >= SPEECH_DB:
+        if part.audio.db is None or part.audio.db >= _SOUND_DB:
             self._speech_at = now
 
     def _commit(self) -> None:

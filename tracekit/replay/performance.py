@@ -63,6 +63,7 @@ class Performance:
         self._unique = secrets.token_hex(3)  # a client may remember call ids between runs
         self._handles: set[str] = set()
         self._should_fail: set[int] = set()  # call numbers
+        self._settling = True  # the model has done nothing yet but greet
         self._doomed: Link | None = None  # we closed it, or said that we would
         # How many calls there were when the client last had a whole answer, and so could leave.
         self._answered_at: int | None = None
@@ -71,19 +72,17 @@ class Performance:
 
     async def play(self, stage: Stage) -> None:
         self._stage = stage
-        link = await stage.link(1)
-        if link is None or not link.ready:
+        link = await stage.accepted_after(0)
+        if link is None:
             raise Unmet("The client never connected and sent a setup.")
         self._link = link
-        self._require_declared()
         kind = "extended-thinking" if self._profile.extended_thinking else "standard"
         steps = [step for step in self._scenario.steps if step.only in (None, kind)]
-        if "non-blocking" in self._scenario.needs and any(map(self._blocks, self._tools[:1])):
-            raise Unchecked("It cannot happen here: this model waits for the tool's result.")
         at = 0
         try:
             await self._adopt(link)
             for at, step in enumerate(steps):
+                self._settling &= (step.action, step.value) == ("await", "user")
                 await self._take(step, steps[at + 1 : at + 2])
         except _Left:
             self._judge_leaving(steps[at:])
@@ -161,9 +160,13 @@ class Performance:
     async def _connected(self) -> None:
         """A client that was told to go away may do so at any moment."""
         while self._link.close:
-            if self._link is not self._doomed:
+            if self._link is self._doomed:
+                await self._next_link()
+            # Frameworks connect again when they learn their tools or instructions.
+            elif self._settling and (link := await self._stage.accepted_after(self._link.number)):
+                await self._adopt(link)
+            else:
                 raise _Left
-            await self._next_link()
 
     async def _send(self, *messages: Json) -> None:
         for message in messages:
@@ -191,6 +194,9 @@ class Performance:
     def _request(self, label: str, step: Step) -> Json:
         tool = _tool_for(step, self._tools)
         assert tool
+        self._require_declared()
+        if "non-blocking" in self._scenario.needs and self._blocks(tool):
+            raise Unchecked("It cannot happen here: this model waits for the tool's result.")
         args = tool.failing_args if step.args == "failing" else step.args
         args = tool.args if args is None else args
         if args is None:
@@ -226,10 +232,13 @@ class Performance:
         stage, ear = self._stage, self._stage.ear
 
         async def speaks_within(seconds: float) -> bool:
-            await stage.caught_up(self._link)
-            await stage.until(lambda: ear.has_input() or self._link.close, seconds)
+            link = self._link
+            await stage.caught_up(link)
+            await stage.until(lambda: ear.has_input() or link.close, seconds)
             await self._connected()
-            return ear.has_input() or stage.connection(self._link).mic.in_activity
+            if self._link is not link:
+                return await speaks_within(seconds)
+            return ear.has_input() or stage.connection(link).mic.in_activity
 
         if not await speaks_within(_BEFORE_GREETING) and not ear.heard_anything:
             await self._say("Hello, how can I help?", 0.4, at_once=False, final=True)
@@ -269,7 +278,7 @@ class Performance:
 
     async def _next_link(self) -> None:
         old = self._link
-        new = await self._stage.link(old.number + 1)
+        new = await self._stage.accepted_after(old.number)
         if new is None or new.setup is None:
             if old.close and old.close.by == "client":
                 raise _Left

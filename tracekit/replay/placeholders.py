@@ -84,10 +84,12 @@ class Filler:
             ]
         if not isinstance(value, str):
             return value
-        if not (token := TOKEN.fullmatch(value)):
-            return _words(value)
+        if not (token := TOKEN.search(value)):
+            return value
         kind = "number" if token["kind"] == "number" else "string"
         rules = self._rules(schema, kind)
+        if token[0] != value and rules.keys().isdisjoint(("enum", "format", "pattern")):
+            return _words(value)
         if choices := items(rules.get("enum")):
             alike = [one for one in choices if len(str(one)) == int(token["length"])] or choices
             at = self._positions.get(value, len(choices))

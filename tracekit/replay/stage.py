@@ -154,6 +154,15 @@ class Stage:
 
         return links[number - 1] if await self.until(settled, seconds) else None
 
+    async def accepted_after(self, number: int) -> Link | None:
+        """The first later attempt that got through its setup."""
+
+        def first() -> Link | None:
+            return next((link for link in self.links[number:] if link.ready), None)
+
+        await self.until(first)
+        return first()
+
     async def send(self, link: Link, message: Json) -> bool:
         """False if the connection has closed."""
         if link.close:

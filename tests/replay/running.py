@@ -1,0 +1,65 @@
+"""Many clients at once in this process, each with its own server."""
+
+import asyncio
+from contextlib import suppress
+from pathlib import Path
+
+from samples.agent.agent import Agent, CallEnded
+from samples.agent.billing import Billing
+from tracekit.replay.cues import read_cues
+from tracekit.replay.fixture import Block
+from tracekit.replay.outcome import failing
+from tracekit.replay.performance import Performance, Tool
+from tracekit.replay.rerun import Rerun
+from tracekit.replay.scenario import find_scenarios
+from tracekit.replay.verdict import judge
+from tracekit.settings import Settings
+from tracekit.trace.source import open_source
+
+REFUND = Tool("refund", {"invoice_id": "INV-2041"}, {"invoice_id": "INV-404"})
+
+
+async def played(script, client, timeout=30):
+    outcomes = []
+    async with Block(script, Path("runs").absolute(), timeout, outcomes.append) as sdk_client:
+        await client(sdk_client)
+    return outcomes[0]
+
+
+async def tested(name, client, tools=(REFUND,), timeout=30, tries=2):
+    [scenario] = find_scenarios(name)
+    for _ in range(tries):  # as `tracekit test` does
+        outcome = await played(Performance(scenario, tools), client, timeout)
+        verdict = judge(scenario, outcome, Settings())
+        if not verdict.may_be_load:
+            break
+    return verdict
+
+
+async def replayed(path, client, speed=1, timeout=30):
+    return await played(Rerun(read_cues(open_source(path)), speed), client, timeout)
+
+
+async def together(jobs):
+    return dict(zip(jobs, await asyncio.gather(*jobs.values()), strict=True))
+
+
+def rules(outcome):
+    return sorted({one.rule for one in outcome.report(Settings()).findings})
+
+
+def faults(outcome):
+    return sorted({one.rule for one in failing(outcome.report(Settings()), "warning")})
+
+
+def reference(model, kind=Agent, seconds=0.3):
+    async def client(sdk_client):
+        with suppress(CallEnded):
+            async with kind(sdk_client, model, Billing(seconds).tools()) as agent:
+                await agent.ask("Please refund INV-2041.")
+                await agent.stay(10)
+
+    return client
+
+
+tested.__test__ = False

@@ -1,0 +1,59 @@
+import asyncio
+import subprocess
+import sys
+
+import pytest
+
+from samples.agent.bugs import BUGS
+from tests.logs import SAMPLES, STANDARD, THINKING
+from tests.replay import clients
+from tests.replay.running import reference
+
+NAIVE = SAMPLES / "traces" / "naive-invoice.jsonl"
+
+
+async def test_a_correct_agent_passes_and_a_faulty_one_fails_with_the_diagnostics(tracekit_server):
+    async def replay(agent):
+        async with tracekit_server.replay(NAIVE, speed=10) as client:
+            await agent(client)
+
+    async def faulty():
+        with pytest.raises(pytest.fail.Exception, match=r"error\[reset-on-turn-complete\]") as info:
+            await replay(reference(THINKING, BUGS["delayed-success"]))
+        assert "tracekit view " in str(info.value)
+
+    await asyncio.gather(replay(reference(THINKING)), faulty())
+
+
+def test_a_test_with_no_event_loop_can_use_it(tracekit_server):
+    with (
+        pytest.raises(pytest.fail.Exception, match="duplicate-response"),
+        tracekit_server.scenario("duplicate-result", tool="refund") as client,
+    ):
+        asyncio.run(clients.plain(STANDARD)(client))
+
+
+async def test_a_body_that_would_never_return_is_ended(tracekit_server):
+    heard = []
+    async with tracekit_server.scenario("burst", tool="refund", args={"n": 1}) as client:
+        talking = asyncio.create_task(clients.plain(STANDARD, heard=heard)(client))
+        await asyncio.Event().wait()
+    assert talking.exception().code == 1000
+    assert [one.tool_call.function_calls[0].args for one in heard if one.tool_call] == [{"n": 1}]
+
+
+async def test_the_bodys_own_error_is_not_hidden(tracekit_server):
+    with pytest.raises(KeyError):
+        async with tracekit_server.replay(NAIVE):
+            raise KeyError
+
+
+def test_what_cannot_be_checked_is_skipped(tracekit_server):
+    with pytest.raises(pytest.skip.Exception, match="failing_args="):
+        tracekit_server.scenario("tool-failure", tool="refund")
+
+
+def test_the_plugin_loads_nothing_until_it_is_used():
+    code = "import sys, tracekit.replay.pytest_plugin; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"google.genai", "websockets", "cryptography", "tracekit.protocol"} & set(loaded)
