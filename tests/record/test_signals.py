@@ -6,14 +6,16 @@ import subprocess
 
 import pytest
 
+from tests.proxy.rig import echo, rules, traces, trusting
 from tests.record.apps import RECORD, finish, python, start
 from tracekit.capture import runner
+from tracekit.replay.server import LiveServer
 
 READY = "print('ready'); time.sleep(100)"
 
 
-async def started(*argv):
-    process = await start(*RECORD, *argv)
+async def started(*argv, **options):
+    process = await start(*RECORD, *argv, **options)
     assert await process.stdout.readline() == b"ready\n"
     return process
 
@@ -31,6 +33,24 @@ async def test_a_command_that_is_terminated_takes_its_children_along():
     process = await started("sh", "-c", "sleep 200 & echo ready; wait")
     process.terminate()
     assert (await finish(process)).code == 128 + signal.SIGTERM
+
+
+@pytest.mark.parametrize(
+    ("end", "found"), [("time.sleep(100)", []), ("os._exit(1)", ["abnormal-close"])]
+)
+async def test_a_socket_that_drops_is_a_finding_unless_the_user_stopped_the_command(end, found):
+    app = (
+        "import os, time; from websockets.sync.client import connect\n"
+        "socket = connect(os.environ['GOOGLE_GEMINI_BASE_URL'].replace('http', 'ws'))\n"
+        f"print('ready'); {end}"
+    )
+    async with LiveServer(echo) as server:
+        flags = ("--proxy", "--upstream", server.url)
+        process = await started(*flags, *python(app), environment=trusting(server))
+        if not found:
+            process.terminate()
+        await finish(process)
+    assert [rules(trace) for trace in traces()] == [found]
 
 
 async def test_a_group_that_ignores_sigterm_is_killed():

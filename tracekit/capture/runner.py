@@ -106,20 +106,26 @@ async def running(
         await child.end()
 
 
-async def run_in_front(command: Sequence[str], environment: Mapping[str, str]) -> int:
+async def run_in_front(
+    command: Sequence[str], environment: Mapping[str, str], stopping: asyncio.Event | None = None
+) -> int:
     """Run it as if this process were not there: it gets our signals, and we return its exit code.
 
-    What it leaves running is ended only if it was itself told to end. Main thread only.
+    `stopping` is set once it has been told to end. Only then is what it leaves running ended too.
+    Main thread only.
     """
     _require_posix()
     loop = asyncio.get_running_loop()
     numbers = [signal.Signals[name] for name in (*_FOR_THE_GROUP, *_FOR_THE_LEADER, "SIGTSTP")]
     before = {number: signal.getsignal(number) for number in numbers}
     child: Child | None = None
+    stopping = stopping or asyncio.Event()
     received: set[signal.Signals] = set()
 
     def receive(number: signal.Signals) -> None:
         received.add(number)
+        if number.name in _ENDING and before[number] is not signal.SIG_IGN:
+            stopping.set()
         if child:
             child.pass_on(number)
 
@@ -135,9 +141,7 @@ async def run_in_front(command: Sequence[str], environment: Mapping[str, str]) -
         for number in received:
             child.pass_on(number)
         code = await child.wait()
-        if any(
-            number.name in _ENDING and before[number] is not signal.SIG_IGN for number in received
-        ):
+        if stopping.is_set():
             await child.end()
         return code
     finally:

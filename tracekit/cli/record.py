@@ -73,7 +73,8 @@ async def _proxied(
     spool.observers.append(traces.append)
     try:
         async with Proxy(to, chosen) as proxy:
-            code = await runner.run_in_front(argv, os.environ | proxy.environment(scratch))
+            variables = os.environ | proxy.environment(scratch)
+            code = await runner.run_in_front(argv, variables, proxy.clients_stopping)
             await proxy.finished(_LAST_BYTES)
     finally:
         spool.observers.remove(traces.append)

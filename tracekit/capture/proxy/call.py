@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from tracekit.capture.handshake import credentials
 from tracekit.capture.options import Options
@@ -37,6 +37,7 @@ class Call:
 
     def __init__(self, options: Options, target: str, headers: Sequence[tuple[str, str]]) -> None:
         self.tape: Tape | None = None
+        self.told_to_stop: Callable[[], bool] = lambda: False
         self._options = options
         self._conn = 0
         self._closed = False
@@ -82,6 +83,13 @@ class Call:
             self._closed = True
             tape = self._started()
             tape.signal(self._conn, side, "close", {"code": code, "reason": reason, **more})
+
+    def hung_up(self, side: str) -> None:
+        """This end's socket is gone. It is no fault of a client that the user has told to stop."""
+        if side == "client" and self.told_to_stop():
+            self.closed(side, None, "stopped by a signal")
+        else:
+            self.closed(side, 1006, "")
 
     def refused(self, reason: str) -> None:
         self.closed("server", None, reason, handshake_failed=True)

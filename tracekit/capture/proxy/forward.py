@@ -8,7 +8,6 @@ from contextlib import suppress
 
 import h11
 
-from tracekit.capture.options import Options
 from tracekit.capture.proxy.call import Call
 from tracekit.capture.proxy.http import Side
 from tracekit.capture.proxy.relay import relay
@@ -28,9 +27,10 @@ class Forwarder:
         client: Side,
         upstream: Upstream,
         dial: Callable[[], Awaitable[Side]],
-        options: Options,
+        new_call: Callable[[str, list[tuple[str, str]]], Call],
     ) -> None:
-        self._client, self._upstream, self._dial, self._options = client, upstream, dial, options
+        self._client, self._upstream = client, upstream
+        self._dial, self._new_call = dial, new_call
         self._server: Side | None = None
 
     async def run(self) -> None:
@@ -60,7 +60,7 @@ class Forwarder:
         call = None
         if (b"upgrade", b"websocket") in ((name, value.lower()) for name, value in request.headers):
             headers = [(name.decode(), value.decode("latin-1")) for name, value in request.headers]
-            call = Call(self._options, request.target.decode(), headers)
+            call = self._new_call(request.target.decode(), headers)
         try:
             try:
                 server = await self._connected()

@@ -36,7 +36,7 @@ async def _pump(side: str, source: Side, destination: Side, call: Call) -> None:
         while data or (data := await source.reader.read(CHUNK)):
             await _write(destination.writer, scanner.feed(data))
             data = b""
-    call.closed(side, 1006, "")  # if no close frame came first
+    call.hung_up(side)
     await _write(destination.writer, scanner.rest())
     if destination.writer.can_write_eof():
         with suppress(OSError):

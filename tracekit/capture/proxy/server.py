@@ -12,6 +12,7 @@ import h11
 from tracekit.capture import writer
 from tracekit.capture.environment import pointed_at
 from tracekit.capture.options import Options
+from tracekit.capture.proxy.call import Call
 from tracekit.capture.proxy.dial import dial, trusted_roots, way_out
 from tracekit.capture.proxy.forward import Forwarder
 from tracekit.capture.proxy.http import Side
@@ -35,6 +36,7 @@ class Proxy:
     ) -> None:
         self.certificate = make_certificate()
         self.connections = 0
+        self.clients_stopping = asyncio.Event()
         self.upstream, self._options, self._ports = upstream, options, (port, plain_port)
         self._dial = partial(dial, upstream, trusted_roots(), way_out(upstream))
         self._listeners: list[asyncio.Server] = []
@@ -81,8 +83,13 @@ class Proxy:
         self._clients.add(task)
         task.add_done_callback(self._clients.discard)
 
+    def _new_call(self, target: str, headers: list[tuple[str, str]]) -> Call:
+        call = Call(self._options, target, headers)
+        call.told_to_stop = self.clients_stopping.is_set
+        return call
+
     async def _serve(self, client: Side) -> None:
         try:
-            await Forwarder(client, self.upstream, self._dial, self._options).run()
+            await Forwarder(client, self.upstream, self._dial, self._new_call).run()
         except Exception as error:  # asyncio would log it whole, and it may quote a request
             warn(f"a connection through the proxy failed ({cause(error)})")
