@@ -20,8 +20,15 @@ LONGEST_QUERY = 1 << 20
 TABLE_ROWS = 10_000  # a table is measured before it is printed; JSON and CSV stream
 
 
-@click.command("sql")
-@click.argument("query", required=False)
+def _not_a_flag(context: click.Context, _parameter: object, query: str | None) -> str | None:
+    """SQL that opens with a comment looks like an option, so unknown options end up here."""
+    if query and re.fullmatch(r"-\S+", query):
+        raise click.NoSuchOption(query, ctx=context)
+    return query
+
+
+@click.command("sql", context_settings={"ignore_unknown_options": True})
+@click.argument("query", required=False, callback=_not_a_flag)
 @click.option("--file", "-f", type=click.File("rb"), help="Read the query from this file.")
 @click.option("--schema", is_flag=True, help="Describe the tables and their columns.")
 @click.option("--list", "list_named", is_flag=True, help="List the named queries.")
@@ -69,7 +76,7 @@ def _read(file: BinaryIO) -> str:
 def _statement(text: str) -> str:
     if re.search("[\0\ud800-\udfff]", text):
         raise TracekitError("the query is not UTF-8 text")
-    if not text.strip():
+    if not re.sub(r"--.*", "", text).strip():
         raise TracekitError("no query; give one, or see `tracekit sql --list`")
     if not re.fullmatch(r"[a-z]+(-[a-z]+)+", name := text.strip().lower().replace("_", "-")):
         return text

@@ -56,7 +56,8 @@ def _level(source: Source) -> str:
 
 def _read(source: Source) -> tuple[list[_Made], str | None]:
     """The calls, and what the model said last: None if it spoke and nothing transcribed it."""
-    state, said, spoke, transcribed = initial(source.header.model), [], False, False
+    state, spoke, transcribed = initial(source.header.model), False, False
+    said: list[str] = []
     for event in source.events():
         before, state = state, reduce(state, event)
         if state.tally.new_turns != before.tally.new_turns:
@@ -122,11 +123,15 @@ def _folded(text: str) -> str:
 
 
 def _says(text: str, spelling: str) -> bool:
-    """Spaces do not count, and a word or a number must be whole: 12 is not in 120."""
+    """Spaces do not count, and a word or a number must be whole: 12 is in neither 120 nor 12.5."""
     letters = "".join(_folded(spelling).split())
-    kinds = [
-        "[0-9]" if end.isdigit() else "[a-z]" if end.isascii() and end.isalpha() else "(?!)"
-        for end in (letters[:1], letters[-1:])
-    ]
-    spaced = r"\s*".join(map(re.escape, letters))
-    return re.search(f"(?<!{kinds[0]}){spaced}(?!{kinds[1]})", text) is not None
+    pattern = r"\s*".join(map(re.escape, letters))
+    if re.match("[a-z]", letters):
+        pattern = f"(?<![a-z]){pattern}"
+    elif letters[:1].isdigit():
+        pattern = rf"(?<!\d)(?<!\d\.){pattern}"
+    if re.search("[a-z]$", letters):
+        pattern += "(?![a-z])"
+    elif letters[-1:].isdigit():
+        pattern += r"(?!\d|\.0*[1-9])"
+    return re.search(pattern, text) is not None

@@ -22,6 +22,13 @@ from tracekit.index.tables import EVENTS, TABLES
 from tracekit.settings import Settings
 from tracekit.trace import keys
 
+# There is a worker for each core, so each keeps to one, and gives back the memory that it frees.
+_FRUGAL = {
+    "threads": "1",
+    "allocator_flush_threshold": "4MB",
+    "allocator_bulk_deallocation_flush_threshold": "4MB",
+}
+
 
 @dataclass(frozen=True)
 class Job:
@@ -50,7 +57,7 @@ def build(job: Job) -> Built:
     if not job.drafts.is_dir():
         raise TracekitError(f"a worker cannot see {job.folder}; it needs the same path and user")
     try:
-        with duck.database(Path(tempfile.mkdtemp(dir=job.drafts)), threads=1) as db:
+        with duck.database(Path(tempfile.mkdtemp(dir=job.drafts)), **_FRUGAL) as db:
             return _build(db, job)
     except duckdb.Error as error:
         raise duck.failure(error) from None

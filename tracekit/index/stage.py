@@ -12,11 +12,11 @@ from tracekit.index.rows import Row, TraceRows
 from tracekit.index.tables import EVENTS, Column
 from tracekit.lifecycle.state import State
 
-EVENTS_PER_FILE = 120_000  # one row group, and the most that a worker holds of any trace
+EVENTS_PER_FILE = 50_000  # the most that a worker holds of any trace
 
 _ID = Column("id", "BIGINT", "")
 _PLACE = ("trace_id", "path", "server", "interaction")
-_REMEMBERED = 8192
+_REMEMBERED = 2048
 
 
 class Lines:

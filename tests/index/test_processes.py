@@ -1,0 +1,87 @@
+"""Real commands in real processes, side by side and killed."""
+
+import json
+import threading
+from pathlib import Path
+
+import pytest
+
+from tests.index.fleet import INDEX, indexed_rows, known_sessions, rebuilt_rows, start
+from tests.logs import SAMPLES
+from tracekit import TracekitError
+from tracekit.index import refresh, workers
+
+COUNT = ("sql", "SELECT count(*) AS n FROM events", "--format", "json")
+
+# Stops the command at the Nth call of a method, and says so.
+PAUSE = """
+import itertools, sys
+from tracekit.index.store import Store
+refresh._SAVE_EVERY_S = -1
+def paused(*args, real=Store.{method}, calls=itertools.count(1)):
+    result = real(*args)
+    if next(calls) == {number}:
+        print("paused", flush=True)
+        sys.stdin.read()
+    return result
+Store.{method} = paused
+"""
+
+
+def test_four_commands_at_once_on_a_cold_index():
+    known_sessions()
+    commands = [start(*COUNT) for _ in range(4)]
+    answers = [command.communicate() for command in commands]
+    expected = rebuilt_rows()
+    assert [json.loads(out) for out, _ in answers] == [[{"n": len(expected["events"])}]] * 4
+    assert indexed_rows() == expected
+
+
+@pytest.mark.parametrize("method", ["adopt", "publish"])
+def test_the_next_command_repairs_what_a_killed_one_left(method, cli):
+    known_sessions()
+    with start(*COUNT, prelude=PAUSE.format(method=method, number=3)) as command:
+        assert command.stdout.readline() == "paused\n"
+        command.kill()
+        # Its workers share its stderr, so this returns only when they have ended too.
+        assert "Traceback" not in command.stderr.read()
+    summary = json.loads(cli("index", "--format", "json").stdout)
+    assert 0 < summary["read"] < summary["traces"]
+    assert indexed_rows() == rebuilt_rows()
+    assert not list(INDEX.glob("drafts-*"))
+
+
+def test_a_dead_worker_is_an_error_and_not_a_hang(monkeypatch):
+    def stillborn(real=workers._start):
+        (worker := real()).kill()
+        return worker
+
+    known_sessions()
+    monkeypatch.setattr(refresh, "SMALLEST_JOB", 1)
+    monkeypatch.setattr(workers, "cores", lambda: 2)
+    monkeypatch.setattr(workers, "_start", stillborn)
+    with pytest.raises(TracekitError, match="worker ended with status -9"):
+        indexed_rows()
+
+
+def test_queries_beside_a_trace_that_is_being_written(sql):
+    first, *lines = (SAMPLES / "traces/correct-invoice.jsonl").read_bytes().splitlines(True)
+    path, stop = Path("traces/live.jsonl"), threading.Event()
+    path.parent.mkdir()
+    path.write_bytes(first)
+
+    def record():
+        with path.open("ab", buffering=0) as file:
+            for line in lines:
+                for half in (line[:50], line[50:]):
+                    file.write(half)
+                    stop.wait(0.01)
+
+    (recorder := threading.Thread(target=record)).start()
+    query = "SELECT count(*) = count(DISTINCT seq) AND count(*) = max(seq) AS whole FROM events"
+    answers = [sql(query) for _ in range(4)]
+    stop.set()
+    recorder.join()
+    assert answers == [[{"whole": True}]] * 4
+    assert indexed_rows() == rebuilt_rows()
+    assert sql("SELECT finished FROM sessions") == [{"finished": True}]
