@@ -1,5 +1,6 @@
 """The `tracekit` command. Each subcommand is a module that loads only when it is run."""
 
+import io
 import os
 import sys
 from importlib import import_module
@@ -92,3 +93,5 @@ def main() -> None:
 
     Exit codes: 0 fine, 1 a finding or a failure, 2 could not do the job.
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")

@@ -1,0 +1,56 @@
+"""Writes the reference pages from the code: `make docs`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from tracekit.cli import COMMANDS, main
+from tracekit.rules import catalogue
+
+_NOTE = "<!-- Written by `make docs`. -->"
+
+
+def rules() -> Iterator[str]:
+    yield "# Rules"
+    yield (
+        "`tracekit rules NAME` prints the same. Names are stable, and the times are defaults that "
+        "you can [change](checking.md#settings). A call is *open* until it has a final response "
+        "or is cancelled."
+    )
+    groups = {title: [*map(catalogue.explain, group)] for title, group in catalogue.GROUPS.items()}
+    rows = (
+        f"| [`{rule.name}`](#{rule.name}) | {rule.severity} | {rule.summary} |"
+        for group in groups.values()
+        for rule in group
+    )
+    yield "\n".join(["| Rule | Severity | Fires when |", "|---|---|---|", *rows])
+    for title, group in groups.items():
+        yield f"## {title}"
+        for rule in group:
+            yield from (f"### {rule.name}", rule.summary, *rule.details, f"**Fix:** {rule.help}")
+            yield f"```py\n# Bad\n{rule.bad}\n\n# Good\n{rule.good}\n```"
+
+
+def commands() -> Iterator[str]:
+    yield "# Commands"
+    root = click.Context(main, info_name="tracekit", terminal_width=96)
+    for title, group in COMMANDS.items():
+        yield f"## {title}"
+        for name in group:
+            command = main.get_command(root, name)
+            assert command
+            usage = command.get_help(click.Context(command, root, name))
+            yield f"### tracekit {name}\n\n```\n{usage}\n```"
+
+
+def pages() -> dict[Path, str]:
+    return {
+        Path(__file__).with_name(f"{page.__name__}.md"): "\n\n".join([_NOTE, *page()]) + "\n"
+        for page in (rules, commands)
+    }
+
+
+if __name__ == "__main__":
+    for path, text in pages().items():
+        path.write_text(text, encoding="utf-8")
