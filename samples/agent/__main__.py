@@ -8,12 +8,23 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 
 from google import genai
+from websockets.exceptions import WebSocketException
 
 import tracekit
 
 from . import audio
-from .agent import STANDARD, THINKING, Agent, CallEnded
+from .agent import STANDARD, THINKING, Agent, CallEnded, Overdue
 from .billing import Billing
+
+_EXPECTED = (
+    OSError,
+    ValueError,
+    EOFError,
+    wave.Error,
+    genai.errors.APIError,
+    WebSocketException,
+    Overdue,
+)
 
 
 def arguments() -> argparse.Namespace:
@@ -64,5 +75,5 @@ if __name__ == "__main__":
         sys.exit(130)
     except ImportError as missing:
         sys.exit(f"--mic needs {missing.name}: pip install '.[audio]'")
-    except (OSError, ValueError, EOFError, wave.Error, genai.errors.APIError) as problem:
+    except _EXPECTED as problem:
         sys.exit(f"{type(problem).__name__}: {problem}")

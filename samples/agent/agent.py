@@ -240,7 +240,7 @@ class Agent:
             if not self.busy:
                 began = now
             elif now - began > self.interaction_deadline and not self.generating:
-                raise Overdue
+                raise Overdue(f"no answer within {self.interaction_deadline:g} s")
             await asyncio.sleep(_TICK)
         receiver.result()
 

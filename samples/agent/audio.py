@@ -46,7 +46,7 @@ class Player:
 
     async def run(self) -> None:
         while await self._filled.wait():
-            due = time.monotonic()
+            due = time.monotonic() - CHUNK_SECONDS  # one chunk ahead, or the speaker runs dry
             while self._queue:
                 chunk = self._queue.popleft()
                 self._bytes -= len(chunk)

@@ -146,8 +146,10 @@ class Workers:
 
     async def _reconcile(self, tool: Tool, call: Call) -> None:
         """The model believes that the action did not happen, so make that true."""
+        if tool.undo is None:
+            return
         try:
-            if tool.undo and await asyncio.wait_for(tool.undo(call.key), tool.deadline):
+            if await asyncio.wait_for(tool.undo(call.key), tool.deadline):
                 call.side_effect("committed")
                 call.side_effect("reconciled")
         except Exception:

@@ -1,8 +1,9 @@
 """Clients as other people write them: no signals, no reconnecting, no memory of calls."""
 
 import asyncio
+from contextlib import suppress
 
-from google.genai import types
+from google.genai import errors, types
 
 from tests.logs import THINKING
 from tracekit.replay.frames import tone
@@ -72,6 +73,19 @@ def connects_twice(model):
         async with sdk_client.aio.live.connect(model=model, config=config(model, name="other")):
             pass
         await plain(model)(sdk_client)
+
+    return client
+
+
+def comes_back(model):
+    """It takes even an orderly close for a drop, and answers a call that was never made."""
+
+    async def client(sdk_client):
+        with suppress(errors.APIError):
+            await plain(model)(sdk_client)
+        async with sdk_client.aio.live.connect(model=model, config=config(model)) as session:
+            stale = types.FunctionResponse(id="stale", name="refund", response={})
+            await session.send_tool_response(function_responses=stale)
 
     return client
 

@@ -1,9 +1,11 @@
 import asyncio
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
+import tracekit
 from samples.agent.bugs import BUGS
 from tests.logs import SAMPLES, STANDARD, THINKING
 from tests.replay import clients
@@ -23,6 +25,15 @@ async def test_a_correct_agent_passes_and_a_faulty_one_fails_with_the_diagnostic
         assert "tracekit view " in str(info.value)
 
     await asyncio.gather(replay(reference(THINKING)), faulty())
+
+
+async def test_an_agent_that_wraps_the_client_itself_keeps_its_signals(tracekit_server):
+    # Without playback_ms this would be skipped.
+    with pytest.raises(pytest.fail.Exception, match="stale-playback"):
+        async with tracekit_server.scenario("caller-interrupts") as client:
+            agent = reference(STANDARD, BUGS["caller-interrupts"])
+            await agent(tracekit.wrap(client, dir="production"))
+    assert not Path("production").exists()
 
 
 def test_a_test_with_no_event_loop_can_use_it(tracekit_server):

@@ -125,6 +125,7 @@ async def test_past_the_deadline_a_new_standard_session_names_its_parent():
 
 async def test_a_bad_request_is_not_retried():
     async def script(peer):
+        await peer.expect(p.Setup)
         await peer.close(1007, "No such voice")
 
     with pytest.raises(errors.APIError, match="No such voice"):

@@ -35,8 +35,7 @@ def events(outcome):
     return [event for path in outcome.traces for event in tracekit.load(path).events]
 
 
-@pytest.mark.parametrize(("task", "model"), [("invoice", THINKING), ("refund", STANDARD)])
-async def test_the_naive_agent_gives_the_same_findings_20_times_and_the_fixed_one_none(task, model):
+async def assert_twenty_of_twenty(task, model):
     trace = SAMPLES / "traces" / f"naive-{task}.jsonl"
     speeds = [1, 2, 10, 1000] * 5
     naive = [replayed(trace, demo_agent(Naive, model), speed) for speed in speeds]
@@ -45,6 +44,12 @@ async def test_the_naive_agent_gives_the_same_findings_20_times_and_the_fixed_on
     assert "reset-on-turn-complete" in rules_of(trace)
     assert list(map(rules, outcomes)) == [rules_of(trace)] * 20 + [[]] * 3
     assert {outcome.problem for outcome in outcomes} == {None}
+
+
+async def test_the_naive_agent_gives_the_same_findings_20_times_and_the_fixed_one_none():
+    await asyncio.gather(
+        assert_twenty_of_twenty("invoice", THINKING), assert_twenty_of_twenty("refund", STANDARD)
+    )
 
 
 async def test_the_real_extended_thinking_session_replays_to_the_sdk(captures):

@@ -21,7 +21,7 @@ REASONS = {
     "tool-failure": ("completion-before-result",) * 2,
     "idle-before-result": ("completion-before-result",) * 2,
     "result-before-idle": ("reset-on-turn-complete: The app went ready", None),
-    "duplicate-result": ("duplicate-response",) * 2,
+    "duplicate-result": ("duplicate-execution",) * 2,
     "competing-actions": ("The client did not answer lookup_invoice call_a",) * 2,
     "cancelled-call": ("response-after-cancel",) * 2,
     "burst": ("The client did not answer lookup_invoice call_b",) * 2,
@@ -92,7 +92,7 @@ async def test_plain_clients_fail_only_for_what_they_get_wrong():
     assert results(await together(runs)) == expected
 
 
-async def test_however_a_client_opens_the_call_it_is_served():
+async def test_however_a_client_opens_and_ends_the_call_it_is_served():
     kinds = {
         "speech, then quiet": partial(clients.plain, opening=clients.microphone(5)),
         "a quiet room": partial(clients.plain, opening=clients.microphone(0)),
@@ -100,6 +100,7 @@ async def test_however_a_client_opens_the_call_it_is_served():
         "never speaks": partial(clients.plain, opening=clients.silent),
         "waits for a greeting": clients.greeted_first,
         "connects twice": clients.connects_twice,
+        "reconnects after the end": clients.comes_back,
     }
     runs = {
         (kind, model): tested("delayed-success", client(model))

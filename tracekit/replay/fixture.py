@@ -30,6 +30,9 @@ from tracekit.settings import FAIL_LEVELS, StrPath, load_settings
 from tracekit.trace.folder import resolve_one
 from tracekit.trace.source import open_source
 
+_TAGS = (("synthetic", "true"),)
+_imposing = threading.Lock()
+
 
 class Server:
     """What the `tracekit_server` fixture gives."""
@@ -109,14 +112,18 @@ class Block:
         self._listening: Future[tuple[Stage, asyncio.AbstractEventLoop]] = Future()
         self._served: Future[Outcome] = Future()
         self._left = asyncio.Event()
+        self._client: genai.Client
         self._interrupt: Callable[[], object] = lambda: None
 
     def __enter__(self) -> genai.Client:
         self._folder.mkdir(parents=True, exist_ok=True)
         self._scratch = Path(tempfile.mkdtemp(dir=self._folder))
+        self._options = replace(options.choose(), folder=self._scratch / "client", tags=_TAGS)
         threading.Thread(target=self._run, name="tracekit-server", daemon=True).start()
-        stage, _ = self._listening.result()
-        return wrap(stage.server.client(), self._scratch / "client")
+        self._listening.result()
+        with _imposing:  # so that an agent which wraps its client again still records for us
+            options.imposed = self._options
+            return wrap(self._client)
 
     def __exit__(
         self, kind: object, error: BaseException | None, traceback: TracebackType | None
@@ -159,8 +166,9 @@ class Block:
             (self._served if self._listening.done() else self._listening).set_exception(error)
 
     async def _serve(self) -> Outcome:
-        chosen = options.choose(self._scratch / "server")
+        chosen = replace(self._options, folder=self._scratch / "server")
         async with Stage(chosen, self._script.openings, self._timeout) as stage:
+            self._client = stage.server.client()  # slow, so before the script's clock starts
             self._playing = asyncio.create_task(play(self._script, stage))
             self._listening.set_result((stage, asyncio.get_running_loop()))
             await asyncio.wait([self._playing])
@@ -174,13 +182,15 @@ class Block:
 
     def _leave(self, error: BaseException | None) -> Outcome:
         stage, loop = self._listening.result()
+        with _imposing:
+            options.imposed = None if options.imposed is self._options else options.imposed
         if error and not _from_closing(error):
             loop.call_soon_threadsafe(self._playing.cancel)
         loop.call_soon_threadsafe(stage.client_ended)
         loop.call_soon_threadsafe(self._left.set)
         outcome = self._served.result()
         writer.flush(seconds=self._timeout)
-        return replace(outcome, traces=best_traces(stage, self._scratch / "client"))
+        return replace(outcome, traces=best_traces(stage, self._options.folder))
 
     def _judge(self, error: BaseException | None, outcome: Outcome) -> bool:
         """True to swallow `error`."""

@@ -92,20 +92,21 @@ class Stage:
         self.responses: Counter[int] = Counter()  # by call number
         self.refusal: str | None = None
         self.got_signals = False
-        self.over = False
         self.server = LiveServer(self._serve, process_request=self._handshake, close_timeout=GRACE)
         self._options, self._openings = options, openings
         self._checker = Checker(initial(), REFUSED, {})
         self._seq = 0
         self._started = time.monotonic()
         self._changed = asyncio.Event()
-        self._client_gone = False
+        self._client_gone = self._over = False
+        self._struck = asyncio.Event()
 
     async def __aenter__(self) -> Self:
         await self.server.__aenter__()
         return self
 
     async def __aexit__(self, *problem: object) -> None:
+        self._struck.set()
         await self.server.__aexit__(*problem)
         for link in self.links:
             link.recorder.end()
@@ -198,13 +199,17 @@ class Stage:
             await Peer(link.socket, link.number).close(code, reason)
 
     async def end(self) -> None:
-        """A client that connects again after this is accepted, and hears nothing."""
-        self.over = True
+        self._over = True
         await asyncio.gather(*(self.close(link, 1000) for link in self.open_links))
 
-    def _handshake(self, socket: ServerConnection, request: Request) -> Response | None:
-        if self.over or "upgrade" not in request.headers:
+    async def _handshake(self, socket: ServerConnection, request: Request) -> Response | None:
+        if "upgrade" not in request.headers:
             return None  # websockets itself turns a REST call away
+        if self._over:
+            # Many clients reconnect after any close. Whether let in or turned away, they would
+            # add findings to their trace that are no part of the script, so they are kept waiting.
+            await self._struck.wait()
+            return socket.respond(503, "")
         recorder = Recorder(self._options, request.path, list(request.headers.raw_items()))
         link = Link(len(self.links) + 1, socket, recorder, "aiplatform" in request.path)
         self.links.append(link)
@@ -217,10 +222,7 @@ class Stage:
         return socket.respond(int(status), "")
 
     async def _serve(self, peer: Peer) -> None:
-        link = next((link for link in self.links if link.socket is peer.socket), None)
-        if link is None:
-            await peer.accept()
-            return
+        link = next(link for link in self.links if link.socket is peer.socket)
         link.recorder.opened()
         try:
             async for data in link.socket:
@@ -261,7 +263,7 @@ class Stage:
             link.ready = await self.send(link, {"setupComplete": {}})
 
     async def _refuse(self, link: Link, why: str) -> None:
-        if not self.over:
+        if not self._over:
             self.refusal = self.refusal or why
         await self.close(link, 1007, why)
 
