@@ -14,7 +14,7 @@ async def picture() -> str:
     app = prepare([TRACE], TRACE.parent)
     async with app.run_test(size=(150, 43)) as pilot:
         await pilot.pause()
-        svg = app.export_screenshot(title=f"tracekit view samples/traces/{TRACE.name}")
+        svg = app.export_screenshot(title=f"tracekit view samples/traces/{TRACE.name} (synthetic)")
     # A picture in a README cannot fetch fonts, so use the reader's own.
     svg = re.sub(r"\s*@font-face \{.*?\}", "", svg, flags=re.DOTALL)
     return svg.replace("Fira Code, monospace", "Menlo, DejaVu Sans Mono, Consolas, monospace")

@@ -43,7 +43,8 @@ class Terminal:
 
     def state(self, name):
         """A row of the state panel, with single spaces."""
-        return " ".join(self.line(f"││ {name} ").split("││")[1].strip("│").split())
+        row = " ".join(self.line(f"││ {name} ").split("││")[1].strip("│").split())
+        return row.replace(" unknown", "") if name == "server" else row  # an app with no `watch`
 
     def style_of(self, text):
         y = self.lines.index(self.line(text))

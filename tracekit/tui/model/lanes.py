@@ -18,6 +18,7 @@ from tracekit.rules.reset import ResetOnTurnComplete
 from tracekit.rules.rule import Finding
 
 FOREVER = float("inf")
+UNTIMED_STEP_MS = 100.0  # an untimed trace is laid out, and played, one step to this
 _CALL_TRACKS = 16
 
 
@@ -93,7 +94,11 @@ class Lanes:
         for part in event.parts:
             if isinstance(part, p.MicAudio | p.ModelAudio):
                 lane = "user" if isinstance(part, p.MicAudio) else "model"
-                self.spans[lane].add(t_ms, t_ms + part.audio.ms * timed, _level(part.audio.db))
+                self.spans[lane].add(
+                    t_ms,
+                    t_ms + (part.audio.ms if timed else UNTIMED_STEP_MS),
+                    _level(part.audio.db),
+                )
             elif mark := _mark(part):
                 self.marks[mark[0]].add(t_ms, t_ms, mark[1])
                 if isinstance(part, p.Interrupted):

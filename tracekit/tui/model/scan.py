@@ -17,11 +17,10 @@ from tracekit.rules.rule import Finding, NotChecked
 from tracekit.settings import Settings
 from tracekit.trace.source import Source
 from tracekit.tui.model.feed import Feed
-from tracekit.tui.model.lanes import Lanes
+from tracekit.tui.model.lanes import UNTIMED_STEP_MS, Lanes
 from tracekit.tui.model.stops import Stops
 
 FIRST_SCREEN = 400  # events that are read before anything is drawn
-UNTIMED_STEP_MS = 100.0  # an untimed trace is laid out, and played, one step to this
 _CHECKPOINT = 64
 
 

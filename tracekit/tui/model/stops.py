@@ -1,4 +1,4 @@
-"""Where each kind of event, each call and each change of state is, and breakpoints on them."""
+"""Where each kind of event, each call and each change of state is."""
 
 from array import array
 from bisect import bisect_left, bisect_right

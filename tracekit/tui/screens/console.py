@@ -92,7 +92,7 @@ class Console(Screen[None]):
         if (sql := event.value.strip()) and not self._busy:
             self._history = [*(old for old in self._history if old != sql), sql]
             self._recalled, self._busy = len(self._history) - 1, True
-            self._say("Running… Esc stops it." if self._db else "Indexing…")
+            self._say("Running… Esc stops it." if self._db else "Indexing, then running…")
             self.run_worker(self._run(self._named[sql].sql if sql in self._named else sql))
 
     async def on_data_table_row_selected(self, event: DataTable.RowSelected) -> None:

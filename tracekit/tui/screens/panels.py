@@ -87,7 +87,8 @@ class Panels(Screen[None]):
         """After each of the user's moves."""
         self.player.pause()
         self._placed = self._placed or could
-        self._tailing = self.scan.follow and self.cursor.index >= len(self.scan.events) - 1
+        growing = self.scan.follow or not self.scan.caught_up
+        self._tailing = growing and self.cursor.index >= len(self.scan.events) - 1
         waiting = "" if self.scan.caught_up else " The trace is still being read."
         self.hints.say("" if could else otherwise + waiting)
         self.redraw()

@@ -79,6 +79,8 @@ class Canvas:
 
     def marks(self, track: Track, over: str = " ") -> None:
         found = [(cell, look) for cell, look in enumerate(self._sample(track)) if look]
+        if len(found) > self._window.cells // 3:  # so many would hide the lane, and each other
+            found = [(cell, look) for cell, look in found if look.kind not in ("turn", "answered")]
         for cell, look in found:
             self.put(cell, *_MARKS[look.kind])
         for cell, look in found:

@@ -7,7 +7,7 @@ from textual.content import Content
 from textual.widget import Widget
 
 from tracekit.lifecycle.calls import Call
-from tracekit.lifecycle.state import Connection, Server, State
+from tracekit.lifecycle.state import Connection, Playback, Server, State
 from tracekit.rules.reset import ResetOnTurnComplete
 from tracekit.text import duration, plain
 from tracekit.tui.model.cursor import Cursor
@@ -35,6 +35,13 @@ class Cell(NamedTuple):
         return Content.assemble((sign + plain(self.text, 200), style), changed_too, (note, FAINT))
 
 
+class _Row(NamedTuple):
+    name: str
+    ours: Cell
+    app: Cell = Cell()
+    theirs: Cell = Cell()
+
+
 class StatePanel(Widget):
     def __init__(self, cursor: Cursor) -> None:
         super().__init__()
@@ -42,75 +49,48 @@ class StatePanel(Widget):
 
     def render(self) -> Content:
         scan, width = self._cursor.scan, self.size.width
-        rows = list(self._rows(width >= _ROOMY))
         headings = {0: "reducer", 1: "your app"} | ({2: "--reducer"} if scan.reducer else {})
         if scan.reducer and width < _ROOMY and not scan.lanes.spans["app"]:
             del headings[1]
         label = min(24, width // 3) if width >= _ROOMY else 9
-        side = max(10, width // 6)
+        side = max(11 if scan.reducer else 10, width // 6)
         widths = [min(_WIDEST, width - label - side * (len(headings) - 1)), side, side]
         head = (fitted(Content(f"  {name}"), widths[at]) for at, name in headings.items())
         lines = [Content.assemble(" " * label, *head).stylize(FAINT)]
-        for name, cells in rows:
+        for name, *cells in self._rows(width >= _ROOMY):
             drawn = (fitted(cells[at].drawn(), widths[at]) for at in headings)
             lines.append(Content.assemble(fitted(Content.styled(name, FAINT), label), *drawn))
         return Content("\n").join(lines)
 
-    def _rows(self, roomy: bool) -> Iterator[tuple[str, tuple[Cell, Cell, Cell]]]:
-        cursor, scan = self._cursor, self._cursor.scan
-        state, earlier = cursor.state, scan.state_after(cursor.index_before)
+    def _rows(self, roomy: bool) -> Iterator[_Row]:
+        cursor, scan, before = self._cursor, self._cursor.scan, self._cursor.index_before
+        state, earlier = cursor.state, scan.state_after(before)
         now = state.connection
         then = earlier.others.get(now.number, earlier.connection)
-        theirs, theirs_then = (
-            scan.belief_after(cursor.index),
-            scan.belief_after(cursor.index_before),
-        )
-        yield (
+        theirs, theirs_then = scan.belief_after(cursor.index), scan.belief_after(before)
+        app = Cell(_BUSY[now.app.busy], now.app.busy != then.app.busy, self._busy_is_wrong(now))
+        yield _Row(
             "server",
-            (
-                Cell(now.server, now.server != then.server),
-                Cell(_BUSY[now.app.busy], now.app.busy != then.app.busy, self._busy_is_wrong(now))
-                if scan.lanes.spans["app"]
-                else Cell(note="unknown"),
-                Cell(_BUSY[theirs.busy], theirs.busy != theirs_then.busy, theirs.wrong_busy),
-            ),
+            Cell(now.server, now.server != then.server),
+            app if scan.lanes.spans["app"] else Cell(note="unknown"),
+            Cell(_BUSY[theirs.busy], theirs.busy != theirs_then.busy, theirs.wrong_busy),
         )
         for call in _calls_in_play(state, earlier)[: max(1, self.size.height - 5)]:
             was = earlier.calls[call.number] if call.number <= len(earlier.calls) else None
             out = scan.timed and call.is_open and call.issued.t_ms is not None
             note = duration(cursor.t_ms - (call.issued.t_ms or 0)) if out and roomy else ""
-            name = call.label if roomy else call.id or call.name
-            yield (
-                plain(name, 200),
-                (
-                    Cell(stage(call), was is None or stage(was) != stage(call), note=note),
-                    _held(call, now.app.pending, then.app.pending, self._was_dropped(call)),
-                    _held(call, theirs.pending, theirs_then.pending, call.id in theirs.missing),
-                ),
+            yield _Row(
+                plain(call.label if roomy else call.id or call.name, 200),
+                Cell(stage(call), was is None or stage(was) != stage(call), note=note),
+                _held(call, now.app.pending, then.app.pending, self._was_dropped(call)),
+                _held(call, theirs.pending, theirs_then.pending, call.id in theirs.missing),
             )
-        playback, reported = now.playback, now.playback.reported_ms
-        queued = duration(playback.queued_ms(cursor.t_ms if scan.timed else None))
-        yield (
-            "playback",
-            (
-                Cell(
-                    f"{'~' * playback.estimated}{queued}, epoch {playback.epoch}",
-                    playback != then.playback,
-                    note="estimated" * (playback.estimated and roomy),
-                ),
-                Cell(
-                    "" if reported is None else duration(reported),
-                    reported != then.playback.reported_ms,
-                ),
-                Cell(),
-            ),
-        )
+        yield _playback(now.playback, then.playback, cursor.t_ms if scan.timed else None, roomy)
         app_mic = Cell(now.app.mic or "", now.app.mic != then.app.mic)
-        yield "mic", (Cell(_mic(now), _mic(now) != _mic(then)), app_mic, Cell())
-        link = Cell(_link(now), _link(now) != _link(then))
-        yield "connection" if roomy else "conn", (link, Cell(), Cell())
+        yield _Row("mic", Cell(_mic(now), _mic(now) != _mic(then)), app_mic)
+        yield _Row("connection" if roomy else "conn", Cell(_link(now), _link(now) != _link(then)))
         status = Cell(now.turn.status or "none sent", now.turn.status != then.turn.status)
-        yield "last status" if roomy else "status", (status, Cell(), Cell())
+        yield _Row("last status" if roomy else "status", status)
 
     def _busy_is_wrong(self, now: Connection) -> bool:
         """Only where a rule has said so: an app that lags a burst of frames is not wrong."""
@@ -144,6 +124,17 @@ def _held(call: Call, now: frozenset[str] | None, then: frozenset[str] | None, w
     held = call.id in now
     return Cell(
         "pending" if held else "absent", held != (call.id in (then or ())), wrong and not held
+    )
+
+
+def _playback(now: Playback, then: Playback, t_ms: float | None, roomy: bool) -> _Row:
+    queued, reported = now.queued_ms(t_ms), now.reported_ms
+    guessed = now.estimated and queued is not None
+    length = "unknown" if queued is None else f"{'~' * guessed}{duration(queued)}"
+    return _Row(
+        "playback",
+        Cell(f"{length}, epoch {now.epoch}", now != then, note="estimated" * (guessed and roomy)),
+        Cell("" if reported is None else duration(reported), reported != then.reported_ms),
     )
 
 

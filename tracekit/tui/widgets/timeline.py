@@ -10,7 +10,7 @@ from textual.message import Message
 from textual.widget import Widget
 
 from tracekit.tui.model.cursor import Cursor
-from tracekit.tui.model.scan import UNTIMED_STEP_MS
+from tracekit.tui.model.lanes import UNTIMED_STEP_MS
 from tracekit.tui.themes import FAINT
 from tracekit.tui.widgets.canvas import Canvas, Window
 
