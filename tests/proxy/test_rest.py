@@ -69,7 +69,8 @@ async def test_a_request_and_its_answer_pass_unchanged_twice_on_one_connection()
 async def test_a_gateways_path_comes_first():
     async with raw("/gateway/") as (client, _, accepted):
         client.write(GET.replace(b"/v1", b"//v1"))
-        assert (await (await accepted.get()).head()).startswith(b"GET /gateway/v1beta/models?")
+        server = await accepted.get()
+        assert (await server.head()).startswith(b"GET /gateway/v1beta/models?")
 
 
 async def test_a_stream_is_passed_on_as_it_comes_and_ends_when_the_client_leaves():

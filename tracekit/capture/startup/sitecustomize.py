@@ -1,6 +1,6 @@
 """Run at the start of every Python below `tracekit record`, whose PYTHONPATH names this folder.
 
-That may be any Python 3, with or without tracekit, so this file needs only the standard library.
+That may be any Python from 3.7, with or without tracekit, so it needs only the standard library.
 It loads nothing more until the process imports the SDK.
 """
 
