@@ -1,12 +1,13 @@
 """Real commands in real processes, side by side and killed."""
 
 import json
+import signal
 import threading
 from pathlib import Path
 
 import pytest
 
-from tests.index.fleet import INDEX, indexed_rows, known_sessions, rebuilt_rows, start
+from tests.index.fleet import INDEX, indexed_rows, known_sessions, rebuilt_rows, start, wait_until
 from tests.logs import SAMPLES
 from tracekit import TracekitError
 from tracekit.index import refresh, workers
@@ -49,6 +50,19 @@ def test_the_next_command_repairs_what_a_killed_one_left(method, cli):
     assert 0 < summary["read"] < summary["traces"]
     assert indexed_rows() == rebuilt_rows()
     assert not list(INDEX.glob("drafts-*"))
+
+
+def test_ctrl_c_stops_a_long_query():
+    Path("traces").mkdir()
+    query = "COPY (SELECT 1) TO 'begun.csv'; SELECT sum(hash(range)) FROM range(1000000000000000)"
+    prelude = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    with start("sql", query, prelude=prelude) as command:
+        try:
+            wait_until(Path("begun.csv").exists)
+            command.send_signal(signal.SIGINT)
+            assert (command.communicate(timeout=60), command.returncode) == (("", ""), 130)
+        finally:
+            command.kill()
 
 
 def test_a_dead_worker_is_an_error_and_not_a_hang(monkeypatch):

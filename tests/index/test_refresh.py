@@ -169,6 +169,17 @@ def test_forget_leaves_no_byte_even_with_a_reader(cli):
     reader.close()
 
 
+def test_prune_reaches_the_indexes_above_and_below_its_folder(cli):
+    log = Log(STANDARD).call(name="doomed_tool")
+    log.lines.insert(0, {"event": "header", "started_at": "2020-01-01T00:00:00Z"})
+    os.utime(imported(log.write(), "all/traces/eu"), (0, 0))
+    for folder in ("all", "all/traces", "all/traces/eu"):
+        connect(folder).close()
+    assert on_disk("all").count("doomed_tool") > 3
+    assert cli("prune", "--older-than", "30d", "--dir", "all/traces").exit_code == 0
+    assert "doomed_tool" not in on_disk("all")
+
+
 def test_forget_makes_no_index():
     path = imported(Log(STANDARD).write())
     forget("traces", [path])

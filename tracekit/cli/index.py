@@ -61,14 +61,16 @@ def indexed(
     with ExitStack() as bars:
         db = open_index(folder, shown := Shown(bars), run, only)
     try:
-        with db:
-            yield db, shown
+        yield db, shown
     except duckdb.Error as error:
         raise duck.failure(error) from None
-    except RuntimeError as error:  # how DuckDB passes on Ctrl-C
+    except RuntimeError as error:  # how DuckDB 1 passes on Ctrl-C
         if isinstance(error.__cause__, KeyboardInterrupt):
             raise KeyboardInterrupt from None
         raise
+    finally:
+        db.interrupt()  # after Ctrl-C a query may still run, and closing would wait for it
+        db.close()
 
 
 @click.command("index")

@@ -1,11 +1,14 @@
 import csv
 import re
 import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
 from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import click
+import duckdb
 
 from tracekit.cli import options
 from tracekit.cli.index import indexed
@@ -63,7 +66,19 @@ def command(
     else:
         text = _statement(_read(file or sys.stdin.buffer) if query in (None, "-") else str(query))
         with indexed(folder) as (db, _):
-            _print(Answer(db, text), output)
+            _interruptibly(db, lambda: _print(Answer(db, text), output))
+
+
+def _interruptibly(db: duckdb.DuckDBPyConnection, job: Callable[[], None]) -> None:
+    """DuckDB does not always notice Ctrl-C, so the main thread stays free to tell it."""
+    with ThreadPoolExecutor(1) as thread:
+        running = thread.submit(job)
+        try:
+            running.result()
+        finally:
+            while not running.done():  # it forgets an interrupt that falls between statements
+                db.interrupt()
+                wait([running], 0.1)
 
 
 def _read(file: BinaryIO) -> str:

@@ -4,6 +4,7 @@ import hashlib
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing, suppress
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -12,7 +13,6 @@ from tracekit.analysis.run import chosen_rules, thresholds
 from tracekit.index import workers
 from tracekit.index.part import Built, Job
 from tracekit.index.store import Part, Snapshot, Stamp, Store, trace_name
-from tracekit.index.tables import TABLES
 from tracekit.settings import Settings, load_settings
 from tracekit.trace import keys
 
@@ -80,8 +80,18 @@ def refresh(
 def _made_with(folder: Path, settings: Settings, key_id: str) -> str:
     judging = settings.select, settings.ignore, settings.thresholds, settings.prices
     # The folder counts because a log's trace id comes from its path.
-    everything = __version__, TABLES, judging, settings.keep, key_id, folder
+    everything = __version__, _code(), judging, settings.keep, key_id, folder
     return hashlib.sha256(ascii(everything).encode()).hexdigest()
+
+
+@cache
+def _code() -> str:
+    """Two installs from git can have one version number and different rules."""
+    digest, package = hashlib.sha256(), Path(__file__).parent.parent
+    for name in ("protocol", "lifecycle", "rules", "trace", "analysis", "index"):
+        for path in sorted((package / name).rglob("*.py")):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()
 
 
 def prefix(folder: Path) -> str:

@@ -13,6 +13,7 @@ import fcntl
 import os
 import secrets
 import shutil
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -140,15 +141,23 @@ class Store:
 
 
 def forget(folder: StrPath, paths: Iterable[StrPath]) -> None:
-    """Remove every row of these traces from the disk. The files need not exist any more."""
-    folder = Path(folder).resolve()
-    store = Store(folder / FOLDER)
-    if not store.root.is_dir():
-        return
-    names = {
-        trace_name(os.path.relpath(path.parent.resolve() / path.name, folder))
-        for path in map(Path, paths)
-    }
+    """Remove every row of these traces from the disk. The files need not exist any more.
+
+    Any folder above a trace may have been queried, so each of them may have an index with it.
+    """
+    own = Path(folder).resolve()
+    names: defaultdict[Path, set[str]] = defaultdict(set)
+    for given in map(Path, paths):
+        path = given.parent.resolve() / given.name
+        for above in path.parents:
+            names[above].add(trace_name(path.relative_to(above)))
+    for above, forgotten in names.items():
+        root = above / FOLDER
+        if os.access(root, os.F_OK if above.is_relative_to(own) else os.W_OK):
+            _forget(Store(root), forgotten)
+
+
+def _forget(store: Store, names: set[str]) -> None:
     with store.locked():
         old = store.current()
         new = Snapshot(old.made_with)
