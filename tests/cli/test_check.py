@@ -1,5 +1,8 @@
 import json
+import os
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -105,3 +108,12 @@ def test_a_file_that_cannot_be_read_gets_one_line_and_exit_2(command, content, p
     result = cli(command, "x.jsonl")
     assert (result.exit_code, result.stdout, result.stderr.count("\n")) == (2, "", 1)
     assert result.stderr.startswith("tracekit: x.jsonl: ") and problem in result.stderr
+
+
+def test_a_terminal_with_no_arrows_gets_the_findings_too():
+    command = [sys.executable, "-m", "tracekit", "check", NAIVE]
+    result = subprocess.run(
+        command, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "cp1252"}
+    )
+    assert (result.returncode, result.stderr) == (1, b"")
+    assert b"Checked 1 trace" in result.stdout

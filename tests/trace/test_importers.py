@@ -139,3 +139,17 @@ def test_importing_twice_makes_one_trace_and_leaves_the_original(cli):
     assert printed == {f"{trace}\n" for trace in Path("traces").iterdir()}
     assert path.read_text() == FORMATS["har"]
     assert "a trace already" in cli("import", printed.pop().strip()).stderr
+
+
+def test_a_har_message_of_no_known_side_is_a_gap_and_not_a_silent_loss():
+    report = tracekit.check(saved(FORMATS["har"].replace('"receive"', '"received"', 1)))
+    assert "message 2 of socket 1 is damaged" in report.findings[0].message
+
+
+def test_a_log_saved_as_one_array_is_refused_by_name(cli):
+    assert "it is a JSON array" in cli("check", saved(json.dumps(FLAT, indent=2))).stderr
+
+
+def test_a_har_time_that_is_no_time_is_unknown():
+    path = saved(FORMATS["har"].replace("1790000000.08", "1e14"))
+    assert [event.t_ms for event in tracekit.load(imported(path)).events][-2:] == [60, None]

@@ -100,6 +100,8 @@ class Spool:
         t_ms = round(t_ms, 1)
         try:
             if name is None:
+                if line := self._encoder.bare_line(seq, t_ms, conn, direction, payload):
+                    return line
                 entry = frame_entry(t_ms, conn, direction, payload)
             else:
                 entry = Entry(t_ms, conn, direction, name, limits.loads(payload), read)

@@ -44,7 +44,7 @@ def command(folder: Path) -> None:
         answer = db.execute(f"{_QUESTION} WHERE list_contains(?, trace_id) ORDER BY ALL", [ours])
         print_table([column[0] for column in answer.description], answer.fetchall(), "  ")
     click.echo("\nTo record your own calls: client = tracekit.wrap(genai.Client())")
-    if sys.stdin.isatty() and sys.stdout.isatty():
+    if sys.stdin.isatty() and sys.stdout.isatty() and sys.stderr.isatty():
         from tracekit.tui.launch import view
 
         first = paths["naive-invoice"]

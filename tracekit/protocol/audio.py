@@ -2,6 +2,7 @@
 
 import binascii
 import re
+import struct
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -16,8 +17,9 @@ SPEECH_DB = -30
 _MIME = re.compile(r"(audio|video|image|text|application)/[\w.+-]{1,32}(; ?\w+=\w{1,8}){0,4}", re.I)
 _PCM = re.compile(r"audio/(?:pcm|l16)\b(?:.*rate=([1-9][0-9]{2,5})\b)?", re.I)
 _URL_SAFE = bytes.maketrans(b"-_", b"+/")
-_CONTAINERS = ("wav", "webm", "ogg")
-_PROBES = 24
+_CONTAINERS = {b"RIFF": "wav", b"\x1a\x45\xdf\xa3": "webm", b"OggS": "ogg"}
+_PROBES = 10
+_HIGH_BYTE = b"\x00" * 32 + b"\x01" * 193 + b"\xff" * 31
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,22 +47,25 @@ def _pcm_rate(mime: str, default: int) -> int | None:
 
 def decode(data: object) -> bytes:
     """The bytes of a blob in either base64 alphabet; none if it was redacted or is broken."""
-    if not isinstance(data, str):
-        return b""
+    encoded = data.encode() if isinstance(data, str) else data if isinstance(data, bytes) else b""
     try:
-        return binascii.a2b_base64(data.encode().translate(_URL_SAFE) + b"==")
+        return binascii.a2b_base64(encoded.translate(_URL_SAFE) + b"==")
     except ValueError:
         return b""
 
 
 def summarise(data: object, rate: int | None) -> Json:
     """What a redacted trace stores in place of a blob."""
-    raw = decode(data)
-    summary: Json = {"bytes": len(raw)}
-    if rate and len(raw) > 1:
-        summary["ms"] = len(raw) * 500 // rate
-        summary["db"] = _level(raw)
-    if container := _container(raw):
+    size, probes = _probe(data.encode() if isinstance(data, str) else data)
+    summary: Json = {"bytes": size}
+    if rate and size > 1:
+        summary["ms"] = size * 500 // rate
+        # Silence is a finding, so it is only declared after a look at every sample.
+        db = _level(probes)
+        if db <= SILENCE_DB and not _all_silent(raw := decode(data)):
+            db = _level(raw)
+        summary["db"] = db
+    if container := _CONTAINERS.get(probes[:4]):
         summary["container"] = container
     return summary
 
@@ -78,27 +83,34 @@ def measure(blob: Json, default_rate: int) -> Audio:
         rate=rate,
         ms=size * 500 / rate if rate else 0.0,
         db=None if db is None else int(db),
-        container=container if container in _CONTAINERS else None,
+        container=container if container in _CONTAINERS.values() else None,
     )
 
 
+def _probe(data: object) -> tuple[int, bytes]:
+    """A blob's size, and a few samples from along it, the first included. That is enough for a
+    coarse level, and decoding all of it would be most of the recorder's work."""
+    if isinstance(data, bytes) and len(data) > 256 and b"\n" not in data:
+        probes = decode(b"".join(_windows(len(data)).unpack_from(data)))
+        if len(probes) == _PROBES * 6:
+            return (len(data) - data.count(b"=", -2)) * 3 // 4, probes
+    raw = decode(data)
+    return len(raw), raw
+
+
+@lru_cache(maxsize=256)
+def _windows(length: int) -> struct.Struct:
+    """Evenly spaced runs of eight characters, each of which is three whole samples."""
+    return struct.Struct(f"8s{(length // _PROBES // 8 - 1) * 8}x" * _PROBES)
+
+
 def _level(raw: bytes) -> int:
-    # A few samples are enough for a coarse level, and the recorder pays for each one.
-    # Silence is a finding, though, so it is only declared after a look at all of them.
-    samples = memoryview(raw)[: len(raw) & ~1].cast("h")
-    probes = samples[:: len(samples) // _PROBES | 1].tolist()
-    db = _decibels(max(max(probes), -min(probes)))
-    if db <= SILENCE_DB and raw.count(0) != len(raw):
-        distinct = set(samples)
-        return _decibels(max(max(distinct), -min(distinct)))
-    return db
+    samples = memoryview(raw)[: len(raw) & ~1].cast("h").tolist()
+    samples.sort()
+    return min(0, 6 * (max(samples[-1], -samples[0]).bit_length() - 15))
 
 
-def _decibels(peak: int) -> int:
-    return min(0, 6 * (peak.bit_length() - 15))
-
-
-def _container(raw: bytes) -> str | None:
-    if not raw.startswith((b"RIFF", b"\x1a\x45\xdf\xa3", b"OggS")):
-        return None
-    return {b"R": "wav", b"O": "ogg"}.get(raw[:1], "webm")
+def _all_silent(raw: bytes) -> bool:
+    """Whether every sample is within 31 of zero: then its low byte implies its high one."""
+    implied = raw[::2].translate(_HIGH_BYTE)
+    return implied == raw[1::2] and b"\x01" not in implied

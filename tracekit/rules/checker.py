@@ -110,10 +110,7 @@ class Checker:
         if kind in _EVIDENCE:
             self._has.add(_EVIDENCE[kind])
         handlers = [
-            getattr(rule, name)
-            for rule in self._rules
-            for name, method in vars(type(rule)).items()
-            if kind in getattr(method, "kinds", ())
+            getattr(rule, name) for rule in self._rules for name in rule.handlers.get(kind, ())
         ]
         self._routes[kind] = TRANSITIONS.get(kind, unchanged), handlers
         return self._routes[kind]

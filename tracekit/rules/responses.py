@@ -99,6 +99,10 @@ class ResultAcrossReconnect(Rule):
         else:
             await self.session.send_client_content(turns=summary, turn_complete=False)
     """
+    _IF_RESENT = (
+        "The old connection had this result too. If it is resent because the handle predates it, "
+        "as LiveKit does, check that the model does not speak or act on it twice."
+    )
 
     @on(p.ToolResponse)
     def _answered(self, part: p.ToolResponse) -> None:
@@ -106,9 +110,10 @@ class ResultAcrossReconnect(Rule):
         if call and part.ok and not part.interim and call.generation < now.generation:
             message = (
                 f"The result of {call.label}, a call of connection {call.generation}, "
-                f"was sent on connection {now.generation}."
+                f"was sent{' again' if call.response else ''} on connection {now.generation}."
             )
-            self.report(self.step.event, message, call.issued, call.lost)
+            fix = self._IF_RESENT if call.response else None
+            self.report(self.step.event, message, call.issued, call.lost or call.response, help=fix)
 
 
 class ResponseNameMismatch(Rule):

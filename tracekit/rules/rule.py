@@ -108,6 +108,13 @@ class Rule:
     threshold_ms: float = 0  # 0: it has none
     gap_proof: ClassVar[bool] = False  # rests only on events that are there
     explains_close: ClassVar[bool] = False  # the server may close the connection over it
+    handlers: ClassVar[dict[type[Part], list[str]]]  # method names, from their `on`
+
+    def __init_subclass__(cls) -> None:
+        cls.handlers = {}
+        for name, method in vars(cls).items():
+            for kind in getattr(method, "kinds", ()):
+                cls.handlers.setdefault(kind, []).append(name)
 
     def __init__(self, step: Step) -> None:
         self.step = step

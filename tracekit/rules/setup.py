@@ -8,7 +8,8 @@ from tracekit.rules.rule import Rule, Severity, on
 class BlockingTool(Rule):
     """The extended-thinking model is given a `BLOCKING` tool, in `setup` or `contextUpdate`.
 
-    It only accepts `NON_BLOCKING` declarations. Leaving `behavior` out is a warning.
+    Google's documentation requires `NON_BLOCKING`. Leaving `behavior` out is only a warning:
+    Pipecat and ADK do, trusting it to be the default, and no recording settles that.
     """
 
     name = "blocking-tool"
@@ -23,17 +24,22 @@ class BlockingTool(Rule):
         {"name": "lookup_invoice", "behavior": "NON_BLOCKING"}
     """
 
+    _IF_YOURS = (
+        'Add behavior="NON_BLOCKING", as Google\'s documentation asks. '
+        "If a framework writes the declaration and its calls work, leave it."
+    )
+
     @on(p.Setup, p.ContextUpdate)
     def _declared(self, part: p.Setup | p.ContextUpdate) -> None:
         if not self.step.after.connection.profile.extended_thinking:
             return
-        for behavior, wording, severity in (
-            ("BLOCKING", "as BLOCKING", Severity.ERROR),
-            (None, "with no behavior", Severity.WARNING),
+        for behavior, wording, severity, fix in (
+            ("BLOCKING", "as BLOCKING", Severity.ERROR, self.help),
+            (None, "with no behavior", Severity.WARNING, self._IF_YOURS),
         ):
             if names := [tool.name for tool in part.declarations if tool.behavior == behavior]:
                 message = f"The extended-thinking model is given {', '.join(names)} {wording}."
-                self.report(self.step.event, message, severity=severity)
+                self.report(self.step.event, message, severity=severity, help=fix)
 
 
 class BadThinkingLevel(Rule):

@@ -10,15 +10,13 @@ from tracekit.errors import TracekitError
 from tracekit.protocol.event import Entry, parse
 from tracekit.protocol.shape import Json
 from tracekit.settings import CONTENT_LEVELS, Settings, StrPath
+from tracekit.trace import bare_frames
 from tracekit.trace.chain import Chain
+from tracekit.trace.envelope import ENVELOPE
 from tracekit.trace.header import FORMAT, VERSION, Header
 from tracekit.trace.keys import Keys, key_id, key_text, public_signing_key, read_key
 from tracekit.trace.redact import Redactor
 from tracekit.trace.sealing import Seal
-
-ENVELOPE = frozenset(
-    ("trace_id", "seq", "t_ms", "conn", "dir", "event", "read", "message", "sealed", "link")
-)
 
 
 @dataclass(frozen=True)
@@ -58,6 +56,7 @@ class Encoder:
         self._seal = None
         if privacy.seal_to:
             self._seal = Seal.for_recipient(header.trace_id, privacy.seal_to)
+        self._summarises = privacy.content != "full" and not self._seal
 
     def hide(self, credential: str) -> None:
         self._redactor.hide(credential)
@@ -100,6 +99,16 @@ class Encoder:
             rest += b',"sealed":"%s"' % self._seal.close(seq, original)
         return self.chain.link(self._envelope(seq, entry.t_ms) + rest)
 
+    def bare_line(
+        self, seq: int, t_ms: float, conn: int, direction: str, payload: bytes | str
+    ) -> bytes | None:
+        """What `line` would give for an empty frame or bare audio, without parsing it."""
+        rest = self._summarises and bare_frames.stored(direction, payload)
+        if not rest:
+            return None
+        line = b'%s%d,"t_ms":%s,"conn":%d,%s' % (self._start, seq, orjson.dumps(t_ms), conn, rest)
+        return self.chain.link(line)
+
     def footer(self, seq: int, t_ms: float | None) -> bytes:
         public = key_text("signing-public", public_signing_key(self._keys.signing))
         rest = b'"event":"footer","public_key":"%s"' % public.encode()
@@ -109,21 +118,9 @@ class Encoder:
         return b'%s%d,"t_ms":%s,' % (self._start, seq, orjson.dumps(t_ms))
 
 
-_KINDS: dict[tuple[str, bytes], bytes] = {}
-
-
 def _frame(conn: int, direction: str, message: Json) -> bytes:
-    # Once redacted, most frames of a call are the same few, so each is parsed only once.
-    stored = orjson.dumps(message)
-    kind = _KINDS.get((direction, stored))
-    if kind is None:
-        name = parse(0, Entry(None, conn, direction, None, message)).kind
-        kind = f'"dir":"{direction}","event":"{name}"'.encode()
-        if len(_KINDS) > 4096:
-            _KINDS.clear()
-        if len(stored) < 256:
-            _KINDS[direction, stored] = kind
-    return b'"conn":%d,%s,"message":%s' % (conn, kind, stored)
+    kind = parse(0, Entry(None, conn, direction, None, message)).kind
+    return orjson.dumps({"conn": conn, "dir": direction, "event": kind, "message": message})[1:-1]
 
 
 def _signal(entry: Entry) -> bytes:

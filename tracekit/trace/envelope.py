@@ -8,8 +8,10 @@ from tracekit.protocol.event import Entry
 from tracekit.protocol.shape import Json
 from tracekit.protocol.values import number
 from tracekit.trace import limits
-from tracekit.trace.encoder import ENVELOPE
 
+ENVELOPE = frozenset(
+    ("trace_id", "seq", "t_ms", "conn", "dir", "event", "read", "message", "sealed", "link")
+)
 _DIRECTIONS = ("client", "server", "app", "recorder")
 
 

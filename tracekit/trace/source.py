@@ -21,6 +21,7 @@ from tracekit.trace.redact import Redactor
 from tracekit.trace.sealing import Seal, public_seal_key
 
 _HAR = re.compile(rb'\{\s*"log"\s*:\s*\{|"_webSocketMessages"\s*:', re.IGNORECASE)
+_ARRAY = re.compile(rb"\[\s*\{")
 _PROBED_LINES = 50
 
 
@@ -96,7 +97,7 @@ def open_source(path: StrPath, key: StrPath | None = None, unseal: bool = False)
     if websocket_log.MARKER.match(opening):
         return Source(path, Header(own_id, "websocket-log"), lambda: websocket_log.entries(path))
     if _HAR.match(opening) or (
-        opening[:1] == b"{" and _HAR.search(opening) and not _probe(opening)
+        opening[:1] == b"{" and not _probe(opening) and _HAR.search(opening)
     ):
         try:
             started_at, frames = har.read(path)
@@ -143,6 +144,8 @@ def _first_records(path: Path) -> list[Json]:
             problem = problem or f"line {number} is {error}"
         if records and (records[0].get("format") == FORMAT or _is_frame(records[-1])):
             break
+    if not records and _ARRAY.match(lines.opening(path)):
+        problem = "it is a JSON array; `jq -c '.[]'` puts one object on each line"
     if not records:
         raise _foreign(path, problem) if problem else Unrecognised(f"{path}: the file is empty")
     return records

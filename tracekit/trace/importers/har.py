@@ -12,10 +12,12 @@ from tracekit.protocol.event import Entry
 from tracekit.protocol.shape import Json, fold, items
 from tracekit.protocol.values import number, string
 from tracekit.trace import limits, lines
+from tracekit.trace.envelope import gap
 from tracekit.trace.importers.frames import frame_or_gap
 
 _SIDES = {"send": "client", "receive": "server"}
 _BINARY = 2
+_YEAR_5000 = 1e11  # in seconds since 1970
 
 
 def read(path: Path) -> tuple[str | None, list[Entry]]:
@@ -25,7 +27,7 @@ def read(path: Path) -> tuple[str | None, list[Entry]]:
     if not sockets:
         raise TracekitError(f"{path}: this HAR file has no Gemini Live WebSocket messages")
     found = [
-        (number(message.get("time")), conn, position, message)
+        (_seconds(message), conn, position, message)
         for conn, socket in enumerate(sockets, 1)
         for position, message in enumerate(_messages(socket), 1)
     ]
@@ -34,20 +36,30 @@ def read(path: Path) -> tuple[str | None, list[Entry]]:
         found.sort(key=lambda row: row[:3])
     start = min(times, default=0)
     entries = [
-        frame_or_gap(
+        _entry(
             f"message {position} of socket {conn}",
             None if seconds is None else round((seconds - start) * 1000, 1),
             conn,
-            _SIDES[str(message["type"]).lower()],
-            _payload(message),
+            message,
         )
         for seconds, conn, position, message in found
     ]
-    known = 0 < start < 1e11
     started_at = (
-        datetime.fromtimestamp(start, UTC).isoformat(timespec="milliseconds") if known else None
+        datetime.fromtimestamp(start, UTC).isoformat(timespec="milliseconds") if start else None
     )
     return started_at, entries
+
+
+def _seconds(message: Json) -> float | None:
+    seconds = number(message.get("time"))
+    return seconds if seconds is not None and 0 <= seconds < _YEAR_5000 else None
+
+
+def _entry(where: str, t_ms: float | None, conn: int, message: Json) -> Entry:
+    side = _SIDES.get(str(message.get("type")).strip().lower())
+    if side is None:
+        return gap(f"{where} is damaged: its type is neither send nor receive", t_ms)
+    return frame_or_gap(where, t_ms, conn, side, _payload(message))
 
 
 def _document(path: Path) -> Any:
@@ -68,11 +80,8 @@ def _object(value: object) -> Json:
 
 def _messages(socket: Json) -> list[Json]:
     messages = map(_object, items(socket.get("websocketmessages")))
-    return [
-        message
-        for message in messages
-        if str(message.get("type")).lower() in _SIDES and (number(message.get("opcode")) or 1) <= 2
-    ]
+    # Text and binary frames. The rest are control frames, and -1 for the browser's own errors.
+    return [message for message in messages if (number(message.get("opcode")) or 1) in (1, _BINARY)]
 
 
 def _payload(message: Json) -> bytes:
