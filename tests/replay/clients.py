@@ -90,6 +90,21 @@ def comes_back(model):
     return client
 
 
+def quick_tasks(model):
+    """Its tools run in tasks and finish at once. It leaves when a turn ends with none running."""
+
+    async def client(sdk_client):
+        async with sdk_client.aio.live.connect(model=model, config=config(model)) as session:
+            await typed(session)
+            tasks = []
+            while not tasks or not tasks[-1].done():
+                async for message in session.receive():
+                    if message.tool_call:
+                        tasks.append(asyncio.create_task(answer(session, message)))
+
+    return client
+
+
 def greeted_first(model):
     async def client(sdk_client):
         async with sdk_client.aio.live.connect(model=model, config=config(model)) as session:

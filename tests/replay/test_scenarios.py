@@ -1,3 +1,4 @@
+import sys
 from functools import partial
 
 import pytest
@@ -107,6 +108,12 @@ async def test_however_a_client_opens_and_ends_the_call_it_is_served():
         for kind, client in kinds.items()
         for model in MODELS
     }
+    assert shown(await together(runs)) == dict.fromkeys(runs, "pass")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can hold frames back")
+async def test_a_call_and_its_turns_end_arrive_together_so_no_race_decides_the_verdict():
+    runs = {at: tested("competing-actions", clients.quick_tasks(STANDARD)) for at in range(5)}
     assert shown(await together(runs)) == dict.fromkeys(runs, "pass")
 
 

@@ -154,8 +154,12 @@ class Performance:
 
     async def _adopt(self, link: Link) -> None:
         self._link = link
+        await self._new_handle()
+
+    async def _new_handle(self) -> None:
+        """Some clients, on resuming, send again all that came after their last handle."""
         self._handles.add(handle := f"handle-{secrets.token_hex(8)}")
-        await self._send(frames.handle(handle))
+        await self._stage.send(self._link, frames.handle(handle))
 
     async def _connected(self) -> None:
         """A client that was told to go away may do so at any moment."""
@@ -220,6 +224,8 @@ class Performance:
             self._answered_at = len(self._stage.state.calls)
         first = frames.content(interrupted=True) if how == "interrupted" else generated
         await self._send(first, frames.turn_complete("IDLE" * thinking))
+        if not self._open_calls:
+            await self._new_handle()
 
     # Waiting for the client
 

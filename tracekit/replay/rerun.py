@@ -4,7 +4,6 @@ Speed scales the server's gaps but not the client's tools. So wherever the serve
 the client, at an IDLE or a deadline, the client first gets the real time that it had before.
 """
 
-import asyncio
 import math
 import time
 from collections.abc import Callable
@@ -19,6 +18,7 @@ from tracekit.replay.stage import GRACE, Link, Stage, Unmet, close_code
 from tracekit.text import duration
 
 _MARGIN = 1.0
+_SAME_BURST = 0.003
 
 
 class _Left(Exception):
@@ -86,9 +86,9 @@ class Rerun:
 
     async def _reach(self, event: Event) -> None:
         """Keep the recorded gap, unless nobody is left to notice."""
-        await asyncio.sleep(0)
-        stage = self._stage
-        await stage.until(lambda: not (stage.open_links or self._go_aways), self._remaining(event))
+        stage, remaining = self._stage, self._remaining(event)
+        if remaining > _SAME_BURST:
+            await stage.until(lambda: not (stage.open_links or self._go_aways), remaining)
 
     def _count_from(self, event: Event, later: float = 0.0) -> None:
         if event.t_ms is not None:

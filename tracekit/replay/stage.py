@@ -3,6 +3,7 @@ the reducer's state, so that a script can wait for a cause: "this call has been 
 """
 
 import asyncio
+import socket as sockets
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -171,6 +172,7 @@ class Stage:
         payload = orjson.dumps(message)
         link.recorder.server(payload)
         self._feed(link, "server", None, message)
+        _cork(link.socket)
         try:
             async with asyncio.timeout(self.timeout):
                 await link.socket.send(payload)
@@ -280,6 +282,21 @@ class Stage:
         self._checker.feed(event)
         self._changed.set()
         return event
+
+
+def _cork(socket: ServerConnection) -> None:
+    """Where the system allows it, frames sent with no wait between them arrive as one burst.
+
+    Otherwise chance decides whether a quick tool finishes before the next frame is read.
+    """
+
+    def hold(on: bool) -> None:
+        with suppress(OSError, AttributeError):
+            raw = socket.transport.get_extra_info("socket")
+            raw.setsockopt(sockets.IPPROTO_TCP, sockets.TCP_CORK, on)
+
+    hold(True)
+    asyncio.get_running_loop().call_soon(hold, False)
 
 
 def refusal(findings: list[Finding], since: int) -> Finding | None:
