@@ -29,7 +29,7 @@ def command(a: str, b: str, output: str, folder: Path) -> None:
 
     \b
     Example:
-      tracekit diff samples/traces/naive-invoice.jsonl samples/traces/correct-invoice.jsonl
+      tracekit diff samples/traces/{naive,correct}-invoice.jsonl
     """
     settings = load_settings()
     first, second = (Analysis(open_source(resolve_one(one, folder)), settings) for one in (a, b))
