@@ -2,6 +2,7 @@
 
 import base64
 import json
+import math
 import struct
 
 import pytest
@@ -78,3 +79,11 @@ def test_one_audible_sample_anywhere_is_not_silence(at, sample):
     sound = bytes(2 * at) + struct.pack("<h", sample) + bytes(2 * (3839 - at))
     db = audio.summarise(base64.b64encode(sound).decode(), 24000)["db"]
     assert (db <= audio.SILENCE_DB) == (abs(sample) < 32)
+
+
+@pytest.mark.parametrize("ms", [10, 20, 40, 80, 100, 160, 200, 500, 640])
+@pytest.mark.parametrize("hertz", [100, 220, 300, 440, 1000])
+def test_a_steady_tone_reads_within_a_step_of_its_level(ms, hertz):
+    samples = [round(8000 * math.sin(n * hertz * math.tau / 24000)) for n in range(24 * ms)]
+    data = base64.b64encode(struct.pack(f"<{len(samples)}h", *samples)).decode()
+    assert audio.summarise(data, 24000)["db"] in (-12, -18)

@@ -21,7 +21,6 @@ _BOTH_SIDES = (Need.CLIENT, Need.SERVER, Need.SPEECH)
 _GIVEN = {
     "tap": (*_BOTH_SIDES, Need.READS),
     "proxy": (*_BOTH_SIDES, Need.ORIGIN),
-    "server": _BOTH_SIDES,
     "flat-log": (Need.CLIENT, Need.SERVER),
 }
 

@@ -18,7 +18,9 @@ _MIME = re.compile(r"(audio|video|image|text|application)/[\w.+-]{1,32}(; ?\w+=\
 _PCM = re.compile(r"audio/(?:pcm|l16)\b(?:.*rate=([1-9][0-9]{2,5})\b)?", re.I)
 _URL_SAFE = bytes.maketrans(b"-_", b"+/")
 _CONTAINERS = {b"RIFF": "wav", b"\x1a\x45\xdf\xa3": "webm", b"OggS": "ogg"}
-_PROBES = 10
+# Uneven, so that a steady tone is not met at the same phase each time.
+_SPACING = (0.071, 0.113, 0.089, 0.137, 0.059, 0.127, 0.101, 0.149, 0.107, 0)
+_PROBES = len(_SPACING)
 _HIGH_BYTE = b"\x00" * 32 + b"\x01" * 193 + b"\xff" * 31
 
 
@@ -100,8 +102,9 @@ def _probe(data: object) -> tuple[int, bytes]:
 
 @lru_cache(maxsize=256)
 def _windows(length: int) -> struct.Struct:
-    """Evenly spaced runs of eight characters, each of which is three whole samples."""
-    return struct.Struct(f"8s{(length // _PROBES // 8 - 1) * 8}x" * _PROBES)
+    """Runs of eight characters, each of which is three whole samples."""
+    spare = length // 8 - 1 - _PROBES
+    return struct.Struct("".join(f"8s{int(spare * share) * 8}x" for share in _SPACING))
 
 
 def _level(raw: bytes) -> int:

@@ -18,7 +18,7 @@ _ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 @dataclass(frozen=True)
 class Header:
     trace_id: str
-    source: str  # tap, proxy, server, or the importer: frame-log, flat-log, websocket-log, har
+    source: str  # tap, proxy, or the importer: frame-log, flat-log, websocket-log, har
     parent: str | None = None
     tags: Mapping[str, str] = field(default_factory=dict)
     started_at: str | None = None
