@@ -39,10 +39,17 @@ def commands() -> Iterator[str]:
     for title, group in COMMANDS.items():
         yield f"## {title}"
         for name in group:
-            command = main.get_command(root, name)
-            assert command
-            usage = command.get_help(click.Context(command, root, name))
-            yield f"### tracekit {name}\n\n```\n{usage}\n```"
+            yield from _usage(main, root, name)
+
+
+def _usage(group: click.Group, parent: click.Context, name: str) -> Iterator[str]:
+    command = group.get_command(parent, name)
+    assert command
+    context = click.Context(command, parent, name)
+    yield f"### {context.command_path}\n\n```\n{command.get_help(context)}\n```"
+    if isinstance(command, click.Group):
+        for child in command.list_commands(context):
+            yield from _usage(command, context, child)
 
 
 def pages() -> dict[Path, str]:

@@ -38,14 +38,16 @@ def library():
             yield from arguments(f"{owner}.{name}", value) if value else [f"{owner}.{name}"]
 
 
-def commands():
-    context = click.Context(main)
-    for name in main.list_commands(context):
-        for parameter in main.get_command(context, name).params:
-            required = " (required)" * parameter.required
-            yield from (f"tracekit {name} {flag}{required}" for flag in parameter.opts)
-            for choice in getattr(parameter.type, "choices", ()):
-                yield f"tracekit {name} {parameter.opts[0]} {choice}"
+def commands(command=main, name="tracekit"):
+    for parameter in command.params:
+        required = " (required)" * parameter.required
+        yield from (f"{name} {flag}{required}" for flag in parameter.opts)
+        for choice in getattr(parameter.type, "choices", ()):
+            yield f"{name} {parameter.opts[0]} {choice}"
+    if isinstance(command, click.Group):
+        context = click.Context(command)
+        for child in command.list_commands(context):
+            yield from commands(command.get_command(context, child), f"{name} {child}")
 
 
 def fields(value, path):

@@ -32,7 +32,7 @@ def load(path: StrPath, *, key: StrPath | None = None) -> Trace:
 
     With `key`, the private key of a sealed trace, events hold the originals.
     """
-    _finish_writing()
+    finish_writing()
     source = open_source(resolve_one(path), key)
     analysis = Analysis(source, load_settings())
     events = list(source.events())
@@ -49,7 +49,7 @@ def load(path: StrPath, *, key: StrPath | None = None) -> Trace:
 
 def check(path: StrPath) -> Report:
     """Run the rules on a trace, a folder of them, a trace id prefix or an importable file."""
-    _finish_writing()
+    finish_writing()
     settings = load_settings()
     reports = [check_source(open_source(file), settings) for file in resolve(path)]
     return Report(
@@ -58,7 +58,7 @@ def check(path: StrPath) -> Report:
     )
 
 
-def _finish_writing() -> None:
+def finish_writing() -> None:
     """A test may check a call that this very process has only just recorded."""
     if writer := sys.modules.get("tracekit.capture.writer"):
         writer.flush()

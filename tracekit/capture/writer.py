@@ -2,6 +2,7 @@
 
 import asyncio
 import atexit
+import math
 import os
 import threading
 import time
@@ -14,6 +15,8 @@ from tracekit.capture.trouble import harmless, warn
 PERIOD = 0.1
 _STALLED = 1.0  # seconds in one trace's turn
 _MOST_TAPES = 10_000
+_TAPES_PER_SHIFT = 8
+_MOST_SHIFTS = 10
 
 
 class Drainable(Protocol):
@@ -78,15 +81,25 @@ class Writer:
         while True:
             self._wake.wait(max(0.0, due - time.monotonic()) if self.tapes else None)
             self._wake.clear()
-            everyone = time.monotonic() >= due
-            if everyone:
-                due = time.monotonic() + PERIOD
+            tapes: list[Drainable] = []
+            if time.monotonic() >= due:
+                shifts = min(_MOST_SHIFTS, len(self.tapes) // _TAPES_PER_SHIFT + 1)
+                due = time.monotonic() + PERIOD / shifts
+                tapes = self._next_shift(shifts)
                 for probe in self.probes.copy():
                     probe()
             with self.lock:
-                tapes = [tape for tape in self.tapes if everyone or tape.waiting]
+                tapes += [tape for tape in self.tapes if tape.waiting and tape not in tapes]
             for tape in tapes:
                 self._turn(tape)
+
+    def _next_shift(self, shifts: int) -> list[Drainable]:
+        """Many tapes are spread over the period. All at once, they would hold up the event loop."""
+        with self.lock:
+            tapes = list(self.tapes)[: math.ceil(len(self.tapes) / shifts)]
+            for tape in tapes:
+                self.tapes[tape] = self.tapes.pop(tape)
+        return tapes
 
     def _turn(self, tape: Drainable) -> None:
         with self.lock:

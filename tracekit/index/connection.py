@@ -9,7 +9,7 @@ from pathlib import Path
 
 import duckdb
 
-from tracekit.analysis.loaded import _finish_writing
+from tracekit.analysis.loaded import finish_writing
 from tracekit.errors import TracekitError
 from tracekit.index import duck, workers
 from tracekit.index.refresh import Progress, Runner, prefix, refresh
@@ -30,7 +30,7 @@ def connect(dir: StrPath | None = None) -> duckdb.DuckDBPyConnection:
 
     The connection sees the traces as they are now. Connect again to see later ones.
     """
-    _finish_writing()
+    finish_writing()
     return open_index(trace_dir(dir), _Warn())
 
 
