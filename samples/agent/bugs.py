@@ -2,6 +2,7 @@
 
 from google.genai import types
 
+from . import receiver, results
 from .agent import Agent
 from .tools import Call
 
@@ -9,94 +10,106 @@ from .tools import Call
 class DropsCallsOnTurnComplete(Agent):
     """Clears its calls whenever a turn ends."""
 
-    def on_turn_complete(self) -> None:
-        super().on_turn_complete()
-        for call in self.workers.pending.copy():
-            self.workers.cancel(call)
+    class Receiver(receiver.Receiver):
+        def on_turn_complete(self) -> None:
+            super().on_turn_complete()
+            for call in self.workers.pending.copy():
+                self.workers.cancel(call)
 
 
-class ResetsOnTurnComplete(DropsCallsOnTurnComplete):
+class ResetsOnTurnComplete(Agent):
     """Takes the end of a sentence for the end of the task."""
 
-    def on_turn_complete(self) -> None:
-        super().on_turn_complete()
-        self.working = False
+    class Receiver(DropsCallsOnTurnComplete.Receiver):
+        def on_turn_complete(self) -> None:
+            super().on_turn_complete()
+            self.server.working = False
 
 
 class TalksOverTheCaller(Agent):
     """Keeps playing what it has queued after a barge-in."""
 
-    def on_interrupted(self) -> None:
-        pass
+    class Receiver(receiver.Receiver):
+        def on_interrupted(self) -> None:
+            pass
 
 
 class ConfirmsFailures(Agent):
     """Takes any result for a success."""
 
-    def result_sent(self, call: Call) -> None:
-        super().result_sent(call)
-        call.mark("action_confirmed", call_id=call.id, outcome="success")
+    class Results(results.Results):
+        def on_sent(self, call: Call) -> None:
+            super().on_sent(call)
+            call.mark("action_confirmed", call_id=call.id, outcome="success")
 
 
 class ConfirmsWhenTheModelStops(Agent):
     """Takes an idle model for a finished action."""
 
-    def on_done(self) -> None:
-        super().on_done()
-        for call in self.workers.pending:
-            call.mark("action_confirmed", call_id=call.id, outcome="success")
+    class Receiver(receiver.Receiver):
+        def on_done(self) -> None:
+            super().on_done()
+            for call in self.workers.pending:
+                call.mark("action_confirmed", call_id=call.id, outcome="success")
 
 
 class ReadyOnResult(Agent):
     """Takes a finished tool for a finished task."""
 
-    def result_sent(self, call: Call) -> None:
-        self.working = False
+    class Results(results.Results):
+        def on_sent(self, call: Call) -> None:
+            self.server.working = False
 
 
 class RunsEveryDelivery(Agent):
     """Does not remember which calls it has seen."""
 
-    def on_calls(self, requests: list[types.FunctionCall]) -> None:
-        self.workers.calls.clear()
-        super().on_calls(requests)
+    class Receiver(receiver.Receiver):
+        def on_calls(self, requests: list[types.FunctionCall]) -> None:
+            self.workers.calls.clear()
+            super().on_calls(requests)
 
 
 class OneCallAtATime(Agent):
     """Has one slot, so a new call replaces the one that is running."""
 
-    def on_calls(self, requests: list[types.FunctionCall]) -> None:
-        super().on_calls(requests)
-        for call in self.workers.pending[: -len(requests)]:
-            self.workers.cancel(call)
+    class Receiver(receiver.Receiver):
+        def on_calls(self, requests: list[types.FunctionCall]) -> None:
+            super().on_calls(requests)
+            for call in self.workers.pending[: -len(requests)]:
+                self.workers.cancel(call)
 
 
 class IgnoresCancellation(Agent):
     """Lets a cancelled call run, and answers it."""
 
-    def on_cancelled(self, call: Call) -> None:
-        pass
+    class Receiver(receiver.Receiver):
+        def on_cancelled(self, call: Call) -> None:
+            pass
 
 
 class FirstCallOnly(Agent):
     """Assumes that a frame holds one call."""
 
-    def on_calls(self, requests: list[types.FunctionCall]) -> None:
-        super().on_calls(requests[:1])
+    class Receiver(receiver.Receiver):
+        def on_calls(self, requests: list[types.FunctionCall]) -> None:
+            super().on_calls(requests[:1])
 
 
 class IgnoresGoAway(Agent):
     """Stays on a connection until the server cuts it."""
 
-    def on_go_away(self, seconds_left: float) -> None:
-        pass
+    class Receiver(receiver.Receiver):
+        def on_go_away(self, seconds_left: float) -> None:
+            pass
 
 
 class AnswersStaleIds(Agent):
     """Answers an old connection's call on the new one."""
 
-    def answerable(self, call: Call) -> bool:
-        return True
+    class Results(results.Results):
+        def answerable(self, call: Call) -> bool:
+            return True
 
 
 BUGS: dict[str, type[Agent]] = {

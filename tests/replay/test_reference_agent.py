@@ -111,7 +111,7 @@ async def test_past_the_deadline_a_new_standard_session_names_its_parent():
             await peer.expect(p.RealtimeText)
             await peer.send(frames.handle("thinking-handle"), frames.turn_complete("IN_PROGRESS"))
             return
-        agent.interaction_deadline = 60
+        agent.line.deadline = 60
         assert (setup.model, setup.handle, setup.thinking_level) == (STANDARD, None, None)
         assert "Is it overdue?" in (await peer.expect(p.ClientContent)).text
         await peer.send(*ANSWER)
@@ -165,6 +165,6 @@ async def test_it_talks_through_wav_files_and_drops_what_a_barge_in_cut_off():
 
 def test_it_has_a_line_for_every_signal():
     folder = Path(sys.modules[Agent.__module__].__file__).parent
-    source = (folder / "agent.py").read_text() + (folder / "tools.py").read_text()
+    source = "".join(path.read_text() for path in folder.glob("*.py") if path.stem != "bugs")
     by_the_tap = {"state", "read_late", "reading_stopped"}
     assert {name for name in SIGNALS if f"mark({json.dumps(name)}" not in source} == by_the_tap

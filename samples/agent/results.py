@@ -1,0 +1,89 @@
+"""Tool results on their way to the caller: unsent, then unspoken, then spoken, then confirmed."""
+
+import json
+from collections.abc import Iterable
+
+from google.genai import types
+from google.genai.live import AsyncSession
+
+from .server import Server
+from .tools import Call
+
+
+class Results:
+    def __init__(self, server: Server) -> None:
+        self.server = server
+        self.unsent: list[Call] = []
+        self.unspoken: list[Call] = []
+        self.spoken: list[Call] = []
+        self.notes: list[str] = []  # for the model, when no call id can carry them
+
+    async def send_due(self, session: AsyncSession) -> None:
+        while self.unsent:
+            call = self.unsent[0]
+            if self.answerable(call):
+                response = types.FunctionResponse(id=call.id, name=call.name, response=call.result)
+                await session.send_tool_response(function_responses=response)
+                self.on_sent(call)
+            else:
+                self._note(call)
+            self.unsent.remove(call)
+        # A turn would interrupt the model, so notes wait until it is done.
+        if self.notes and not self.server.working:
+            notes = self.notes.copy()
+            turn = types.Content(role="user", parts=[types.Part(text=note) for note in notes])
+            self.server.working = True
+            await session.send_client_content(turns=turn)
+            del self.notes[: len(notes)]
+
+    def answerable(self, call: Call) -> bool:
+        return call.session is self.server.session
+
+    def on_sent(self, call: Call) -> None:
+        self.unspoken.append(call)
+        if not self.server.thinking:
+            self.server.working = True  # the answer is a second turn
+        elif not self.server.working:
+            self.notes.append(f"Tell the caller the result of {call.name}.")  # it had given up
+
+    def on_speech(self) -> None:
+        self.spoken += self.unspoken
+        self.unspoken = []
+
+    def on_done(self) -> None:
+        for call in self.spoken:
+            outcome = "failure" if "error" in call.result else "success"
+            call.mark("action_confirmed", call_id=call.id, outcome=outcome)
+        self.spoken = []
+
+    def on_interrupted(self) -> None:
+        self.unspoken, self.spoken = [], []
+
+    def on_cancelled_too_late(self, call: Call) -> None:
+        if call in self.unspoken:
+            self.unspoken.remove(call)
+        call.session = None  # so that a result which is about to go is not sent as a response
+        if call.committed and call not in self.unsent:
+            self._note(call)  # it has happened, so the caller must hear of it
+
+    def on_new_connection(self) -> None:
+        for call in self.unspoken + self.spoken:
+            self._note(call)
+        self.unspoken, self.spoken = [], []
+
+    def hand_over(self, transcript: Iterable[tuple[str, str]]) -> None:
+        """To a new session, which knows nothing of the call."""
+        for call in self.unspoken:
+            call.mark("action_confirmed", call_id=call.id, outcome="handoff")
+        self.notes.insert(0, f"You are taking over this call: {_json(transcript)}")
+
+    def _note(self, call: Call) -> None:
+        self.notes.append(
+            f"Tell the caller: {call.name} {_json(call.args)} gave {_json(call.result)}"
+        )
+        if call.committed:
+            call.side_effect("reconciled")
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)
