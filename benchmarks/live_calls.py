@@ -60,6 +60,7 @@ async def _script(peer: Peer) -> None:
 
 
 async def serve(authority: str) -> None:
+    _timeline(0, 600)  # makes the noise now, and not in the middle of the first run
     async with LiveServer(_script) as server:
         Path(authority).write_text(server.certificate.authority_pem)
         print(server.url, flush=True)
