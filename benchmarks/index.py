@@ -6,19 +6,13 @@ each line with `orjson.loads`. Memory is the peak resident size of the largest p
 is the best of a few runs, on files that are in the page cache.
 """
 
-import os
 import shutil
-import subprocess
-import sys
-import time
 from concurrent.futures import ProcessPoolExecutor
 from itertools import repeat
 from pathlib import Path
-from typing import NamedTuple
-
-import orjson
 
 from benchmarks.calls import write_trace
+from benchmarks.processes import Cost, bare_pass, python
 from benchmarks.rows import Row
 from tracekit.index.store import FOLDER
 
@@ -26,19 +20,6 @@ CALLS = 1000
 EVENTS_PER_CALL = 2000
 LONG_CALL_EVENTS = 150_000
 QUERY = "SELECT model, count(*), max(duration_ms) FROM tool_calls GROUP BY model"
-
-# A child's peak starts at its parent's size, so the command is started by a small process.
-_LAUNCHER = """
-import resource, subprocess, sys, time
-began = time.perf_counter()
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-"""
-
-
-class _Cost(NamedTuple):
-    seconds: float
-    mib: float
 
 
 def run(scratch: Path) -> list[Row]:
@@ -53,42 +34,25 @@ def run(scratch: Path) -> list[Row]:
         folder.mkdir()
         for path in paths[:count]:
             shutil.copy(path, folder)
-    parsing = min(_parse(paths) for _ in range(3))
+    parsing = bare_pass(fleet).seconds
     whole, part = _first_index(fleet, 3), _first_index(tenth, 3)
     longer, shorter = _first_index(long, 1), _first_index(short, 1)
     unchanged, single = (
-        min(_command(folder, "sql", QUERY) for _ in range(6)) for folder in (fleet, one)
+        python("-m", "tracekit", "sql", QUERY, "--dir", folder) for folder in (fleet, one)
     )
     return [
         Row(f"First index of {CALLS:,} calls", whole.seconds, parsing, "s", 6),
         Row("`sql` on those with nothing changed", unchanged.seconds, single.seconds, "s", 2),
         Row("First index at ten times the traces", whole.seconds, part.seconds, "s", 12),
         Row("First index at ten times the events", longer.seconds, shorter.seconds, "s", 12),
-        Row("Index memory at ten times the traces", whole.mib, part.mib, "MiB", 1.5),
-        Row("Index memory at ten times the events", longer.mib, shorter.mib, "MiB", 1.5),
+        Row("Index memory at ten times the traces", whole.megabytes, part.megabytes, "MB", 1.5),
+        Row("Index memory at ten times the events", longer.megabytes, shorter.megabytes, "MB", 1.5),
     ]
 
 
-def _parse(paths: list[Path]) -> float:
-    began = time.perf_counter()
-    for path in paths:
-        with path.open("rb") as file:
-            for line in file:
-                orjson.loads(line)
-    return time.perf_counter() - began
-
-
-def _first_index(folder: Path, runs: int) -> _Cost:
+def _first_index(folder: Path, runs: int) -> Cost:
     costs = []
     for _ in range(runs):
         shutil.rmtree(folder / FOLDER, ignore_errors=True)
-        costs.append(_command(folder, "index"))
+        costs.append(python("-m", "tracekit", "index", "--dir", folder, runs=1))
     return min(costs)
-
-
-def _command(folder: Path, *args: str) -> _Cost:
-    command = [sys.executable, "-m", "tracekit", *args, "--dir", str(folder)]
-    environment = os.environ | {"TRACEKIT_HOME": str(folder.parent / "home")}
-    output = subprocess.check_output([sys.executable, "-c", _LAUNCHER, *command], env=environment)
-    seconds, peak = map(float, output.split())
-    return _Cost(seconds, peak / (1 << 20 if sys.platform == "darwin" else 1 << 10))
