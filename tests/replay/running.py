@@ -8,8 +8,9 @@ from samples.agent.agent import Agent, CallEnded
 from samples.agent.billing import Billing
 from tracekit.replay.cues import read_cues
 from tracekit.replay.fixture import Block
+from tracekit.replay.named_tools import Tool
 from tracekit.replay.outcome import failing
-from tracekit.replay.performance import Performance, Tool
+from tracekit.replay.performance import Performance
 from tracekit.replay.rerun import Rerun
 from tracekit.replay.scenario import find_scenarios
 from tracekit.replay.verdict import judge

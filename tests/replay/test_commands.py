@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 import pytest
 
 import tracekit
-from tests.logs import ROOT, SAMPLES, STANDARD, Log, imported
+from tests.logs import ROOT, SAMPLES, STANDARD, THINKING, Log, imported
 from tracekit.trace.keys import key_text
 from tracekit.trace.sealing import public_seal_key
 
@@ -28,7 +28,7 @@ with open("pids", "a") as file:
     print(os.getpid(), subprocess.Popen(["sleep", "600"]).pid, file=file)
 url = os.environ["GOOGLE_GEMINI_BASE_URL"].replace("https", "wss")
 with connect(url, ssl=ssl.create_default_context()) as socket:
-    socket.send(json.dumps({"setup": {"model": "models/gemini-3.8-live"}}))
+    socket.send(json.dumps({"setup": SETUP}))
     socket.send(json.dumps({"realtimeInput": {"text": "Hello"}}))
     for frame in socket:
         for call in json.loads(frame).get("toolCall", {}).get("functionCalls", []):
@@ -39,10 +39,12 @@ ANSWER = (
     'response = {"id": call["id"], "name": call["name"], "response": {}}; '
     'socket.send(json.dumps({"toolResponse": {"functionResponses": [response]}}))'
 )
+THINKS = {"model": THINKING, "generationConfig": {"thinkingConfig": {"thinkingLevel": "LOW"}}}
 
 
-def bare(on_call):
-    Path("client.py").write_text(BARE.replace("ON_CALL", on_call))
+def bare(on_call, setup=()):
+    setup = {"model": f"models/{STANDARD}", **dict(setup)}
+    Path("client.py").write_text(BARE.replace("ON_CALL", on_call).replace("SETUP", repr(setup)))
     return sys.executable, "client.py"
 
 
@@ -73,6 +75,42 @@ def test_a_python_client_fails_with_its_own_signals_and_the_trace_is_kept(cli):
     assert "tool-failure       not checked  It needs --failing-args" in result.stdout
     assert f"Trace: {trace.absolute()}" in result.stdout
     assert tracekit.load(trace).header.tags == {"scenario": "delayed-success", "synthetic": "true"}
+
+
+def test_one_bug_fails_only_the_scenarios_that_are_about_it(cli):
+    def run(*chosen):
+        flags = [word for name in chosen for word in ("--scenario", name)]
+        signal = 'socket.send(json.dumps({"tracekit": {"event": "state", "busy": False}}))'
+        client = bare(f"{signal}; {ANSWER}", THINKS)
+        result = cli("test", "--tool", "a", *flags, *PATIENT, "--format", "json", "--", *client)
+        assert result.exit_code == 1
+        return [(one["result"], one["warnings"]) for one in verdicts(result).values()]
+
+    Path("late.yaml").write_text(
+        "description: x\nsteps: [await: user, turn: continues, call: a, await: results, turn: ends]"
+    )
+    assert run("late.yaml") == [("fail", [])]
+    assert run("late.yaml", "delayed-success") == [
+        ("pass", ["reset-on-turn-complete"]),
+        ("fail", []),
+    ]
+
+
+def test_a_client_may_prompt_for_input_and_is_told_how_to_signal_without_the_sdk(cli):
+    prompts = "import select; assert not select.select([sys.stdin], [], [], 0)[0]"
+    flags = ("--tool", "refund", "--scenario", "progress-speech", *PATIENT)
+    result = cli("test", *flags, "--", *bare(f"{prompts}; {ANSWER}"))
+    assert result.exit_code == 0
+    assert 'does not report busy: send {"tracekit": {"event": "state", "busy"' in result.stdout
+
+
+def test_a_tool_that_raises_on_placeholders_is_pointed_to_args(cli):
+    schema = {"type": "OBJECT", "properties": {"id": {"type": "STRING"}}, "required": ["id"]}
+    setup = {"tools": [{"functionDeclarations": [{"name": "refund", "parameters": schema}]}]}
+    crash = 'print("Both GOOGLE_API_KEY and GEMINI_API_KEY are set."); 1 / 0'
+    flags = ("--tool", "refund", "--scenario", "competing-actions", *PATIENT)
+    shown = cli("test", *flags, "--", *bare(crash, setup)).stdout
+    assert ("--args gives real ones" in shown, "Both GOOGLE" in shown) == (True, False)
 
 
 def test_a_replay_is_recorded_and_checked(cli):

@@ -167,6 +167,41 @@ async def test_it_says_what_it_waited_for_and_where():
         "(step 3 of the recording, at 30 ms).",
         "The client never connected and sent a setup.",
     ]
+    assert "must take each of the caller's turns" in outcomes[1].help
+
+
+async def test_hanging_up_at_a_turn_complete_stops_the_replay_only_if_work_was_left():
+    def leaves(model):
+        async def client(sdk_client):
+            config = clients.config(model)
+            async with sdk_client.aio.live.connect(model=model, config=config) as session:
+                await clients.typed(session)
+                async for message in session.receive():
+                    await clients.answer(session, message)
+                    if message.server_content and message.server_content.turn_complete:
+                        return
+
+        return client
+
+    thinking = Log(THINKING).user().say().turn("IN_PROGRESS").wait(600_000).say().turn("IDLE")
+    called = Log(STANDARD).user().call("c1", "refund").result("c1", "refund").turn()
+    done = Log(STANDARD).user().say().turn()
+    outcomes = await asyncio.gather(
+        replayed(saved(thinking, "a.jsonl"), leaves(THINKING)),
+        replayed(saved(called.wait(600_000).say().turn(), "b.jsonl"), leaves(STANDARD)),
+        replayed(saved(done.wait(600_000).say().turn(), "c.jsonl"), leaves(STANDARD)),
+    )
+    endings = [one.problem and one.problem.partition(", ")[2] for one in outcomes]
+    assert endings == ["while the model was still working."] * 2 + [None]
+
+
+async def test_a_long_spoken_call_does_not_wait_at_every_turn_for_a_client_with_no_microphone():
+    log = Log(STANDARD)
+    for _ in range(200):
+        log.mic().wait(500).say().turn()
+    async with asyncio.timeout(120):  # waiting at each would take ten minutes
+        outcome = await replayed(saved(log), clients.plain(STANDARD), 1000)
+    assert [event.kind for event in events(outcome)].count("turn_complete") == 200
 
 
 async def test_reconnects_and_close_codes_are_replayed_and_are_not_the_clients_fault():
@@ -182,7 +217,8 @@ async def test_reconnects_and_close_codes_are_replayed_and_are_not_the_clients_f
     closes = [
         (one.body["code"], one.body["reason"]) for one in events(stays) if one.kind == "close"
     ]
-    assert closes == [(1006, ""), (None, "HTTP 503"), (1011, "Internal error."), (1000, "")]
+    ended = 1000, "tracekit has played the call to its end. This close is not a fault."
+    assert closes == [(1006, ""), (None, "HTTP 503"), (1011, "Internal error."), ended]
     assert (stays.problem, rules(stays), faults(stays)) == (None, ["abnormal-close"], [])
     assert quits.problem.startswith("The client did not reconnect")
 

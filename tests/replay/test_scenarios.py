@@ -1,3 +1,4 @@
+import asyncio
 import sys
 from functools import partial
 
@@ -6,10 +7,13 @@ import pytest
 from samples.agent.bugs import BUGS
 from tests.logs import STANDARD, THINKING
 from tests.replay import clients
-from tests.replay.running import REFUND, reference, tested, together
+from tests.replay.running import REFUND, played, reference, tested, together
 from tracekit.errors import TracekitError
-from tracekit.replay.performance import Tool
-from tracekit.replay.scenario import BUILT_IN
+from tracekit.replay.named_tools import Tool
+from tracekit.replay.performance import Performance
+from tracekit.replay.scenario import BUILT_IN, find_scenarios
+from tracekit.replay.verdict import judge
+from tracekit.settings import Settings
 
 MODELS = (THINKING, STANDARD)
 LOOKUP = Tool("lookup_invoice", REFUND.args, REFUND.failing_args)
@@ -143,6 +147,28 @@ async def test_faults_that_the_wire_alone_shows():
     assert found["stalls"].startswith("fail receiver-stalled")
     assert found["ignores cancel"].startswith("fail response-after-cancel")
     assert found["stalls elsewhere"] == "pass"
+
+
+async def test_a_client_that_leaves_at_the_first_turn_complete_is_told_so():
+    once = clients.plain(STANDARD, rounds=1)
+    verdicts = await together({name: tested(name, once) for name in ("delayed-success", "burst")})
+    first = verdicts["delayed-success"]
+    assert results(verdicts) == dict.fromkeys(verdicts, "fail")
+    assert "help: It left at a turnComplete" in first.details()
+    caught = dict.fromkeys(first.caught, first.scenario)
+    burst = judge(*find_scenarios("burst"), verdicts["burst"].outcome, Settings(), caught)
+    assert shown({"": burst})[""] == "not checked It hung up early, as in delayed-success."
+
+
+async def test_a_client_that_stayed_mute_is_not_greeted_again():
+    async def run(opening, greets):
+        heard, script = [], Performance(*find_scenarios("delayed-success"), [REFUND], greets)
+        outcome = await played(script, clients.plain(STANDARD, opening, heard=heard))
+        return outcome.problem, "Hello" in str(heard), script.found_it_mute
+
+    runs = run(clients.silent, True), run(clients.silent, False), run(clients.typed, True)
+    first, second, speaks = await asyncio.gather(*runs)
+    assert (first, second, speaks[2]) == ((None, True, True), (None, False, False), False)
 
 
 async def test_what_the_service_refuses_is_closed_with_1007():

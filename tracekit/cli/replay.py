@@ -15,7 +15,7 @@ from tracekit.replay.command import play_to_anyone, play_to_command, run
 from tracekit.replay.cues import read_cues
 from tracekit.replay.outcome import Outcome, failing, is_clients
 from tracekit.replay.rerun import Rerun
-from tracekit.replay.stage import TIMEOUT
+from tracekit.replay.script import TIMEOUT
 from tracekit.settings import FAIL_LEVELS, load_settings
 from tracekit.text import plain
 from tracekit.trace.folder import resolve_one
@@ -142,10 +142,12 @@ def _print(original: Path, outcome: Outcome, report: Report) -> None:
         click.echo(f"Rerun: {plain(str(path))}")
     for path in outcome.traces[:1]:
         click.echo(f"Compare: {plain(shlex.join(['tracekit', 'diff', str(original), str(path)]))}")
-    if outcome.problem:
-        click.secho(f"The replay stopped. {plain(outcome.problem)}", fg="red", bold=True)
     if outcome.traces:
         own = list(filter(is_clients, report.findings))
         others = [finding for finding in report.findings if not is_clients(finding)]
         rest = f" Not the client's doing: {reports.counts(others)}." if others else ""
         click.secho(f"The client: {reports.counts(own)}.{rest}", bold=True)
+    if outcome.problem:
+        click.secho(f"The replay stopped. {plain(outcome.problem)}", fg="red", bold=True)
+    if outcome.help:
+        click.echo(f"  help: {outcome.help}")

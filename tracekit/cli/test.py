@@ -14,7 +14,7 @@ from tracekit.diagnostics import as_json
 from tracekit.errors import TracekitError
 from tracekit.protocol.shape import Json
 from tracekit.replay.command import run
-from tracekit.replay.performance import Tool
+from tracekit.replay.named_tools import Tool
 from tracekit.replay.scenario import BUILT_IN, Scenario, find_scenarios
 from tracekit.replay.trials import Trials
 from tracekit.replay.verdict import Result, Verdict
@@ -116,7 +116,7 @@ def command(
     trials = Trials(argv, tools, ready_to_record(folder, None, None, None), settings, timeout)
     if tools:
         say(f"The client will really run {', '.join(tool.name for tool in tools)}.")
-    verdicts = run(trials.run(scenarios, jobs, lambda one: say(f"{one.scenario}: {one.result}")))
+    verdicts = run(trials.run(scenarios, jobs, say))
     if output == "json":
         print_json({"scenarios": list(map(_as_json, verdicts))})
     elif output == "junit":
@@ -143,7 +143,7 @@ def _print(verdicts: list[Verdict]) -> None:
     click.echo()
     for verdict in verdicts:
         warned = ", ".join(dict.fromkeys(finding.rule for finding in verdict.warnings))
-        reason = verdict.reason or (warned and f"with warnings: {warned}")
+        reason = verdict.reason or (warned and f"but see: {warned}")
         result = click.style(verdict.result.ljust(11 if reason else 0), _COLOURS[verdict.result])
         click.echo(f"{plain(verdict.scenario):{width}}  {result}  {plain(reason, 200)}".rstrip())
     counts = Counter(verdict.result for verdict in verdicts)

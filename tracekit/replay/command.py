@@ -3,25 +3,28 @@
 import asyncio
 import os
 import signal
-import subprocess
 import tempfile
+import time
 from collections.abc import Callable, Coroutine, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 from tracekit.capture import environment, runner
 from tracekit.capture.options import Options
-from tracekit.replay.outcome import Outcome, best_traces, play
-from tracekit.replay.server import DUMMY_KEY
-from tracekit.replay.stage import GRACE, TO_LEAVE, Script, Stage
+from tracekit.replay.door import Door
+from tracekit.replay.outcome import Outcome, play
+from tracekit.replay.script import GRACE, KEEP_RECEIVING, TO_LEAVE, Script
+from tracekit.replay.server import DUMMY_KEY, LiveServer
+from tracekit.replay.stage import Stage
 
 _T = TypeVar("_T")
 
 _KEYS = dict.fromkeys(("GOOGLE_API_KEY", "GEMINI_API_KEY"), DUMMY_KEY)
 _OUTPUT_BYTES, _OUTPUT_LINES = 8192, 12
 _STDERR = 2
+_OUR_DOING = "Both GOOGLE_API_KEY and GEMINI_API_KEY are set"  # say Google's SDKs
 
 
 def run(job: Coroutine[Any, Any, _T]) -> _T:
@@ -44,23 +47,27 @@ async def play_to_command(
     script: Script, command: Sequence[str], options: Options, timeout: float, quiet: bool
 ) -> Outcome:
     """Traces go to `options.folder`. Unless `quiet`, the command has our stdin and stderr."""
-    with tempfile.TemporaryDirectory(prefix="tracekit-") as name, tempfile.TemporaryFile() as log:
-        scratch = Path(name)
+    with ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tracekit-")))
+        log = stack.enter_context(tempfile.TemporaryFile())
+        # A keyboard that nobody types at. On an empty file, a client's input() would raise.
+        read_end, write_end = os.pipe()
+        stdin = stack.enter_context(os.fdopen(read_end, "rb"))
+        keyboard = stack.enter_context(os.fdopen(write_end, "wb"))
         streams: dict[str, runner.Stream] = {"stdout": _STDERR}
         if quiet:
-            streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
-        async with _stage(script, options, scratch, timeout) as stage:
-            changes = _pointing_at(stage, scratch) | environment.instrumented(
+            streams = {"stdin": stdin, "stdout": log, "stderr": log}
+        async with _door(script, options, scratch, timeout) as door:
+            changes = _pointing_at(door.server, scratch) | environment.instrumented(
                 replace(options, folder=scratch / "client"), scratch / "notes", impose=True
             )
             async with runner.running(command, os.environ | changes, **streams) as child:
-                outcome = await _accompany(script, stage, child)
-                log.seek(max(0, log.seek(0, os.SEEK_END) - _OUTPUT_BYTES))
-                lines = log.read().decode(errors="replace").strip().splitlines()
-                await _dismiss(stage, child)
-        traces = best_traces(stage, scratch / "client")
-        outcome = replace(outcome, output="\n".join(lines[-_OUTPUT_LINES:]), traces=traces)
-        return outcome.kept_in(options.folder)
+                outcome = await _accompany(script, door.stage, child)
+                outcome = replace(outcome, output=_last_output(log))
+                await door.stage.end()
+                keyboard.close()
+                await _dismiss(door, child)
+        return outcome.with_traces(door.stage, scratch / "client").kept_in(options.folder)
 
 
 async def play_to_anyone(
@@ -69,20 +76,24 @@ async def play_to_anyone(
     """For a client that the user starts, with the variables given to `announce`."""
     with tempfile.TemporaryDirectory(prefix="tracekit-") as name:
         scratch = Path(name)
-        async with _stage(script, options, scratch, timeout) as stage:
-            announce(_pointing_at(stage, scratch))
-            outcome = await play(script, stage)
-            await stage.end()
-        traces = best_traces(stage, scratch / "client")
-        return replace(outcome, traces=traces).kept_in(options.folder)
+        async with _door(script, options, scratch, timeout) as door:
+            announce(_pointing_at(door.server, scratch))
+            outcome = await play(script, door.stage)
+            await door.stage.end()
+        return outcome.with_traces(door.stage, scratch / "client").kept_in(options.folder)
 
 
-def _stage(script: Script, options: Options, scratch: Path, timeout: float) -> Stage:
-    return Stage(replace(options, folder=scratch / "server"), script.openings, timeout)
+def _door(script: Script, options: Options, scratch: Path, timeout: float) -> Door:
+    return Door(replace(options, folder=scratch / "server"), script.openings, timeout)
 
 
-def _pointing_at(stage: Stage, scratch: Path) -> dict[str, str]:
-    server = stage.server
+def _last_output(log: IO[bytes]) -> str:
+    log.seek(max(0, log.seek(0, os.SEEK_END) - _OUTPUT_BYTES))
+    lines = log.read().decode(errors="replace").strip().splitlines()
+    return "\n".join([line for line in lines if _OUR_DOING not in line][-_OUTPUT_LINES:])
+
+
+def _pointing_at(server: LiveServer, scratch: Path) -> dict[str, str]:
     return environment.pointed_at(server.url, server.certificate.authority_pem, scratch) | _KEYS
 
 
@@ -102,19 +113,19 @@ async def _accompany(script: Script, stage: Stage, child: runner.Child) -> Outco
         return outcome
     ending = f"crashed with exit code {code}" if code else "exited with code 0"
     problem = f"{outcome.problem} It {ending}." if outcome.problem else f"The client {ending}."
+    if code and not cut_off:  # it did not choose to leave
+        help = None if outcome.help == KEEP_RECEIVING else outcome.help
+        outcome = replace(outcome, help=help, rule=None)
     return replace(outcome, problem=problem)
 
 
-async def _dismiss(stage: Stage, child: runner.Child) -> None:
+async def _dismiss(door: Door, child: runner.Child) -> None:
     """Ctrl-C comes before anything harsher, because on that a client finishes its trace."""
-    await stage.end()
-    if not await _exits(child, TO_LEAVE if stage.links else 0):
+    until = time.monotonic() + (TO_LEAVE if door.stage.links else 0)
+    while child.exit_code is None and not door.came_back and time.monotonic() < until:
+        await asyncio.sleep(0.02)
+    if child.exit_code is None:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(child.pid, signal.SIGINT)
-        await _exits(child, GRACE)
-
-
-async def _exits(child: runner.Child, seconds: float) -> bool:
-    with suppress(TimeoutError):
-        await asyncio.wait_for(child.wait(), seconds)
-    return child.exit_code is not None
+        with suppress(TimeoutError):
+            await asyncio.wait_for(child.wait(), GRACE)

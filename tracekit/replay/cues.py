@@ -15,8 +15,9 @@ from tracekit.lifecycle.state import Connection, Server, State, initial
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event, elapsed
 from tracekit.protocol.shape import Json
+from tracekit.replay.closes import REFUSED, refusal
 from tracekit.replay.placeholders import declared_schemas, enum_positions
-from tracekit.replay.stage import REFUSED, Opening, refusal
+from tracekit.replay.script import Opening
 from tracekit.rules.checker import Checker
 from tracekit.trace.source import Source
 

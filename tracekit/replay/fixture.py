@@ -20,11 +20,14 @@ from tracekit.capture.sdk import wrap
 from tracekit.errors import TracekitError
 from tracekit.protocol.shape import Json
 from tracekit.replay.cues import read_cues
-from tracekit.replay.outcome import Outcome, best_traces, failing, play
-from tracekit.replay.performance import Performance, Tool, unplayable
+from tracekit.replay.door import Door
+from tracekit.replay.named_tools import Tool, unplayable
+from tracekit.replay.outcome import Outcome, failing, play
+from tracekit.replay.performance import Performance
 from tracekit.replay.rerun import Rerun
 from tracekit.replay.scenario import find_scenarios
-from tracekit.replay.stage import TIMEOUT, TO_LEAVE, Script, Stage
+from tracekit.replay.script import TIMEOUT, TO_LEAVE, Script
+from tracekit.replay.stage import Stage
 from tracekit.replay.verdict import Result, explain, judge
 from tracekit.settings import FAIL_LEVELS, StrPath, load_settings
 from tracekit.trace.folder import resolve_one
@@ -83,14 +86,14 @@ class Server:
             raise TracekitError(f"{name}: give one scenario, not a folder of them")
         tools = [Tool(tool, args, failing_args)] if tool else []
         if reason := unplayable(scenario, tools):
-            pytest.skip(
-                reason.replace("--failing-args", "failing_args=").replace("--tool ", "tool=")
-            )
+            pytest.skip(_as_arguments(reason))
 
         def conclude(outcome: Outcome) -> None:
             verdict = judge(scenario, outcome, load_settings())
             if verdict.result is Result.FAIL:
-                pytest.fail(f"{scenario.description}\n\n{verdict.details()}", pytrace=False)
+                pytest.fail(
+                    _as_arguments(f"{scenario.description}\n\n{verdict.details()}"), pytrace=False
+                )
             if verdict.result is Result.NOT_CHECKED:
                 pytest.skip(verdict.reason)
 
@@ -167,8 +170,9 @@ class Block:
 
     async def _serve(self) -> Outcome:
         chosen = replace(self._options, folder=self._scratch / "server")
-        async with Stage(chosen, self._script.openings, self._timeout) as stage:
-            self._client = stage.server.client()  # slow, so before the script's clock starts
+        async with Door(chosen, self._script.openings, self._timeout) as door:
+            stage = door.stage
+            self._client = door.server.client()  # slow, so before the script's clock starts
             self._playing = asyncio.create_task(play(self._script, stage))
             self._listening.set_result((stage, asyncio.get_running_loop()))
             await asyncio.wait([self._playing])
@@ -190,7 +194,7 @@ class Block:
         loop.call_soon_threadsafe(self._left.set)
         outcome = self._served.result()
         writer.flush(seconds=self._timeout)
-        return replace(outcome, traces=best_traces(stage, self._options.folder))
+        return outcome.with_traces(stage, self._options.folder)
 
     def _judge(self, error: BaseException | None, outcome: Outcome) -> bool:
         """True to swallow `error`."""
@@ -199,6 +203,12 @@ class Block:
             return False
         self._conclude(outcome)
         return True
+
+
+def _as_arguments(text: str) -> str:
+    """With the fixture's words for the flags of `tracekit test`."""
+    text = text.replace("--failing-args", "failing_args=").replace("--args", "args=")
+    return text.replace("--tool ", "tool=")
 
 
 def _from_closing(error: BaseException) -> bool:

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from tracekit.analysis.run import Report, check_source
 from tracekit.protocol import parts as p
-from tracekit.replay.stage import Script, Stage, Unchecked, Unmet
+from tracekit.replay.script import Script, Unchecked, Unmet
+from tracekit.replay.stage import Stage
 from tracekit.rules import catalogue
 from tracekit.rules.rule import Finding, Severity
 from tracekit.settings import Settings
@@ -17,10 +18,13 @@ from tracekit.trace.source import open_source
 @dataclass(frozen=True)
 class Outcome:
     problem: str | None = None  # what the client failed to do
+    help: str | None = None
+    rule: str | None = None  # that describes the whole problem
     unchecked: str | None = None
     started: bool = True  # it got past its setup
     output: str = ""  # the last of what a command printed
     traces: tuple[Path, ...] = ()
+    tapped: bool = True  # the client recorded them itself
 
     def report(self, settings: Settings) -> Report:
         # A browser has the dummy key because we gave it that.
@@ -30,6 +34,15 @@ class Outcome:
             [finding for report in reports for finding in report.findings],
             [skipped for report in reports for skipped in report.not_checked],
         )
+
+    def with_traces(self, stage: Stage, folder: Path) -> "Outcome":
+        """The client's own, in `folder`, which have its signals; unless they miss a connection."""
+        own, setups = sorted(folder.glob("*.jsonl")), sum(bool(one.setup) for one in stage.links)
+        if own and not stage.got_signals and _setups(own) >= setups:
+            return replace(self, traces=tuple(own))
+        tapes = (link.recorder.tape for link in stage.links)
+        paths = dict.fromkeys(tape.path for tape in tapes if tape and tape.path)
+        return replace(self, traces=tuple(path for path in paths if path.exists()), tapped=False)
 
     def kept_in(self, folder: Path) -> "Outcome":
         if self.traces:
@@ -44,26 +57,12 @@ async def play(script: Script, stage: Stage) -> Outcome:
     try:
         await script.play(stage)
     except Unmet as problem:
-        outcome = Outcome(problem=str(problem))
+        outcome = Outcome(str(problem), problem.help, problem.rule)
     except Unchecked as reason:
         outcome = Outcome(unchecked=str(reason))
     if stage.refusal:
         outcome = Outcome(f"The server refused a frame with 1007. {stage.refusal}")
     return replace(outcome, started=any(link.ready for link in stage.links))
-
-
-def best_traces(stage: Stage, folder: Path) -> tuple[Path, ...]:
-    """The client's own, in `folder`, which have its signals; unless they miss a connection."""
-    own = sorted(folder.glob("*.jsonl"))
-    if (
-        own
-        and not stage.got_signals
-        and _setups(own) >= sum(bool(one.setup) for one in stage.links)
-    ):
-        return tuple(own)
-    tapes = (link.recorder.tape for link in stage.links)
-    paths = dict.fromkeys(tape.path for tape in tapes if tape and tape.path)
-    return tuple(path for path in paths if path.exists())
 
 
 def _setups(paths: Sequence[Path]) -> int:

@@ -12,17 +12,20 @@ from dataclasses import replace
 from tracekit.lifecycle.calls import Call
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event, elapsed
+from tracekit.replay.closes import close_code
 from tracekit.replay.cues import Cue, CueSheet, Do
 from tracekit.replay.restore import Restorer
-from tracekit.replay.stage import GRACE, Link, Stage, Unmet, close_code
+from tracekit.replay.script import GRACE, KEEP_RECEIVING, Left, Unmet
+from tracekit.replay.stage import Link, Stage
 from tracekit.text import duration
 
 _MARGIN = 1.0
 _SAME_BURST = 0.003
-
-
-class _Left(Exception):
-    """The client has closed the connection that the recording goes on with."""
+_SILENT_TURNS = 2  # after that many in a row, nobody is there to speak
+_HELP = {
+    Do.TURN: "A replay plays only the model. The client must take each of the caller's turns: "
+    "any text, or a stream of audio, will do."
+}
 
 
 class Rerun:
@@ -37,6 +40,7 @@ class Rerun:
         self._go_aways: dict[Link, Event] = {}
         self._calls: dict[int, int] = {}  # the rerun's number for each recorded call
         self._clock: tuple[float, float] | None = None  # a moment, here and in the recording
+        self._silent_turns = 0
         self._previous: Event | None = None
         self._stage: Stage
 
@@ -45,13 +49,22 @@ class Rerun:
         for at, cue in enumerate(cues):
             try:
                 await self._follow(cue)
-            except _Left:
-                if owed := next((one for one in cues[at:] if one.required), None):
-                    hung_up = f"The client hung up before step {cue.event.seq}"
-                    raise Unmet(f"{hung_up}, and never sent {self._what(owed)}.") from None
-                self.notes.append(f"The client hung up before step {cue.event.seq}.")
-                return
+            except Left:
+                return self._judge_leaving(cues[at:])
             self._previous = cue.event
+        return None
+
+    def _judge_leaving(self, remaining: list[Cue]) -> None:
+        hung_up = f"The client hung up before step {remaining[0].event.seq}"
+        advice = KEEP_RECEIVING if self._stage.links[-1].left_mid_task else None
+        if owed := next((cue for cue in remaining if cue.required), None):
+            raise Unmet(
+                f"{hung_up}, and never sent {self._what(owed)}.", advice or _HELP.get(owed.do)
+            )
+        parts = (part for cue in remaining for part in cue.event.parts)
+        if advice and any(isinstance(part, p.ModelAudio | p.ToolCall) for part in parts):
+            raise Unmet(f"{hung_up}, while the model was still working.", advice)
+        self.notes.append(f"{hung_up}.")
 
     async def _follow(self, cue: Cue) -> None:
         stage = self._stage
@@ -70,6 +83,7 @@ class Rerun:
             case Do.VOICE:
                 await self._reach(cue.event)
                 await self._await(cue, stage.ear.has_input)
+                self._silent_turns = 0 if stage.ear.has_input() else self._silent_turns + 1
                 stage.ear.take()
             case Do.RESPONSE:
                 await self._response(cue)
@@ -110,7 +124,7 @@ class Rerun:
     def _patience(self, cue: Cue, since: Event | None) -> float:
         took = max(0, elapsed(since, cue.event) or 0) / 1000
         if cue.do is Do.VOICE:
-            return GRACE
+            return GRACE if self._silent_turns < _SILENT_TURNS else 0.0
         return took + self._stage.timeout if cue.required else max(GRACE, took + _MARGIN)
 
     async def _await(
@@ -123,8 +137,10 @@ class Rerun:
         await self._stage.until(over, patience)
         if cue.required and not done():
             if not self._stage.open_links:
-                raise _Left
-            raise Unmet(f"Waited {duration(patience * 1000)} for {self._what(cue)}.")
+                raise Left
+            raise Unmet(
+                f"Waited {duration(patience * 1000)} for {self._what(cue)}.", _HELP.get(cue.do)
+            )
         self._count_from(cue.event)
 
     async def _connection(self, cue: Cue) -> None:
@@ -201,7 +217,7 @@ class Rerun:
         if not (
             await stage.send(link, message) or await stage.send(await self._link(cue), message)
         ):
-            raise _Left
+            raise Left
         fresh = range(known + 1, len(stage.state.calls) + 1)
         if fresh:
             recorded = (call.number for call in self._sheet.calls if call.issued.seq == event.seq)

@@ -2,29 +2,31 @@
 
 import asyncio
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tracekit.capture.options import Options
 from tracekit.replay.command import play_to_command
+from tracekit.replay.named_tools import Tool, unplayable
 from tracekit.replay.outcome import Outcome
-from tracekit.replay.performance import Performance, Tool, unplayable
+from tracekit.replay.performance import Performance
 from tracekit.replay.scenario import Scenario
 from tracekit.replay.verdict import Result, Verdict, judge
 from tracekit.settings import Settings
 
 
-@dataclass(frozen=True)
+@dataclass
 class Trials:
     command: Sequence[str]
     tools: Sequence[Tool]
     options: Options
     settings: Settings
     timeout: float
+    _mute: bool = False  # so greeting it again would only take time
 
     async def run(
-        self, scenarios: Sequence[Scenario], jobs: int, progress: Callable[[Verdict], None]
+        self, scenarios: Sequence[Scenario], jobs: int, progress: Callable[[str], None]
     ) -> list[Verdict]:
         """Only the traces of failures are kept."""
         verdicts: dict[int, Verdict] = {}
@@ -38,8 +40,7 @@ class Trials:
                     verdicts[at] = Verdict(scenario.name, Result.NOT_CHECKED, reason)
                     continue
                 verdicts[at] = await self._try(scenario, scratch)
-                if not verdicts[at].may_be_load:
-                    progress(verdicts[at])
+                progress(f"{len(verdicts)}/{len(scenarios)} {scenario.name}")
 
         with tempfile.TemporaryDirectory(prefix="tracekit-") as scratch:
             try:
@@ -48,22 +49,39 @@ class Trials:
                         workers.create_task(work(Path(scratch)))
             except ExceptionGroup as errors:
                 raise errors.exceptions[0] from None
-            for at, scenario in enumerate(scenarios):
-                if verdicts[at].may_be_load:  # again, and alone
-                    verdicts[at] = await self._try(scenario, Path(scratch))
-                    progress(verdicts[at])
-            return [self._kept(scenario, verdicts[at]) for at, scenario in enumerate(scenarios)]
+            last_first = (verdicts[at] for at in sorted(verdicts, reverse=True))
+            caught = {rule: one.scenario for one in last_first for rule in one.caught}
+            return [
+                await self._final(scenario, verdicts[at], caught, Path(scratch), progress)
+                for at, scenario in enumerate(scenarios)
+            ]
 
     async def _try(self, scenario: Scenario, scratch: Path) -> Verdict:
         if reason := unplayable(scenario, self.tools):
             return Verdict(scenario.name, Result.NOT_CHECKED, reason)
         tags = (("scenario", scenario.name), ("synthetic", "true"))
         options = replace(self.options, folder=scratch, tags=tags)
-        script = Performance(scenario, self.tools)
+        script = Performance(scenario, self.tools, greets=not self._mute)
         outcome = await play_to_command(script, self.command, options, self.timeout, quiet=True)
+        self._mute |= script.found_it_mute
         return judge(scenario, outcome, self.settings)
 
-    def _kept(self, scenario: Scenario, verdict: Verdict) -> Verdict:
+    async def _final(
+        self,
+        scenario: Scenario,
+        verdict: Verdict,
+        caught: Mapping[str, str],
+        scratch: Path,
+        progress: Callable[[str], None],
+    ) -> Verdict:
+        def judged(outcome: Outcome) -> Verdict:
+            return judge(scenario, outcome, self.settings, caught)
+
         if verdict.result is Result.FAIL:
-            return judge(scenario, verdict.outcome.kept_in(self.options.folder), self.settings)
+            verdict = judged(verdict.outcome)
+        if verdict.may_be_load:
+            progress(f"{scenario.name} again, in case a busy machine made it fail")
+            verdict = judged((await self._try(scenario, scratch)).outcome)
+        if verdict.result is Result.FAIL:
+            return judged(verdict.outcome.kept_in(self.options.folder))
         return replace(verdict, outcome=replace(verdict.outcome, traces=()))

@@ -1,6 +1,7 @@
 description: >-
   The model says that it will check and ends the sentence. The call comes later.
   A correct client keeps listening, answers the call and waits for the model's answer.
+fails_on: [reset-on-turn-complete]
 steps:
   - await: user
   - say: Let me check.

@@ -1,6 +1,7 @@
 description: >-
   The same call is delivered twice.
   A correct client runs it once and answers it once.
+fails_on: [duplicate-execution, duplicate-response]
 steps:
   - await: user
   - say: Let me check.

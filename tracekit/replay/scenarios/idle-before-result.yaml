@@ -3,6 +3,7 @@ description: >-
   A correct client still answers the call, and does not report success before it has the result.
 needs: [non-blocking]
 injects: [pending-call-at-idle]
+fails_on: [completion-before-result]
 steps:
   - await: user
   - say: Let me check.

@@ -2,6 +2,7 @@ description: >-
   Sentences end while a call is open.
   A correct client stays busy and keeps the call.
 needs: [busy, non-blocking]
+fails_on: [reset-on-turn-complete]
 steps:
   - await: user
   - say: Let me check.

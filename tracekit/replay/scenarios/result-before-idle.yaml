@@ -2,6 +2,7 @@ description: >-
   The model works on after it has the result.
   A correct client stays busy until the model is done.
 needs: [busy]
+fails_on: [reset-on-turn-complete]
 steps:
   - await: user
   - say: Let me check.

@@ -1,6 +1,7 @@
 description: >-
   The tool is called with arguments that make it fail.
   A correct client answers with an error and does not report success.
+fails_on: [completion-before-result]
 steps:
   - await: user
   - say: Let me check.
