@@ -150,8 +150,9 @@ async def test_faults_that_the_wire_alone_shows():
 
 
 async def test_a_client_that_leaves_at_the_first_turn_complete_is_told_so():
-    once = clients.plain(STANDARD, rounds=1)
-    verdicts = await together({name: tested(name, once) for name in ("delayed-success", "burst")})
+    once, names = clients.plain(STANDARD, rounds=1), ("delayed-success", "burst", "go-away")
+    verdicts = await together({name: tested(name, once) for name in names})
+    assert verdicts["go-away"].reason == "The client hung up after goAway, and did not reconnect."
     first = verdicts["delayed-success"]
     assert results(verdicts) == dict.fromkeys(verdicts, "fail")
     assert "help: It left at a turnComplete" in first.details()

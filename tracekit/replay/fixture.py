@@ -192,6 +192,8 @@ class Block:
             loop.call_soon_threadsafe(self._playing.cancel)
         loop.call_soon_threadsafe(stage.client_ended)
         loop.call_soon_threadsafe(self._left.set)
+        if isinstance(mistake := self._served.exception(), TracekitError):
+            raise mistake.with_traceback(None) from None  # the server's frames would only bury it
         outcome = self._served.result()
         writer.flush(seconds=self._timeout)
         return outcome.with_traces(stage, self._options.folder)

@@ -23,6 +23,7 @@ from tracekit.rules.reset import ResetOnTurnComplete
 _CHUNK_SECONDS = 0.08
 _BEFORE_GREETING = 2.0
 _CLOSING_WORDS = ("say", "turn", "pause")
+_TOO_EARLY = "before the model had given its answer"
 _PLACEHOLDERS = (
     "Answer every call, with an error if its tool raises. "
     "The arguments were placeholders: --args gives real ones."
@@ -229,14 +230,15 @@ class Performance:
         link = self._line.link
         answered = self._answered[1] if self._answered and self._answered[0] is link else None
         calls = list(self._stage.state.calls)[:answered]
-        advice = KEEP_RECEIVING if link.left_mid_task else None
-        if dropped := [call for call in calls if call.lost and call.lost.conn == link.number]:
-            labels = ", ".join(call.label for call in dropped)
-            problem = f"The client hung up without answering {labels}."
-            in_order = link.close and link.close.code == 1000  # or a tool may have raised
-            raise Unmet(problem, advice if in_order else self._about_arguments or advice)
-        if answered is None:
-            rule = advice and ResetOnTurnComplete.name
-            raise Unmet("The client hung up before the model had given its answer.", advice, rule)
+        dropped = [call.label for call in calls if call.lost and call.lost.conn == link.number]
+        if answered is None and self._line.connection.go_away:
+            raise Unmet("The client hung up after goAway, and did not reconnect.")
+        if dropped or answered is None:
+            how = f"without answering {', '.join(dropped)}" if dropped else _TOO_EARLY
+            problem = f"The client hung up {how}."
+            tool_raised = dropped and self._made_up and link.close and link.close.code != 1000
+            if link.left_mid_task and not tool_raised:
+                raise Unmet(problem, KEEP_RECEIVING, ResetOnTurnComplete.name)
+            raise Unmet(problem, self._about_arguments if dropped else None)
         if any(step.action not in _CLOSING_WORDS for step in remaining):
             raise Unchecked("The client hung up after its first answer, before this could be seen.")

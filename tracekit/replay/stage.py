@@ -178,7 +178,9 @@ class Stage:
             return False
         if turn.status is not None:
             return turn.status is p.Status.IN_PROGRESS
-        owed = (self.state.calls[number] for number in (*calls.open, *calls.unspoken))
+        # Older models wait for a result, so a turn that ends in silence after one is their answer.
+        unspoken = calls.unspoken if connection.profile.since(3, 8) else ()
+        owed = (self.state.calls[number] for number in (*calls.open, *unspoken))
         return any(call.issued.seq < turn.ended.seq for call in owed)
 
 
