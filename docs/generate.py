@@ -35,7 +35,7 @@ def rules() -> Iterator[str]:
 
 def commands() -> Iterator[str]:
     yield "# Commands"
-    root = click.Context(main, info_name="tracekit", terminal_width=96)
+    root = click.Context(main, info_name="tracekit", terminal_width=96, **main.context_settings)
     for title, group in COMMANDS.items():
         yield f"## {title}"
         for name in group:

@@ -17,7 +17,7 @@ from .line import TICK, CallEnded, Line, Overdue
 from .receiver import Receiver
 from .results import Results
 from .server import STANDARD, THINKING, Server
-from .tools import Call, Tool, Workers
+from .tools import Tool, Workers
 
 __all__ = ["STANDARD", "THINKING", "Agent", "CallEnded", "Overdue"]
 
@@ -57,14 +57,6 @@ class Agent:
     @property
     def session(self) -> AsyncSession | None:
         return self.server.session
-
-    @property
-    def working(self) -> bool:
-        return self.server.working
-
-    @property
-    def spoken(self) -> list[Call]:
-        return self.results.spoken
 
     async def __aenter__(self) -> Self:
         call = self.line.run(

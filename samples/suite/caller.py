@@ -59,7 +59,7 @@ async def _hear_out(agent: Agent, heard: int | None) -> None:
 
 def _answering(agent: Agent) -> bool:
     """It is speaking, and it is past any filler."""
-    return bool(agent.player.queued_ms() and (agent.spoken or not agent.working))
+    return bool(agent.player.queued_ms() and (agent.results.spoken or not agent.server.working))
 
 
 async def _drop_connection(agent: Agent) -> None:

@@ -45,7 +45,7 @@ def commands(command=main, name="tracekit"):
         for choice in getattr(parameter.type, "choices", ()):
             yield f"{name} {parameter.opts[0]} {choice}"
     if isinstance(command, click.Group):
-        context = click.Context(command)
+        context = click.Context(command, **main.context_settings)
         for child in command.list_commands(context):
             yield from commands(command.get_command(context, child), f"{name} {child}")
 
