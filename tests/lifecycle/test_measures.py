@@ -77,6 +77,53 @@ def test_a_barge_in_is_timed_to_the_flush(shown):
     assert (interaction["barge_in_stop_ms"], interaction["task_complete_ms"]) == (120, None)
 
 
+def test_playback_that_ends_after_the_next_answer_does_not_time_a_barge_in(shown):
+    log = Log(STANDARD).user().say(3000).wait(500).interrupted().turn()
+    log.wait(3000).user().say(500).turn().wait(500).app("playback_drained")
+    assert [one["barge_in_stop_ms"] for one in shown(log)["interactions"]] == [None, None]
+
+
+def test_a_late_result_is_the_answer_to_the_request_that_caused_it(shown):
+    log = Log(STANDARD).wait(980).user().wait(500).call().turn()  # 1000, and the call at 1500
+    log.wait(990).user().wait(500).say(500).wait(500).turn()  # 2500, answered from 3000 to 3500
+    log.wait(1500).result().wait(500).say(500).wait(500).turn()  # 5000, told from 5500 to 6000
+    first, second = shown(log)["interactions"]
+    assert (first["first_substantive_ms"], first["task_complete_ms"]) == (4500, 5000)
+    assert latencies(second) == [500, 500, 1000, 500, None, None]
+
+
+def test_a_status_in_its_own_frame_marks_filler_and_a_repeated_one_ends_nothing(shown):
+    log = Log(THINKING).user().say().turn("IDLE").wait(950).user()  # 1000
+    log.wait(100).server(frames.content(interactionStatus="IDLE"))
+    log.wait(400).say(500).wait(500).turn()  # filler from 1500 to 2000
+    log.server(frames.content(interactionStatus="IN_PROGRESS"))
+    log.wait(2990).say(1000).wait(1000).turn("IDLE")  # the answer from 5000 to 6000
+    _, interaction = shown(log)["interactions"]
+    assert latencies(interaction) == [500, 4000, 5000, 3000, None, None]
+
+
+def test_silent_filler_is_silence_to_the_caller(shown):
+    blob = {"mimeType": "audio/pcm", "data": "A" * 32_000}  # 500 ms of zeros
+    log = Log(THINKING).user().wait(500)
+    log.server(frames.content(modelTurn={"parts": [{"inlineData": blob}]})).turn("IN_PROGRESS")
+    [interaction] = shown(log.wait(2990).say().turn("IDLE"))["interactions"]
+    assert (interaction["first_audio_ms"], interaction["longest_silence_ms"]) == (500, 3500)
+
+
+def test_a_typed_turn_is_not_timed_from_earlier_speech(shown):
+    log = Log(STANDARD).user().say().app("user_speech_end").close("server", 1006)
+    log.on(2).setup(STANDARD).server({"voiceActivity": {"type": "ACTIVITY_END"}})
+    last = shown(log.wait(5000).user().wait(400).say().turn())["interactions"][-1]
+    assert (last["speech_end_source"], last["first_audio_ms"]) == ("committed_turn", 400)
+
+
+def test_each_connection_is_priced_by_its_own_model(shown):
+    log = Log(STANDARD).user().server(ending(audio=1000, out=100)).close()
+    trace = shown(log.on(2).setup("gemini-9-live").user().server(ending(text=500)))
+    assert trace["cost_usd"] == pytest.approx(0.003 + 0.0012)
+    assert (trace["tokens"], trace["unpriced_tokens"]) == (1600, 500)
+
+
 def test_the_end_of_speech_is_voice_activity_or_else_the_microphones_level(shown):
     log = Log(STANDARD).mic().wait(200).mic(peak=20).wait(300).say().turn()
     log.mic().wait(100).server({"voiceActivity": {"type": "ACTIVITY_END"}}).wait(250).say().turn()

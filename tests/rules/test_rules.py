@@ -26,15 +26,50 @@ def resumable():
     return Log(STANDARD, sessionResumption={}).server(frames.handle("handle-1"))
 
 
-def streaming(size, gap_ms):
-    log = Log(STANDARD)
-    for _ in range(600):
+def streaming(size, gap_ms, count=600, log=None):
+    log = log or Log(STANDARD)
+    for _ in range(count):
         log.wait(gap_ms).mic(size)
     return log
 
 
 def goes_on(log, ms):
     return log.wait(ms).server({})
+
+
+def status(name):
+    return frames.content(interactionStatus=name)
+
+
+def as_part(call_id):
+    call = {"id": call_id, "name": "lookup", "args": {"for": "c1"}}
+    return frames.content(modelTurn={"parts": [{"functionCall": call}]})
+
+
+def bare_call(call_id):
+    return {"toolCall": {"functionCalls": [{"id": call_id, "name": "hang_up"}]}}
+
+
+def effect(log, key, status):
+    return log.app("side_effect", call_id="c1", key=key, status=status)
+
+
+def playing():
+    return Log(STANDARD).app("state", busy=True).user().say().app("state", playback_ms=400)
+
+
+def resumed():
+    return Log(STANDARD, sessionResumption={"handle": "from-elsewhere"})
+
+
+def without_client_frames(log):
+    log.lines = [line for line in log.lines if line["dir"] != "client" or "event" in line]
+    return log
+
+
+def untimed(log):
+    log.lines = [line | {"t_ms": None} for line in log.lines]
+    return log
 
 
 def opened(**fields):
@@ -98,6 +133,76 @@ FIRES = {
         goes_on(calling().line("recorder", event="gap", reason="full"), 40_000),
         "warning trace-gap",
     ),
+    "a gap in place of a call": (
+        goes_on(Log(STANDARD).user().line("recorder", event="gap").turn().user(), 31_000),
+        "warning trace-gap",
+    ),
+    "ready on a status in its own frame": (
+        Log(THINKING).user().say().turn().server(status("IN_PROGRESS")).app("state", busy=False),
+        "error reset-on-turn-complete",
+    ),
+    "no more reading, with the wait counted from the turn": (
+        thinking().wait(1000).say().wait(2000).app("reading_stopped", waited_ms=3000),
+        "error reset-on-turn-complete",
+    ),
+    "idle in its own frame": (calling().server(status("IDLE")), "error pending-call-at-idle"),
+    "busy at idle with a result unspoken": (
+        goes_on(thinking().call().result().turn("IDLE"), 5100),
+        "warning stuck-busy",
+    ),
+    "busy after playback": (
+        goes_on(playing().turn().wait(8000).app("playback_drained"), 5100),
+        "warning stuck-busy",
+    ),
+    "asking twice in a stall": (
+        goes_on(Log(STANDARD).user().wait(20_000).user(), 11_000),
+        "warning server-stall",
+    ),
+    "a stall with a repeated status": (
+        goes_on(thinking().wait(20_000).server(status("IN_PROGRESS")), 11_000),
+        "warning server-stall",
+    ),
+    "a stall after a result got an empty turn": (
+        goes_on(calling().result().turn().user(), 31_000),
+        "warning server-stall",
+    ),
+    "a stall seen from the server's side": (
+        without_client_frames(goes_on(thinking(), 31_000)),
+        "warning server-stall",
+    ),
+    "only an interim result": (
+        calling().result(willContinue=True).wait(31_000).close(),
+        "error call-unanswered",
+    ),
+    "a call left on the older connection": (
+        calling().on(2).setup(STANDARD).on(1).wait(31_000).close(),
+        "error call-unanswered",
+    ),
+    "a repeat with no arguments": (
+        Log(STANDARD).server(bare_call("c1")).server(bare_call("c2")),
+        "warning repeated-call",
+    ),
+    "a stray result in a resumed session": (resumed().result(), "warning unknown-call-id"),
+    "one of two keys reconciled": (
+        effect(
+            effect(effect(calling().cancel(), "a", "committed"), "b", "committed"),
+            "a",
+            "reconciled",
+        ),
+        "error unreconciled-side-effect",
+    ),
+    "a wrong rate that starts late": (
+        streaming(9600, 100, 125, streaming(3200, 100, 70)),
+        "warning sample-rate-mismatch",
+    ),
+    "a queue that was reported long before": (
+        goes_on(playing().wait(2000).interrupted(), 400),
+        "error stale-playback",
+    ),
+    "silence up to generationComplete": (
+        Log(STANDARD).user().server(silence(2000)).server(frames.content(generationComplete=True)),
+        "warning silent-audio",
+    ),
 }
 
 SILENT = {
@@ -139,6 +244,33 @@ SILENT = {
     "a new connection first": (
         Log(STANDARD).server(GO_AWAY).on(2).setup(STANDARD).on(1).close("server")
     ),
+    "an unknown status ends IN_PROGRESS": goes_on(
+        thinking().say().turn("NEW").app("state", busy=False), 31_000
+    ),
+    "busy for a new turn as IDLE repeats": goes_on(
+        thinking().turn("IDLE").user().server(status("IDLE")), 6000
+    ),
+    "busy while the answer plays": goes_on(playing().turn(), 8000),
+    "a connection left behind with no close": goes_on(thinking().on(2).setup(THINKING), 31_000),
+    "a close with a call open and no times": untimed(calling().close()),
+    "an answered call seen from the server's side": without_client_frames(
+        calling().result().app("state", pending=[]).say().turn().close()
+    ),
+    "interim results that keep coming": goes_on(
+        calling().wait(20_000).result(willContinue=True), 20_000
+    ),
+    "an id used again for a later request": calling().result().say().turn().call().result(),
+    "a part with no id, then its call": goes_on(
+        Log(STANDARD).server(as_part(None)).call().result().say().turn(), 31_000
+    ),
+    "a call, then its part with no id": goes_on(
+        calling().server(as_part(None)).result().say().turn(), 31_000
+    ),
+    "an error to unstick a session from elsewhere": resumed().result(ok=False),
+    "a backlog, then the microphone": streaming(3200, 100, 120, streaming(32_000, 10, 5)),
+    "a status inside a pause": (
+        thinking().server(silence(2500)).server(status("IN_PROGRESS")).say().turn("IDLE")
+    ),
     "a fresh start by choice": resumable().close().on(2).setup(STANDARD),
     "an unasked-for handle": (
         Log(STANDARD).server(frames.handle("handle-1")).close("server").on(2).setup(STANDARD)
@@ -161,6 +293,15 @@ def test_every_rule_has_a_session_that_fires_it():
     cases = json.loads((CASES / "expected.json").read_text())
     fired = {rule for rules in cases.values() for rule in rules}
     assert fired | {expected.split()[1] for _, expected in FIRES.values()} == set(RULES)
+
+
+@pytest.mark.parametrize(
+    ("handle", "also"), [("handle-1", []), (None, ["duplicate-response"])], ids=["resumed", "new"]
+)
+def test_a_result_sent_again_is_a_duplicate_unless_the_handle_may_predate_it(handle, also):
+    log = resumable().call().result().say().turn().close()
+    log.on(2).setup(STANDARD, sessionResumption={"handle": handle}).result()
+    assert log.rules() == [*also, "result-across-reconnect"]
 
 
 def test_a_close_points_at_the_finding_that_explains_it():

@@ -3,23 +3,39 @@
 from typing import Any
 
 from tracekit.lifecycle.calls import Call
-from tracekit.lifecycle.state import State
+from tracekit.lifecycle.state import Server, State
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event
 
 
 def redelivered(state: State, part: p.ToolCall) -> Call | None:
     """The call that `part` merely repeats, as when one comes as a toolCall and as a part."""
-    if part.id:
-        call = state.calls.with_id(part.id, state.connection.generation)
-        same = call and call.generation == state.connection.generation and call.name == part.name
-        return call if call and same and (call.is_open or call.args == part.args) else None
+    connection = state.connection
+    known = state.calls.with_id(part.id, connection.generation)
+    if known and (known.generation, known.name) == (connection.generation, part.name):
+        # An id can be used again for a later request.
+        turn = connection.turn
+        same_work = turn.phase is Server.IN_PROGRESS and turn.interaction == known.interaction
+        if known.is_open or _is_twin(known, part) or (same_work and known.args == part.args):
+            return known
     latest = state.calls.find("name", part.name)
     for call in [*state.open_calls, *([latest] if latest else [])]:
-        twin = call.awaits_twin is (not part.in_model_turn)
-        if twin and (call.name, call.args) == (part.name, part.args):
+        here = call.generation == connection.generation
+        if here and not (call.id and part.id) and _is_twin(call, part):
             return call
     return None
+
+
+def _is_twin(call: Call, part: p.ToolCall) -> bool:
+    same = (call.name, call.args or "{}") == (part.name, part.args or "{}")
+    return same and call.awaits_twin is (not part.in_model_turn)
+
+
+def join_twin(state: State, call: Call, part: p.ToolCall) -> State:
+    """Only one of the two ways may carry the id."""
+    if part.id and not call.id:
+        return state._replace(calls=state.calls.add(call._replace(id=part.id, awaits_twin=None)))
+    return state.with_call(call, awaits_twin=None) if _is_twin(call, part) else state
 
 
 def answered_by(state: State, part: p.ToolResponse) -> Call | None:
@@ -48,7 +64,7 @@ def issue(state: State, part: p.ToolCall, event: Event) -> State:
         interaction=connection.turn.interaction,
         issued=event,
         tally_at_issue=state.tally,
-        awaits_twin=None if part.id else part.in_model_turn,
+        awaits_twin=part.in_model_turn,
     )
     return state._replace(calls=state.calls.add(call)).with_outstanding(
         open=(*connection.calls.open, call.number),
@@ -141,13 +157,20 @@ def confirm(state: State, part: p.ActionConfirmed, event: Event) -> State:
 def side_effect(state: State, part: p.SideEffect, event: Event) -> State:
     call = signalled(state, part.call_id)
     if call and part.status == "committed":
-        changed = call._replace(committed=event, reconciled=None)
+        keys = call.unreconciled | {part.key}
+        changed = call._replace(committed=event, reconciled=None, unreconciled=keys)
         return state._replace(calls=state.calls.put(changed, ("key", part.key)))
     if part.status == "reconciled":
         # A retry can settle, by its key, what an earlier call committed.
         for settled in filter(None, (call, state.calls.find("key", part.key))):
-            state = state.with_call(settled, reconciled=event)
+            state = _reconcile(state, settled, part.key, event)
     return state
+
+
+def _reconcile(state: State, call: Call, key: str | None, event: Event) -> State:
+    """With no key, or one that the call never committed, it settles the whole call."""
+    left = call.unreconciled - {key} if key and key in call.unreconciled else frozenset()
+    return state.with_call(call, unreconciled=left, reconciled=None if left else event)
 
 
 def _first(state: State, call_id: str | None, moment: str, event: Event) -> State:

@@ -53,7 +53,7 @@ class Call(NamedTuple):
     interaction: int
     issued: Event
     tally_at_issue: Tally
-    awaits_twin: bool | None  # with no id: where it came, until it has come the other way too
+    awaits_twin: bool | None  # whether it came as a part, until it has come the other way too
     tally_at_end: Tally | None = None
     acknowledged: Event | None = None
     started: Event | None = None
@@ -68,7 +68,8 @@ class Call(NamedTuple):
     confirmed: Event | None = None
     confirmed_outcome: str | None = None
     committed: Event | None = None
-    reconciled: Event | None = None
+    reconciled: Event | None = None  # once every key that it committed is
+    unreconciled: frozenset[str | None] = frozenset()  # keys
 
     @property
     def label(self) -> str:

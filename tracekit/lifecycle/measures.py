@@ -6,8 +6,9 @@ from typing import NamedTuple
 from tracekit.lifecycle.calls import Call
 from tracekit.lifecycle.cost import Charge, Prices, price
 from tracekit.lifecycle.state import Server, State
+from tracekit.lifecycle.turns import typed
 from tracekit.protocol import parts as p
-from tracekit.protocol.audio import SPEECH_DB
+from tracekit.protocol.audio import SILENCE_DB, SPEECH_DB, Audio
 from tracekit.protocol.event import Event, elapsed
 
 # Ways to know when the user stopped speaking, best first.
@@ -58,6 +59,7 @@ class _Interaction:
     set_aside: Event | None = None  # the answer after all, should the model say no more
     complete: Event | None = None
     silence_ms: float = 0.0
+    hushed_ms: float | None = None  # since when the caller has heard only silent audio
     interrupted: bool = False
     barge_in_stop_ms: float | None = None
     calls: list[int] = field(default_factory=list)
@@ -112,12 +114,21 @@ class Meter:
         elif turn.asked is event:
             cue = _Cue("committed_turn", event)
         else:
+            if isinstance(part, p.Close | p.Setup):
+                self._forget(event.conn)
             return
         current = self._interactions.get(turn.interaction)
         if current and turn.phase is Server.AWAITING_SERVER:
             current.cue = _better(current.cue, cue)
         else:
             self._cue = _better(self._cue, cue)
+
+    def _forget(self, conn: int) -> None:
+        """What was said to a connection that has ended is not what the next one answers."""
+        if self._cue and self._cue.event.conn == conn:
+            self._cue = None
+        if self._voiced and self._voiced.conn == conn:
+            self._voiced = None
 
     def _begin(self, number: int, event: Event, state: State) -> None:
         cue = self._cue or (self._voiced and _Cue("mic_level", self._voiced))
@@ -140,8 +151,12 @@ class Meter:
         self, current: _Interaction, part: p.Part, before: State, event: Event, after: State
     ) -> None:
         match part:
-            case p.ModelAudio():
-                _audio(current, before, event, after)
+            case p.ModelAudio(audio):
+                _silence(current, audio, before, event)
+                _audio(current, event, after)
+                # From here on, playback that stops is the next answer's.
+                if self._barge_in and self._barge_in[0] is not current:
+                    self._barge_in = None
             case p.ToolCall() if len(after.calls) > len(before.calls):
                 new = range(len(before.calls) + 1, len(after.calls) + 1)
                 current.calls += (number for number in new if number not in current.calls)
@@ -153,12 +168,15 @@ class Meter:
                 elif _done(current, after):
                     current.complete = event
             case p.TurnEnd():
-                if part.status is p.Status.IN_PROGRESS and part.complete:
+                turn = after.connection.turn
+                if part.status is p.Status.IN_PROGRESS and not turn.generating:
                     current.set_aside = current.answer or current.set_aside
                     current.answer = None
-                elif _done(current, after) and current.complete is None:
+                if turn.ended is not event:
+                    return  # a status that repeats
+                if _done(current, after) and current.complete is None:
                     current.complete = event
-                if after.server is Server.IDLE and not after.connection.turn.interrupted:
+                if after.server is Server.IDLE and not turn.interrupted:
                     self._cue = self._voiced = None
             case p.Interrupted():
                 if current.answering or current.calls:
@@ -177,13 +195,30 @@ class Meter:
 
 
 def _better(old: _Cue | None, new: _Cue) -> _Cue:
-    return old if old and _SOURCES.index(old.source) < _SOURCES.index(new.source) else new
+    # The server's ear says nothing about when a typed turn ended.
+    if old is None or (old.source == "voice_activity" and typed(new.event)):
+        return new
+    return old if _SOURCES.index(old.source) < _SOURCES.index(new.source) else new
 
 
-def _audio(current: _Interaction, before: State, event: Event, after: State) -> None:
-    heard_until = before.connection.playback.ends_at_ms
-    if current.answering and event.t_ms is not None and heard_until is not None:
-        current.silence_ms = max(current.silence_ms, event.t_ms - heard_until)
+def _silence(current: _Interaction, audio: Audio, before: State, event: Event) -> None:
+    """Silence runs from the end of what was last played, and on through audio that is silent."""
+    if event.t_ms is None:
+        return
+    played_until = before.connection.playback.ends_at_ms
+    if current.answering and played_until is not None:
+        current.silence_ms = max(current.silence_ms, event.t_ms - played_until)
+    if audio.db is not None and audio.db <= SILENCE_DB:
+        if current.hushed_ms is None:
+            asked_ms = current.cue.event.t_ms if current.cue else None
+            current.hushed_ms = played_until if current.answering else asked_ms
+    elif current.hushed_ms is not None:
+        starts = max(event.t_ms, played_until or event.t_ms)
+        current.silence_ms = max(current.silence_ms, starts - current.hushed_ms)
+        current.hushed_ms = None
+
+
+def _audio(current: _Interaction, event: Event, after: State) -> None:
     current.answering = True
     current.complete = None
     current.first_audio = current.first_audio or event

@@ -61,12 +61,18 @@ class Turn(NamedTuple):
     interaction: int = 0
     generating: bool = False
     status: p.Status | None = None
-    ended: Event | None = None  # the last turnComplete or status
+    ended: Event | None = None  # the last turnComplete, or a status that says something else
     progress: Event | None = None
     interrupted: Event | None = None  # until the model's next output
     asked: Event | None = None  # a committed user turn with no progress since
     queued: Event | None = None  # a user turn committed while the model was working
     user_spoke: bool = False  # since the model's work ended
+
+    @property
+    def completed(self) -> Event | None:
+        """`ended`, if that was a turnComplete."""
+        part = self.ended and self.ended.turn_end
+        return self.ended if part and part.complete else None
 
 
 class Outstanding(NamedTuple):

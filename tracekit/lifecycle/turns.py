@@ -9,7 +9,7 @@ so output from an idle model opens an interaction too.
 """
 
 from tracekit.lifecycle import actions
-from tracekit.lifecycle.state import Playback, Server, State
+from tracekit.lifecycle.state import Playback, Server, State, Turn
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event
 
@@ -70,7 +70,7 @@ def output_transcript(state: State, part: p.OutputTranscript, event: Event) -> S
 
 def tool_call(state: State, part: p.ToolCall, event: Event) -> State:
     if call := actions.redelivered(state, part):
-        return state.with_call(call, awaits_twin=None)
+        return actions.join_twin(state, call, part)
     state = actions.issue(_output(state).with_turn(progress=event), part, event)
     # It can cross the client's close in flight, and then nobody could answer it.
     closed = state.connection.closed
@@ -92,16 +92,31 @@ def interrupted(state: State, part: p.Interrupted, event: Event) -> State:
 def turn_end(state: State, part: p.TurnEnd, event: Event) -> State:
     connection = state.connection
     turn = connection.turn
-    state = state.with_turn(ended=event, status=part.status or turn.status)
+    if not part.complete and part.status is turn.status is p.Status.IDLE and not _working(turn):
+        return state.counting("idles")  # IDLE may repeat, even after the user's next turn
+    status = None if part.unknown_status else part.status or turn.status
+    ended = turn.ended if _qualifies_last_turn(turn, part) else event
+    state = state.with_turn(ended=ended, status=status)
     if part.complete:
         state = state.counting("turn_completes")
         state = state.with_turn(generating=False, progress=event, asked=None)
     if part.status is p.Status.IN_PROGRESS:
-        return _resume(state) if turn.phase is not Server.IN_PROGRESS else state
+        return state if _working(turn) else _resume(state)
     if part.status is p.Status.IDLE:
         return _finish(state.counting("idles"), event)
     reports_status = connection.profile.extended_thinking or turn.status is not None
     return state if reports_status else _finish(state, event)
+
+
+def _working(turn: Turn) -> bool:
+    return turn.phase is Server.IN_PROGRESS
+
+
+def _qualifies_last_turn(turn: Turn, part: p.TurnEnd) -> bool:
+    """IN_PROGRESS can follow its turnComplete in a frame of its own, and can repeat."""
+    last = turn.completed and turn.completed.turn_end
+    alone = not part.complete and part.status is p.Status.IN_PROGRESS
+    return alone and last is not None and last.status is not p.Status.IDLE
 
 
 def _begin(state: State, phase: Server) -> State:
@@ -115,9 +130,14 @@ def _resume(state: State) -> State:
     """The model is at work: on a new request, unless it still owes an answer to the last."""
     turn, calls = state.connection.turn, state.connection.calls
     owes_answer = (calls.open or calls.unspoken) and not (turn.user_spoke or turn.interrupted)
-    if turn.phase is Server.IDLE and not owes_answer:
+    if turn.phase is not Server.IDLE:
+        return state.with_turn(phase=Server.IN_PROGRESS)
+    if not owes_answer:
         return _begin(state, Server.IN_PROGRESS)
-    return state.with_turn(phase=Server.IN_PROGRESS)
+    # The answer to a result belongs to the request that caused the call, whatever came between.
+    owed = (state.calls[number].interaction for number in calls.unspoken)
+    interaction = max(owed, default=turn.interaction)
+    return state.with_turn(phase=Server.IN_PROGRESS, interaction=interaction)
 
 
 def _output(state: State) -> State:
@@ -128,7 +148,7 @@ def _output(state: State) -> State:
     if turn.generating and not (turn.asked or turn.interrupted):
         return state
     if not turn.generating and turn.queued:
-        heard = turn.interrupted or _typed(turn.queued)
+        heard = turn.interrupted or typed(turn.queued)
         state = _begin(state, Server.IN_PROGRESS) if heard else state.with_turn(queued=None)
     return _resume(state).with_turn(generating=True, asked=None, interrupted=None)
 
@@ -137,13 +157,13 @@ def _finish(state: State, event: Event) -> State:
     turn = state.connection.turn
     state = actions.model_finished(state, event).with_turn(generating=False, user_spoke=False)
     # The turn that a barge-in cut off ends after the user's new one was committed.
-    if turn.queued and (turn.interrupted or _typed(turn.queued)):
+    if turn.queued and (turn.interrupted or typed(turn.queued)):
         return _begin(state, Server.AWAITING_SERVER)
     if turn.interrupted and turn.phase is Server.AWAITING_SERVER:
         return state
     return state.with_turn(phase=Server.IDLE, queued=None)
 
 
-def _typed(commit: Event) -> bool:
+def typed(commit: Event) -> bool:
     """Text always gets a reply. Speech over the model's does only if it interrupts."""
     return commit.kind in (p.ClientContent.kind, p.RealtimeText.kind)

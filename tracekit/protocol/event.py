@@ -37,6 +37,11 @@ class Event(NamedTuple):
     def is_frame(self) -> bool:
         return self.name is None
 
+    @property
+    def turn_end(self) -> p.TurnEnd | None:
+        last = self.parts[-1] if self.parts else None
+        return last if isinstance(last, p.TurnEnd) else None
+
 
 def parse(seq: int, entry: Entry) -> Event:
     t_ms, conn, direction, name, body, read = entry

@@ -72,7 +72,8 @@ def server_parts(message: object) -> Iterator[p.Part]:
     status = _STATUSES.get(name or "")
     complete = content.get("turnComplete") is True
     if complete or status:
-        yield p.TurnEnd(complete, status, values.enum(content.get("turnCompleteReason")))
+        reason = values.enum(content.get("turnCompleteReason"))
+        yield p.TurnEnd(complete, status, reason, unknown_status=bool(name and not status))
 
 
 def _objects(value: object) -> list[Json]:

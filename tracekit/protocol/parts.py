@@ -184,6 +184,7 @@ class TurnEnd(Part):
     complete: bool
     status: Status | None = None
     reason: str | None = None
+    unknown_status: bool = False  # it has a status, and not one of ours
 
 
 @_part

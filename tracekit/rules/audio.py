@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
 
 from tracekit.protocol import parts as p
 from tracekit.protocol.audio import SILENCE_DB, Audio
@@ -50,15 +52,27 @@ class ContainerAsPcm(Rule):
             self.report(event, f"The audio sent {at(event)} is labelled PCM but is {kind}.")
 
 
+class _Mark(NamedTuple):
+    event: Event
+    t_ms: float
+    size: int  # bytes of the stream so far
+
+
 @dataclass(slots=True)
-class _Window:
-    first: Event
+class _Stream:
+    """Microphone frames with no pause, cut into slices so that a burst cannot pass for a rate."""
+
     rate: int
-    started: float
     latest: float
+    next_cut: float
+    cuts: list[_Mark]
     size: int = 0
-    frames: int = 0
+    frames: int = 0  # since the last cut, as is the gap
     longest_gap: float = 0.0
+
+
+def _rate(start: _Mark, end: _Mark) -> float:
+    return (end.size - start.size) * 500 / (end.t_ms - start.t_ms)
 
 
 class SampleRateMismatch(Rule):
@@ -82,10 +96,11 @@ class SampleRateMismatch(Rule):
 
     _COMMON = (8000, 16_000, 22_050, 24_000, 32_000, 44_100, 48_000, 96_000)
     _PAUSE_MS = 1500
+    _SLICES = 5
 
     def __init__(self, step: Step) -> None:
         super().__init__(step)
-        self._windows: dict[int, _Window] = {}
+        self._streams: dict[int, _Stream] = {}
         self._reported: set[int] = set()
 
     @on(p.MicAudio)
@@ -94,32 +109,46 @@ class SampleRateMismatch(Rule):
         t_ms = event.t_ms
         if t_ms is None or audio.rate is None:
             return
-        window = self._windows.get(event.conn)
-        if window and window.rate == audio.rate and (gap := t_ms - window.latest) < self._PAUSE_MS:
-            window.latest = t_ms
-            window.size += audio.size
-            window.frames += 1
-            if gap > window.longest_gap:
-                window.longest_gap = gap
-            if t_ms - window.started < self.threshold_ms:
+        stream = self._streams.get(event.conn)
+        if stream and stream.rate == audio.rate and (gap := t_ms - stream.latest) < self._PAUSE_MS:
+            stream.latest = t_ms
+            stream.size += audio.size
+            stream.frames += 1
+            if gap > stream.longest_gap:
+                stream.longest_gap = gap
+            if t_ms < stream.next_cut or self._cut(stream, _Mark(event, t_ms, stream.size)):
                 return
-            self._judge(window, event)
-        self._windows[event.conn] = _Window(event, audio.rate, t_ms, t_ms)
+        next_cut = t_ms + self.threshold_ms / self._SLICES
+        self._streams[event.conn] = _Stream(audio.rate, t_ms, next_cut, [_Mark(event, t_ms, 0)])
 
-    def _judge(self, window: _Window, event: Event) -> None:
-        span = window.latest - window.started
-        usual_gap = span / window.frames
-        if event.conn in self._reported or window.longest_gap > max(2 * usual_gap, 250):
-            return
-        measured = window.size * 500 / span
+    def _cut(self, stream: _Stream, mark: _Mark) -> bool:
+        """End a slice. False if its frames were not evenly spaced."""
+        cuts = stream.cuts
+        usual_gap = (mark.t_ms - cuts[-1].t_ms) / stream.frames
+        if usual_gap <= 0 or stream.longest_gap > max(2 * usual_gap, 250):
+            return False
+        stream.next_cut += self.threshold_ms / self._SLICES
+        stream.frames, stream.longest_gap = 0, 0.0
+        cuts.append(mark)
+        while mark.t_ms - cuts[1].t_ms >= self.threshold_ms:
+            del cuts[0]
+        if mark.t_ms - cuts[0].t_ms >= self.threshold_ms and mark.event.conn not in self._reported:
+            self._judge(cuts, stream.rate)
+        return True
+
+    def _judge(self, cuts: list[_Mark], labelled: int) -> None:
+        first, last = cuts[0], cuts[-1]
+        measured = _rate(first, last)
         nearest = min(self._COMMON, key=lambda rate: abs(measured - rate))
-        if abs(measured / window.rate - 1) > 0.2 and abs(measured / nearest - 1) < 0.05:
-            self._reported.add(event.conn)
+        if abs(measured / labelled - 1) <= 0.2 or abs(measured / nearest - 1) >= 0.05:
+            return
+        if all(abs(_rate(*pair) / measured - 1) < 0.15 for pair in pairwise(cuts)):
+            self._reported.add(last.event.conn)
             message = (
-                f"For {duration(span)} the microphone sent about {nearest} samples a second, "
-                f"labelled as {window.rate}."
+                f"For {duration(last.t_ms - first.t_ms)} the microphone sent about {nearest} "
+                f"samples a second, labelled as {labelled}."
             )
-            self.report(event, message, window.first)
+            self.report(last.event, message, first.event)
 
 
 class AudioOutsideActivity(Rule):
@@ -209,9 +238,7 @@ class StalePlayback(Rule):
         earlier = self._current.get(event.conn)
         if earlier and earlier.queued:
             return
-        queued = self._queued.get(event.conn)
-        if (playback.reported_ms or 0) <= (elapsed(queued, event) or 0):
-            queued = None  # what was reported has played out by now
+        queued = self._queued.get(event.conn) if playback.reported_ms else None
         self._current[event.conn] = barge_in = _BargeIn(event, event, queued)
         self._barge_ins.append(barge_in)
 
@@ -245,7 +272,7 @@ class StalePlayback(Rule):
     def conclude(self) -> Iterator[Finding | None]:
         for barge_in in self._barge_ins:
             interrupted, stopped = barge_in.interrupted, barge_in.stopped
-            went_on = elapsed(barge_in.known, stopped or self.step.event)
+            went_on = elapsed(barge_in.known, stopped or self.step.latest)
             if barge_in.queued and went_on and went_on > self.threshold_ms:
                 message = (
                     f"The caller interrupted {at(interrupted)}, "
@@ -287,9 +314,11 @@ class SilentAudio(Rule):
             silent = audio.size < 2 or (audio.db is not None and audio.db <= SILENCE_DB)
             self._turns[event.conn] = (so_far[0], so_far[1] + audio.ms) if silent else None
 
-    @on(p.TurnEnd, p.Interrupted, p.Close)
+    @on(p.GenerationComplete, p.TurnEnd, p.Interrupted, p.Close)
     def _turn_ends(self, part: p.Part) -> None:
         event = self.step.event
+        if isinstance(part, p.TurnEnd) and not part.complete and part.status is not p.Status.IDLE:
+            return
         silent = self._turns.pop(event.conn, None)
         if silent and silent[1] >= self.threshold_ms:
             message = f"The model's turn held {duration(silent[1])} of audio, all of it silent."

@@ -12,10 +12,15 @@ from tracekit.rules.rule import Finding, Rule, Severity, Step, at, on
 from tracekit.text import duration
 
 
+def _waited(call: Call, until: Event | None) -> float:
+    return elapsed(call.interim or call.issued, until) or 0
+
+
 class CallUnanswered(Rule):
     """A call is never answered or cancelled although its connection goes on for {threshold}.
 
     The model waits for the result, or carries on without it, and the caller's request is lost.
+    An interim response is no answer, but it starts the wait again.
     """
 
     name = "call-unanswered"
@@ -37,7 +42,7 @@ class CallUnanswered(Rule):
 
     def __init__(self, step: Step) -> None:
         super().__init__(step)
-        self._overdue: list[int] = []
+        self._overdue: set[int] = set()
 
     @on(p.ToolCall)
     def _issued(self, part: p.ToolCall) -> None:
@@ -46,24 +51,25 @@ class CallUnanswered(Rule):
             self.step.later(self.step.event, self.threshold_ms, partial(self._due, number))
 
     def _due(self, number: int) -> None:
-        state = self.step.after
-        call = state.calls[number]
-        # A log may leave closes out. Then only the newest connection is known to go on.
-        if call.is_open and (call.generation == state.generations or self._alive(call)):
-            self._overdue.append(number)
+        call = self.step.after.calls[number]
+        if call.is_open and self.step.goes_on(self.step.connection(call.issued)):
+            self._overdue.add(number)
 
-    def _alive(self, call: Call) -> bool:
-        return self.step.connection(call.issued).opened is not None
+    @on(p.Close)
+    def _closed(self, close: p.Close) -> None:
+        self._overdue.update(self.step.before.connection.calls.open)
 
     def conclude(self) -> Iterator[Finding | None]:
-        for call in map(self.step.after.calls.__getitem__, self._overdue):
-            if not (call.response or call.cancelled or call.interim):
-                went_on = elapsed(call.issued, call.lost or self.step.event) or self.threshold_ms
+        for call in map(self.step.after.calls.__getitem__, sorted(self._overdue)):
+            end = call.lost or self.step.latest
+            if not (call.response or call.cancelled) and _waited(call, end) >= self.threshold_ms:
+                went_on = elapsed(call.issued, end)
                 message = (
                     f"{call.label}, called {at(call.issued)}, was never answered, "
                     f"although the connection went on for {duration(went_on)}."
                 )
-                yield self.finding(call.issued, message, call.lost)
+                since = None if call.id else 0  # a gap shifts matching by name
+                yield self.finding(call.issued, message, call.lost, since=since)
 
 
 class CallLostOnDisconnect(Rule):
@@ -74,7 +80,7 @@ class CallLostOnDisconnect(Rule):
 
     name = "call-lost-on-disconnect"
     severity = Severity.WARNING
-    needs = (Need.CLIENT,)
+    needs = (Need.TIMES, Need.CLIENT)
     threshold_ms = CallUnanswered.threshold_ms
     help = (
         "Answer open calls before closing; after a drop, reconcile them and tell the new session."
@@ -93,7 +99,7 @@ class CallLostOnDisconnect(Rule):
     def _closed(self, close: p.Close) -> None:
         event = self.step.event
         for call in self.step.before.open_calls:
-            if (elapsed(call.issued, event) or 0) < self.threshold_ms or call.interim:
+            if _waited(call, event) < self.threshold_ms:
                 message = f"The {close.by} ended the connection {at(event)} with {call.label} open."
                 self.report(event, message, call.issued)
 
@@ -148,10 +154,12 @@ class RepeatedCall(Rule):
     @on(p.ToolCall)
     def _issued(self, part: p.ToolCall) -> None:
         calls = self.step.after.calls
-        if part.args is None or len(calls) == len(self.step.before.calls):
+        # On the wire a call without `args` has none. A log with no setup may have left them out.
+        unknown = part.args is None and self.step.after.connection.setup is None
+        if unknown or len(calls) == len(self.step.before.calls):
             return
         new = calls[len(calls)]
-        key = new.generation, new.name, part.args
+        key = new.generation, new.name, part.args or "{}"
         if key in self._latest and (old := calls[self._latest[key]]).is_open:
             message = f"{new.label} repeats {old.label}, still open, with the same arguments."
             self.report(new.issued, message, old.issued)

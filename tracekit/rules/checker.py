@@ -37,11 +37,11 @@ class Checker:
         """`given` is the evidence that the kind of trace guarantees, before any event shows it."""
         self._step = Step(state)
         self._rules = [rule(self._step) for rule in rules]
-        self._has = set(given)
+        self._has = self._step.has
+        self._has.update(given)
         self._history: deque[tuple[Event, Connection]] = deque(maxlen=_HISTORY)
         self._unseen_sides = {"client": Need.CLIENT, "server": Need.SERVER}
         self._routes: dict[type[p.Part], tuple[Transition, list[Callable[[Any], None]]]] = {}
-        self._timed = False
         for rule in self._rules:
             rule.threshold_ms = thresholds.get(rule.name, rule.threshold_ms)
 
@@ -54,7 +54,7 @@ class Checker:
         step = self._step
         _, t_ms, conn, direction, _, parts, name, _, _ = event
         if t_ms is not None:
-            self._timed = True
+            step.latest = event
             # What a timer waits for may be among the events that a gap stands for.
             if t_ms >= step.wake and event.kind != "gap":
                 self._wake(t_ms)
@@ -101,7 +101,7 @@ class Checker:
     def _evidence(self) -> set[Need]:
         connections = (self.state.connection, *self.state.others.values())
         derived = {
-            Need.TIMES: self._timed,
+            Need.TIMES: self._step.latest is not None,
             Need.MODEL: any(one.profile.version for one in connections),
         }
         return self._has | {need for need, present in derived.items() if present}

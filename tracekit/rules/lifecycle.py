@@ -3,12 +3,18 @@
 from functools import partial
 
 from tracekit.lifecycle import actions
-from tracekit.lifecycle.state import Server
+from tracekit.lifecycle.state import Connection, Server
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event
 from tracekit.rules.needs import Need
 from tracekit.rules.rule import Rule, Severity, Step, at, on
 from tracekit.text import duration
+
+
+def _result_since(step: Step, connection: Connection, moment: Event | None) -> bool:
+    """Whether a result waits to be spoken that was sent after `moment`."""
+    responses = (step.after.calls[number].response for number in connection.calls.unspoken)
+    return any(sent and (moment is None or sent.seq > moment.seq) for sent in responses)
 
 
 class PendingCallAtIdle(Rule):
@@ -34,14 +40,20 @@ class PendingCallAtIdle(Rule):
         await respond(call, result)
     """
 
+    def __init__(self, step: Step) -> None:
+        super().__init__(step)
+        self._reported_up_to: dict[int, int] = {}  # a call number for each connection
+
     @on(p.TurnEnd)
     def _turn_ends(self, part: p.TurnEnd) -> None:
         state, event = self.step.before, self.step.event
         if part.status is not p.Status.IDLE:
             return
         interrupted = state.connection.turn.interrupted
-        for call in map(state.calls.__getitem__, state.connection.calls.before_idle):
-            if call.is_open:
+        reported = self._reported_up_to.get(event.conn, 0)
+        self._reported_up_to[event.conn] = len(state.calls)
+        for call in state.open_calls:
+            if call.number > reported:
                 message = f"The model went IDLE {at(event)} with {call.label} still unanswered"
                 self.report(
                     event,
@@ -88,7 +100,7 @@ class StuckBusy(Rule):
 
     name = "stuck-busy"
     severity = Severity.WARNING
-    needs = (Need.BUSY, Need.TIMES)
+    needs = (Need.BUSY, Need.TIMES, Need.CLIENT)
     threshold_ms = 5000
     help = (
         "Clear busy on IDLE and on its old name REQUIRES_ACTION; "
@@ -111,31 +123,52 @@ class StuckBusy(Rule):
 
     @on(p.AppState)
     def _app_reports(self, report: p.AppState) -> None:
-        if report.busy and not self.step.before.connection.app.busy:
-            self._busy_since[self.step.event.conn] = self.step.event
+        was, event = self.step.before.connection, self.step.event
+        if report.busy and not was.app.busy:
+            self._busy_since[was.generation] = event
+            settled = self._settled.get(was.generation)
+            knew = settled and (event.read is None or event.read >= settled.seq)
+            if knew and was.app.busy is False:
+                del self._settled[was.generation]  # busy with something new
+        self._playback_moved(report)
+
+    @on(p.PlaybackFlushed, p.PlaybackDrained)
+    def _playback_moved(self, part: p.Part) -> None:
+        """An app may rightly stay busy while it plays the answer, so the wait starts after it."""
+        was, now = self.step.before.connection, self.step.after.connection
+        stopped = was.playback.reported_ms and not now.playback.reported_ms
+        if stopped and now.generation in self._settled:
+            self._settle(now.generation)
 
     @on(p.TurnEnd, p.ToolResponse, p.Cancellation)
     def _may_have_settled(self, part: p.Part) -> None:
         before, after = self.step.before.connection, self.step.after.connection
         was_working = before.server is not Server.IDLE or before.calls.open
         if was_working and after.server is Server.IDLE and not after.calls.open:
-            event = self._settled[after.number] = self.step.event
-            self.step.later(event, self.threshold_ms, partial(self._judge, event))
+            self._settle(after.generation)
 
-    def _judge(self, settled: Event) -> None:
-        now, since = self.step.connection(settled), self._busy_since.get(settled.conn)
-        if self._settled[settled.conn] is not settled or not (since and now.app.busy):
+    def _settle(self, generation: int) -> None:
+        event = self._settled[generation] = self.step.event
+        self.step.later(event, self.threshold_ms, partial(self._judge, generation, event))
+
+    def _judge(self, generation: int, settled: Event) -> None:
+        now, since = self.step.connection(settled), self._busy_since.get(generation)
+        if self._settled.get(now.generation) is not settled or not (since and now.app.busy):
             return
-        if since.seq > settled.seq and (since.read is None or since.read >= settled.seq):
-            return  # busy with something new
-        waiting = now.calls.open or now.calls.unspoken or now.playback.reported_ms
+        idle_since = now.turn.ended if now.turn.status is p.Status.IDLE else None
+        owed = _result_since(self.step, now, idle_since)
+        waiting = now.calls.open or owed or now.playback.reported_ms
         user_has_floor = now.turn.user_spoke or now.turn.interrupted or now.mic.in_activity
-        if now.server is Server.IDLE and not (now.closed or waiting or user_has_floor):
+        if now.server is Server.IDLE and self.step.goes_on(now) and not (waiting or user_has_floor):
+            del self._settled[generation]
+            what = (
+                "The answer finished playing" if settled.dir == "app" else "The interaction ended"
+            )
             message = (
-                f"The interaction ended {at(settled)}, "
+                f"{what} {at(settled)}, "
                 f"and {duration(self.threshold_ms)} later the app still reported busy."
             )
-            self.report(settled, message, since, since=settled.seq)
+            self.report(settled, message, since, since=0)  # any gap may hide an open call
 
 
 class ServerStall(Rule):
@@ -149,7 +182,8 @@ class ServerStall(Rule):
     name = "server-stall"
     severity = Severity.WARNING
     blames = "server"
-    needs = (Need.TIMES, Need.CLIENT, Need.SERVER, Need.SPEECH)
+    needs = (Need.TIMES, Need.SERVER, Need.SPEECH)
+    wants = (Need.CLIENT,)
     threshold_ms = 30_000
     help = "Give each interaction a deadline; past it, tell the caller and start a new session."
     bad = """
@@ -169,13 +203,20 @@ class ServerStall(Rule):
 
     @on(p.ClientContent, p.RealtimeText, p.ActivityEnd, p.AudioStreamEnd, p.UserSpeechEnd)
     def _user_turn(self, part: p.Part) -> None:
-        if self.step.after.connection.turn.asked is self.step.event:
-            self._watch(self.step.event)
+        was, event = self.step.before.connection.turn, self.step.event
+        # Asking again is no progress, so the wait still runs from the first time.
+        waiting = was.asked or was.status is p.Status.IN_PROGRESS
+        if self.step.after.connection.turn.asked is event:
+            if not waiting:
+                self._nudged[event.conn] = event
+            self._watch(event)
 
     @on(p.TurnEnd, p.ToolResponse, p.Cancellation)
     def _work_goes_on(self, part: p.Part) -> None:
-        self._nudged[self.step.event.conn] = self.step.event
-        if self.step.after.connection.turn.status is p.Status.IN_PROGRESS:
+        was, now = self.step.before.connection, self.step.after.connection
+        if (was.turn.status, was.calls.open) != (now.turn.status, now.calls.open):
+            self._nudged[now.number] = self.step.event
+        if now.turn.status is p.Status.IN_PROGRESS:
             self._watch(self.step.event)
 
     def _watch(self, event: Event) -> None:
@@ -187,16 +228,18 @@ class ServerStall(Rule):
         self._watching.discard(start.conn)
         now = self.step.connection(start)
         working = now.turn.status is p.Status.IN_PROGRESS
-        if now.closed or now.calls.open or now.calls.unspoken or not (working or now.turn.asked):
+        excused = now.calls.open or _result_since(self.step, now, now.turn.progress)
+        if excused or not (self.step.goes_on(now) and (working or now.turn.asked)):
             return
-        moments = (start, now.turn.progress, now.turn.asked, self._nudged.get(start.conn))
+        moments = (start, now.turn.progress, self._nudged.get(start.conn))
         latest = max(filter(None, moments), key=lambda event: event.seq)
         if latest is not start:
             self._watch(latest)
             return
         cause = "while IN_PROGRESS" if working else "after the user's turn"
         message = f"The server made no progress for {duration(self.threshold_ms)} {cause}, from"
-        self.report(start, f"{message} {at(start).removeprefix('at ')}.")
+        message += f" {at(start).removeprefix('at ')}."
+        self.report(start, message, since=0)  # any gap may hide an open call
 
 
 class TurnRejected(Rule):

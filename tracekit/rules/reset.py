@@ -24,17 +24,21 @@ def _unfinished_turn(seen: Connection | None) -> Event | None:
     """The turnComplete with IN_PROGRESS, if as far as the app has read the work goes on."""
     if seen is None or seen.closed or seen.turn.status is not p.Status.IN_PROGRESS:
         return None
-    ended, interrupted = seen.turn.ended, seen.turn.interrupted
-    if ended is None or ended.kind == "status" or (interrupted and interrupted.seq > ended.seq):
+    ended, interrupted = seen.turn.completed, seen.turn.interrupted
+    if ended is None or (interrupted and interrupted.seq > ended.seq):
         return None
     return ended
 
 
 def _stopped_reading_at(step: Step, part: p.ReadingStopped) -> Event | None:
-    ended = _unfinished_turn(step.seen)
-    if ended is None or step.seen is None or step.after.connection.app.gave_up:
+    now, seen = step.after.connection, step.seen
+    ended = _unfinished_turn(seen)
+    if now.app.gave_up:
         return None
-    read_no_further = step.event.read is None or step.seen.turn.progress is ended
+    if step.event.read is None:
+        # The log does not say what was read: go by the wait, or else by the signal's own place.
+        return ended or _unfinished_turn(now)
+    read_no_further = seen is not None and seen.turn.progress is ended
     return ended if read_no_further or (part.waited_ms or 0) >= _GONE_MS else None
 
 
@@ -53,7 +57,7 @@ class ResetOnTurnComplete(Rule):
 
     name = "reset-on-turn-complete"
     severity = Severity.ERROR
-    wants = (Need.BUSY,)
+    wants = (Need.BUSY, Need.CLIENT)
     threshold_ms = 1000
     help = "Clear busy on interaction_status == IDLE, not on turn_complete."
     bad = """
@@ -70,6 +74,8 @@ class ResetOnTurnComplete(Rule):
         super().__init__(step)
         self._convicted: set[int] = set()
         self._went_ready: list[tuple[Finding, int]] = []
+        self._hung_up: list[Finding | None] = []
+        self._left_calls: list[Finding | None] = []
         self._idle_after: dict[int, Event] = {}
         self._dropped: dict[int, tuple[Event, Event]] = {}
 
@@ -104,7 +110,8 @@ class ResetOnTurnComplete(Rule):
                 f"The app dropped {call.label} from pending {at(dropped)}, after a turnComplete "
                 "that left it open, and did not answer it."
             )
-            self.report(dropped, message, call.issued, ended, help=_KEEP_CALLS)
+            finding = self.finding(dropped, message, call.issued, ended, help=_KEEP_CALLS)
+            self._left_calls.append(finding)
 
     @on(p.TurnEnd)
     def _turn_ends(self, part: p.TurnEnd) -> None:
@@ -133,25 +140,27 @@ class ResetOnTurnComplete(Rule):
         moving_on = connection.go_away or state.generations > connection.generation
         if close.by != "client" or connection.closed or connection.app.gave_up or moving_on:
             return
-        ended = connection.turn.ended
+        ended = connection.turn.completed
         waited = elapsed(ended, event)
         if ended is None or waited is None or waited > self.threshold_ms:
             return
+        unfinished = _unfinished_turn(connection)
         left_open = [call for call in state.open_calls if call.issued.seq <= ended.seq]
-        if _unfinished_turn(connection):
-            what = "with IN_PROGRESS"
-        elif left_open and ended.kind != "status" and connection.turn.status is None:
-            what = f"that left {left_open[0].label} open"
-        else:
-            return
-        if self._convict(ended):
+        if (unfinished or (left_open and connection.turn.status is None)) and self._convict(ended):
+            what = "with IN_PROGRESS" if unfinished else f"that left {left_open[0].label} open"
             message = (
                 f"The client closed {duration(waited)} after a turnComplete {what}. "
                 "Inferred from that timing alone: the caller may simply have hung up."
             )
-            self.report(
-                event, message, ended, severity=Severity.WARNING, inferred=True, help=_KEEP_READING
+            finding = self.finding(
+                event,
+                message,
+                *(ended, None if unfinished else left_open[0].issued),
+                severity=Severity.WARNING,
+                inferred=True,
+                help=_KEEP_READING,
             )
+            (self._hung_up if unfinished else self._left_calls).append(finding)
 
     def _convict(self, ended: Event) -> bool:
         """One finding for each turnComplete, however many forms show it."""
@@ -160,6 +169,9 @@ class ResetOnTurnComplete(Rule):
         return first
 
     def conclude(self) -> Iterator[Finding | None]:
+        yield from self._hung_up
+        if Need.CLIENT in self.step.has:  # without that side every call looks open
+            yield from self._left_calls
         for finding, interaction in self._went_ready:
             idle = self._idle_after.get(interaction)
             longer = elapsed(finding.evidence[-1], idle)

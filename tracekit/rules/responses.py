@@ -20,7 +20,10 @@ def _label(response: p.ToolResponse) -> str:
 
 
 class DuplicateResponse(Rule):
-    """A call gets a second final response. The model may speak or act on the result twice."""
+    """A call gets a second final response. The model may speak or act on the result twice.
+
+    Sending it again to a resumed session does not count, since the handle may predate the first.
+    """
 
     name = "duplicate-response"
     severity = Severity.ERROR
@@ -36,21 +39,30 @@ class DuplicateResponse(Rule):
                 await respond(call, result)
     """
 
+    _connected = 0  # the seq of the latest setup
+
+    @on(p.Setup)
+    def _setup(self, setup: p.Setup) -> None:
+        self._connected = self.step.event.seq
+
     @on(p.ToolResponse)
     def _answered(self, part: p.ToolResponse) -> None:
         call, event = _call(self.step, part), self.step.event
         if call is None or call.response is None or part.interim:
             return
-        # Answering again on a new connection is a retry, which another rule judges.
-        if call.response.conn == event.conn:
+        now = self.step.after.connection
+        resumed = now.setup and now.setup.handle and now.generation > call.generation
+        if not (resumed and call.response.seq < self._connected):
             message = f"{call.label} was answered {at(call.response)} and again {at(event)}."
-            self.report(event, message, call.issued, call.response, since=call.response.seq)
+            since = call.response.seq if call.id else 0  # a gap shifts matching by name
+            self.report(event, message, call.issued, call.response, since=since)
 
 
 class UnknownCallId(Rule):
     """A response matches no call in the trace. The real call, if there is one, goes on waiting.
 
-    A trace that resumes a session from elsewhere is exempt: its calls may be in another trace.
+    If the trace resumes a session from elsewhere, the call may be in another trace. A result is
+    then a warning, and an error, which is a known way to unstick the session, is no finding.
     """
 
     name = "unknown-call-id"
@@ -73,10 +85,15 @@ class UnknownCallId(Rule):
 
     @on(p.ToolResponse)
     def _answered(self, part: p.ToolResponse) -> None:
-        if not self._resumed_from_elsewhere and _call(self.step, part) is None:
-            message = f"The client answered {_label(part)}, which the server never called."
-            open_calls = (call.issued for call in self.step.before.open_calls[:3])
-            self.report(self.step.event, message, *open_calls, since=0)
+        if _call(self.step, part):
+            return
+        answered, event = f"The client answered {_label(part)}", self.step.event
+        open_calls = [call.issued for call in self.step.before.open_calls[:3]]
+        if not self._resumed_from_elsewhere:
+            self.report(event, f"{answered}, which the server never called.", *open_calls, since=0)
+        elif part.ok:
+            message = f"{answered}, which the server has not called since the session was resumed."
+            self.report(event, message, *open_calls, since=0, severity=Severity.WARNING)
 
 
 class ResultAcrossReconnect(Rule):
@@ -212,7 +229,7 @@ class ResultNeverSpoken(Rule):
                 f"The result of {call.label} was sent {at(response)}, "
                 f"and the model said nothing for {duration(self.threshold_ms)}."
             )
-            self.report(response, message, call.issued, since=response.seq)
+            self.report(response, message, call.issued)
 
 
 class SchedulingUnsupported(Rule):

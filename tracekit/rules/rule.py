@@ -50,7 +50,18 @@ class NotChecked:
 class Step:
     """What rules see. The checker moves one instance along the trace, part by part."""
 
-    __slots__ = ("after", "before", "event", "findings", "last_gap", "seen", "timers", "wake")
+    __slots__ = (
+        "after",
+        "before",
+        "event",
+        "findings",
+        "has",
+        "last_gap",
+        "latest",
+        "seen",
+        "timers",
+        "wake",
+    )
 
     event: Event
     before: State
@@ -61,7 +72,9 @@ class Step:
         self.before = self.after = state
         self.seen = None
         self.findings: list[Finding] = []
+        self.has: set[Need] = set()  # the evidence so far
         self.last_gap: Event | None = None
+        self.latest: Event | None = None  # the last event that has a time
         self.timers: list[tuple[float, int, int, Callable[[], None]]] = []
         self.wake = float("inf")
 
@@ -69,6 +82,11 @@ class Step:
         """The connection that `of` was on, as it is now."""
         current = self.after.connection
         return current if current.number == of.conn else self.after.others[of.conn]
+
+    def goes_on(self, connection: Connection) -> bool:
+        """A log may leave closes out. Then only the newest connection is known to go on."""
+        newest = connection.generation == self.after.generations
+        return not connection.closed and (newest or connection.opened is not None)
 
     def later(self, start: Event, ms: float, callback: Callable[[], None]) -> None:
         """Call back once the trace reaches `ms` past `start`, with the state just before."""
