@@ -212,6 +212,9 @@ SILENT = {
     "going ready on a barge-in": thinking().interrupted().app("state", busy=False),
     "a later hang-up": thinking().wait(1100).close(),
     "a trace that simply ends": calling(),
+    "a call delivered again just after its result": goes_on(
+        calling().result().call().say().turn(), 40_000
+    ),
     "context while busy": thinking().client({"clientContent": {"turns": []}}),
     "busy with a call open": goes_on(calling().app("state", busy=True), 6000),
     "a long think with a slow tool": goes_on(thinking().wait(11_000).call(), 26_000),

@@ -15,7 +15,8 @@ def redelivered(state: State, part: p.ToolCall) -> Call | None:
     if known and (known.generation, known.name) == (connection.generation, part.name):
         # An id can be used again for a later request.
         turn = connection.turn
-        same_work = turn.phase is Server.IN_PROGRESS and turn.interaction == known.interaction
+        working = turn.phase is Server.IN_PROGRESS or known.number in connection.calls.unspoken
+        same_work = working and turn.interaction == known.interaction
         if known.is_open or _is_twin(known, part) or (same_work and known.args == part.args):
             return known
     latest = state.calls.find("name", part.name)

@@ -227,7 +227,8 @@ class ReceiverStalled(Rule):
         if isinstance(part, p.ReadingStopped):
             message += " and was never read"
         if running:
-            message += f" while {', '.join(call.label for call in running[:3])} was running"
+            names = ", ".join(call.label for call in running[:3])
+            message += f" while {names} {'was' if len(running) == 1 else 'were'} running"
         self.report(step.event, message + ".", *(call.issued for call in running[:3]))
 
     def _recent_calls(self) -> list[Call]:
