@@ -10,11 +10,13 @@ import json
 import statistics
 import sys
 import time
+from contextlib import suppress
 from functools import cache
 from itertools import takewhile
 from pathlib import Path
 
 import orjson
+from websockets.exceptions import ConnectionClosed
 
 from benchmarks import calls
 from tracekit.protocol import parts as p
@@ -47,8 +49,9 @@ async def _paced(timeline: list, speed: float):
 
 async def _script(peer: Peer) -> None:
     async def discard() -> None:
-        async for _ in peer.socket:
-            pass
+        with suppress(ConnectionClosed):  # some clients are killed
+            async for _ in peer.socket:
+                pass
 
     await peer.accept()
     seed, seconds, speed = json.loads((await peer.expect(p.RealtimeText)).text)

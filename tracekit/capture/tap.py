@@ -19,6 +19,7 @@ _LATE = 0.2  # seconds; the rule has its own, higher threshold
 _GONE = 1.0
 _SMALL_FRAME = 8192
 _MOST_UNREAD = 10_000
+_MIC_FRAME = '{"realtime_input": {"audio"'  # fifty a second, and no reaction to anything
 
 # Frames that an app needs promptly. Between turns, handles and empty frames may rightly wait.
 _URGENT = (p.ModelAudio, p.ModelText, p.ToolCall, p.Cancellation, p.Interrupted, p.TurnEnd)
@@ -61,7 +62,8 @@ class Tap:
 
     @harmless
     def sent(self, payload: bytes | str) -> None:
-        self.sample()
+        if payload[: len(_MIC_FRAME)] != _MIC_FRAME:
+            self.sample()
         self.tape.frame(self.conn, "client", payload)
 
     @harmless

@@ -20,7 +20,7 @@ from tracekit.trace.header import Header, new_trace_id, now, safe_id
 
 QUEUE_BYTES = 64 * limits.MIB  # for all tapes together
 _ITEM_BYTES = 200
-_BATCH = 64  # each write lets the event loop have the interpreter back
+_BATCH = 128  # each write lets the event loop have the interpreter back
 _EARLY_SIGNALS = 1000
 _HANDLES = 4096
 _RETRY_FOOTER_MS = 60_000

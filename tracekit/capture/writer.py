@@ -1,4 +1,4 @@
-"""The one thread that redacts and writes, ten times a second, for every trace of the process."""
+"""The one thread that redacts and writes, six times a second, for every trace of the process."""
 
 import asyncio
 import atexit
@@ -12,10 +12,10 @@ from typing import Protocol
 
 from tracekit.capture.trouble import harmless, warn
 
-PERIOD = 0.1
+PERIOD = 0.17  # seconds; what a kill can lose. Each wake costs as much as many frames
 _STALLED = 1.0  # seconds in one trace's turn
 _MOST_TAPES = 10_000
-_TAPES_PER_SHIFT = 8
+_TAPES_PER_SHIFT = 12
 _MOST_SHIFTS = 10
 
 

@@ -3,8 +3,10 @@
 import binascii
 import re
 import struct
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import TypeAlias
 
 from tracekit.protocol import values
 from tracekit.protocol.shape import Json
@@ -21,7 +23,11 @@ _CONTAINERS = {b"RIFF": "wav", b"\x1a\x45\xdf\xa3": "webm", b"OggS": "ogg"}
 # Uneven, so that a steady tone is not met at the same phase each time.
 _SPACING = (0.071, 0.113, 0.089, 0.137, 0.059, 0.127, 0.101, 0.149, 0.107, 0)
 _PROBES = len(_SPACING)
+_SAMPLES = struct.Struct(f"<{3 * _PROBES}h").unpack
+_DECIBELS = [min(0, 6 * (bits - 15)) for bits in range(17)]
 _HIGH_BYTE = b"\x00" * 32 + b"\x01" * 193 + b"\xff" * 31
+
+Sound: TypeAlias = tuple[int, int, str | None]  # size, level and container
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,28 +64,44 @@ def decode(data: object) -> bytes:
 
 def summarise(data: object, rate: int | None) -> Json:
     """What a redacted trace stores in place of a blob."""
-    size, probes = _probe(data.encode() if isinstance(data, str) else data)
-    summary: Json = {"bytes": size}
-    if rate and size > 1:
-        summary["ms"] = size * 500 // rate
-        # Silence is a finding, so it is only declared after a look at every sample.
-        db = _level(probes)
-        if db <= SILENCE_DB and not _all_silent(raw := decode(data)):
-            db = _level(raw)
-        summary["db"] = db
-    if container := _CONTAINERS.get(probes[:4]):
-        summary["container"] = container
-    return summary
+    encoded = data.encode() if isinstance(data, str) else data if isinstance(data, bytes) else b""
+    return summary(listen(encoded), rate)
+
+
+def summary(sound: Sound, rate: int | None) -> Json:
+    size, db, container = sound
+    timed = {"ms": size * 500 // rate, "db": db} if rate and size > 1 else {}
+    return {"bytes": size, **timed, **({"container": container} if container else {})}
+
+
+def listen(data: bytes) -> Sound:
+    """A few samples from along the base64, the first included, are enough for a coarse level.
+    Decoding all of it would be most of the recorder's work."""
+    length = len(data)
+    if length > 256 and b"\n" not in data:
+        try:
+            probes = binascii.a2b_base64(b"".join(_windows(length)(data)).translate(_URL_SAFE))
+            samples = sorted(_SAMPLES(probes))
+        except (ValueError, struct.error):
+            pass
+        else:
+            db = _DECIBELS[max(samples[-1], -samples[0]).bit_length()]
+            # Silence is a finding, so it is only declared after a look at every sample.
+            if db <= SILENCE_DB and not _all_silent(raw := decode(data)):
+                db = _level(raw)
+            return (length - data.count(b"=", -2)) * 3 // 4, db, _CONTAINERS.get(probes[:4])
+    raw = decode(data)
+    return len(raw), _level(raw), _CONTAINERS.get(raw[:4])
 
 
 def measure(blob: Json, default_rate: int) -> Audio:
     """A blob, whether it holds its data or a summary of it."""
     rate = pcm_rate(blob.get("mimeType"), default_rate)
     data = blob.get("data")
-    summary = data if isinstance(data, dict) else summarise(data, rate)
-    size = values.count(summary.get("bytes")) or 0
-    db = values.number(summary.get("db"))
-    container = summary.get("container")
+    known = data if isinstance(data, dict) else summarise(data, rate)
+    size = values.count(known.get("bytes")) or 0
+    db = values.number(known.get("db"))
+    container = known.get("container")
     return Audio(
         size=size,
         rate=rate,
@@ -89,28 +111,16 @@ def measure(blob: Json, default_rate: int) -> Audio:
     )
 
 
-def _probe(data: object) -> tuple[int, bytes]:
-    """A blob's size, and a few samples from along it, the first included. That is enough for a
-    coarse level, and decoding all of it would be most of the recorder's work."""
-    if isinstance(data, bytes) and len(data) > 256 and b"\n" not in data:
-        probes = decode(b"".join(_windows(len(data)).unpack_from(data)))
-        if len(probes) == _PROBES * 6:
-            return (len(data) - data.count(b"=", -2)) * 3 // 4, probes
-    raw = decode(data)
-    return len(raw), raw
-
-
 @lru_cache(maxsize=256)
-def _windows(length: int) -> struct.Struct:
+def _windows(length: int) -> Callable[[bytes], tuple[bytes, ...]]:
     """Runs of eight characters, each of which is three whole samples."""
     spare = length // 8 - 1 - _PROBES
-    return struct.Struct("".join(f"8s{int(spare * share) * 8}x" for share in _SPACING))
+    return struct.Struct("".join(f"8s{int(spare * share) * 8}x" for share in _SPACING)).unpack_from
 
 
 def _level(raw: bytes) -> int:
-    samples = memoryview(raw)[: len(raw) & ~1].cast("h").tolist()
-    samples.sort()
-    return min(0, 6 * (max(samples[-1], -samples[0]).bit_length() - 15))
+    samples = memoryview(raw)[: len(raw) & ~1].cast("h").tolist() or [0]
+    return _DECIBELS[max(max(samples), -min(samples)).bit_length()]
 
 
 def _all_silent(raw: bytes) -> bool:
