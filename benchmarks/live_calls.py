@@ -25,6 +25,7 @@ from tracekit.replay.server import DUMMY_KEY, LiveServer, Peer
 
 _SEEDS = 10
 _LAG_PERIOD = 0.005
+_MANY = 25  # with fewer calls, feeling for lag would pad the baseline's CPU
 
 
 @cache
@@ -124,7 +125,7 @@ async def dial(url: str, count: int, seconds: float, speed: float, folder: str |
     running = asyncio.gather(*(_call(client, n, seconds, speed, start) for n in range(count)))
     await start.wait()
     cpu = time.process_time()
-    feeling = asyncio.create_task(feel_lag()) if count >= 100 else None
+    feeling = asyncio.create_task(feel_lag()) if count >= _MANY else None
     if feeling:
         await asyncio.sleep(seconds)
         feeling.cancel()

@@ -1,8 +1,10 @@
 """What recording costs a real SDK client, with the server in another process.
 
-Recorded and unrecorded runs alternate, and each figure is the median of its runs. CPU is the whole
-client process, writer thread included, from when every call is connected until its trace is on
-disk. The recorded client watches `busy` and `pending`. Lag is how late a 5 ms sleep wakes.
+CPU is the whole client process, writer thread included, from when every call is connected until
+its trace is on disk. The recorded client watches `busy` and `pending`. It runs at the same time as
+the unrecorded one, so that both meet the same machine; a row is the median of five such pairs.
+
+Lag is how late a 5 ms sleep wakes. Those runs take turns, and a figure is the median of three.
 """
 
 import json
@@ -12,8 +14,10 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from random import Random
 from statistics import median
@@ -36,18 +40,32 @@ def _server(scratch: Path) -> Iterator[tuple[str, dict[str, str]]]:
         yield server.stdout.readline().strip(), direct | {"SSL_CERT_FILE": str(authority)}
 
 
-def _compared(scratch: Path, figure: str, runs: int, *shape: float) -> tuple[float, float]:
-    folder, found = scratch / "recorded", ([], [])
-    with _server(scratch) as (url, environment):
+def _pairs(scratch: Path, runs: int, together: bool, *shape: float) -> list[list[dict]]:
+    """The figures of a recorded and an unrecorded client, for each run."""
+    folder, pairs = scratch / "recorded", []
+    with _server(scratch) as (url, environment), ThreadPoolExecutor(1 + together) as pool:
+        command = [*_END, "client", url, *map(str, shape)]
         for _ in range(runs):
-            for results, extra in zip(found, ([folder], []), strict=True):
-                command = [*_END, "client", url, *map(str, shape), *extra]
-                results.append(
-                    json.loads(subprocess.check_output(command, env=environment))[figure]
-                )
+            outputs = pool.map(
+                partial(subprocess.check_output, env=environment), [[*command, folder], command]
+            )
+            pairs.append([*map(json.loads, outputs)])
     assert not any(one.rule == "trace-gap" for one in tracekit.check(folder).findings)
     shutil.rmtree(folder)
-    return median(found[0]), median(found[1])
+    return pairs
+
+
+def _cpu(scratch: Path, what: str, *shape: float) -> Row:
+    pairs = _pairs(scratch, 5, True, *shape)
+    rows = [Row(what, *(one["cpu_s"] for one in pair), "s", 1.25) for pair in pairs]
+    return sorted(rows, key=lambda row: row.ratio)[len(rows) // 2]
+
+
+def _lag(scratch: Path, count: int) -> Row:
+    sides = zip(*_pairs(scratch, 3, False, count, 10, 1), strict=True)
+    recorded, unrecorded = (median(one["lag_ms"] for one in side) for side in sides)
+    what = f"loop lag p99, {count} real-time calls"
+    return Row(what, recorded, unrecorded, "ms", 1 + 2 / unrecorded)
 
 
 def _lost_to_kill(scratch: Path, kills: int = 12) -> float:
@@ -76,16 +94,12 @@ def _sizes(scratch: Path) -> tuple[float, float]:
 
 
 def run(scratch: Path) -> list[Row]:
-    lag, unrecorded = _compared(scratch, "lag_ms", 3, 100, 15, 1)
     return [
-        Row(
-            "client CPU, 20 real-time calls", *_compared(scratch, "cpu_s", 3, 20, 15, 1), "s", 1.25
-        ),
-        Row("client CPU, one real-time call", *_compared(scratch, "cpu_s", 3, 1, 15, 1), "s", 1.25),
-        Row(
-            "client CPU, one call flat out", *_compared(scratch, "cpu_s", 5, 1, 300, 1e6), "s", 1.25
-        ),
-        Row("loop lag p99, 100 real-time calls", lag, unrecorded, "ms", 1 + 2 / unrecorded),
+        _cpu(scratch, "client CPU, 20 real-time calls", 20, 12, 1),
+        _cpu(scratch, "client CPU, one real-time call", 1, 12, 1),
+        _cpu(scratch, "client CPU, one call flat out", 1, 300, 1e6),
+        _lag(scratch, 25),
+        _lag(scratch, 100),
         Row("most lost to kill -9, against the limit", _lost_to_kill(scratch), 250, "ms", 1),
         Row("hashed trace of 10 minutes, against the wire", *_sizes(scratch), "MB", 0.25),
     ]

@@ -27,9 +27,9 @@ class TappedConnection(ClientConnection):
 
     async def send(self, message: Any, *args: Any, **kwargs: Any) -> None:
         if self._tap:
-            if self.state is not State.OPEN:
+            if self.protocol.state is not State.OPEN:
                 self._tap.failed()
-            elif isinstance(message, str | bytes):
+            elif isinstance(message, (str, bytes)):
                 self._tap.sent(message)
         await super().send(message, *args, **kwargs)
 
