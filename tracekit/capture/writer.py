@@ -15,8 +15,8 @@ from tracekit.capture.trouble import harmless, warn
 PERIOD = 0.17  # seconds; what a kill can lose. Each wake costs as much as many frames
 _STALLED = 1.0  # seconds in one trace's turn
 _MOST_TAPES = 10_000
-_TAPES_PER_SHIFT = 12
-_MOST_SHIFTS = 10
+_TAPES_PER_SHIFT = 4
+_MOST_SHIFTS = 32
 
 
 class Drainable(Protocol):
