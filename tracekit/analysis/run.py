@@ -75,6 +75,12 @@ def thresholds(settings: Settings) -> dict[str, float]:
     return found
 
 
+def validate(settings: Settings) -> None:
+    """Call it first, so that a wrong rule name is one error, and not one for each file."""
+    chosen_rules(settings)
+    thresholds(settings)
+
+
 class Analysis:
     """Feed it a source's events in order. Its results can be read at any point."""
 

@@ -96,6 +96,9 @@ class Tape:
     def frame(self, conn: int, direction: str, payload: bytes | str) -> int:
         if len(payload) <= limits.FRAME_BYTES:
             return self._put(conn, direction, None, payload, None)
+        return self.oversized(conn, direction)
+
+    def oversized(self, conn: int, direction: str) -> int:
         megabytes = limits.FRAME_BYTES // limits.MIB
         return self._leave_out(conn, f"a {direction} frame is over {megabytes} MiB")
 

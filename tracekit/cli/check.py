@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from tracekit.analysis.run import Analysis, Report, check_source, chosen_rules, thresholds
+from tracekit.analysis.run import Analysis, Report, check_source, validate
 from tracekit.analysis.user_reducer import RULE, Comparison, UserReducer, load_reducer
 from tracekit.cli import options, reports
 from tracekit.cli.output import print_json
@@ -13,10 +13,6 @@ from tracekit.diagnostics import as_json, render
 from tracekit.settings import FAIL_LEVELS, Settings, load_settings
 from tracekit.text import plain
 from tracekit.trace.source import open_source
-
-
-def _names(_context: object, _parameter: object, given: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(name for names in given for name in names.split(",") if name.strip())
 
 
 def _thresholds(_context: object, _parameter: object, given: tuple[str, ...]) -> dict[str, float]:
@@ -28,8 +24,12 @@ def _thresholds(_context: object, _parameter: object, given: tuple[str, ...]) ->
 
 @click.command("check")
 @click.argument("paths", nargs=-1, metavar="[PATH]...")
-@click.option("--select", multiple=True, metavar="RULES", callback=_names, help="Run only these.")
-@click.option("--ignore", multiple=True, metavar="RULES", callback=_names, help="Skip these.")
+@click.option(
+    "--select", multiple=True, metavar="RULES", callback=options.rule_names, help="Run only these."
+)
+@click.option(
+    "--ignore", multiple=True, metavar="RULES", callback=options.rule_names, help="Skip these."
+)
 @click.option(
     "--threshold",
     multiple=True,
@@ -75,7 +75,7 @@ def command(
         thresholds={**standing.thresholds, **threshold},
         fail_on=fail_on or standing.fail_on,
     )
-    chosen_rules(settings), thresholds(settings)  # a wrong name is one error, not one per file
+    validate(settings)
     theirs = None if reducer is None else load_reducer(reducer)
     batch = Batch(paths, folder)
     checked: dict[str, Report] = {}

@@ -26,6 +26,10 @@ key = click.option(
 )
 
 
+def rule_names(_context: object, _parameter: object, given: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(name for names in given for name in names.split(",") if name.strip())
+
+
 def output_format(*more: str, default: str = "text") -> Callable[[_F], _F]:
     choices = click.Choice([default, "json", *more], case_sensitive=False)
     return click.option(

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from tracekit.cli import complain
 from tracekit.errors import TracekitError
-from tracekit.trace.folder import resolve
+from tracekit.trace.folder import require_folder, resolve
 
 _T = TypeVar("_T")
 
@@ -15,8 +15,8 @@ class Batch:
     """The files of some PATHs or, with none, of the trace folder."""
 
     def __init__(self, given: Sequence[str], folder: Path) -> None:
-        if not given and not folder.is_dir():
-            raise TracekitError(f"{folder}: no such folder; record a call, or try `tracekit demo`")
+        if not given:
+            require_folder(folder)
         self.problems: list[tuple[str, str]] = []
         files: dict[Path, None] = {}
         for path in given or [str(folder)]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from tracekit.analysis.run import Report, chosen_rules, thresholds
+from tracekit.analysis.run import Report, validate
 from tracekit.cli import options, reports
 from tracekit.cli.output import print_json, say
 from tracekit.cli.proxy import ready_to_record
@@ -51,7 +51,13 @@ timeout_option = click.option(
     help="Divide the recorded gaps by this. [default: 1]",
 )
 @timeout_option
-@click.option("--ignore", multiple=True, metavar="RULES", help="Skip these rules.")
+@click.option(
+    "--ignore",
+    multiple=True,
+    metavar="RULES",
+    callback=options.rule_names,
+    help="Skip these rules.",
+)
 @click.option(
     "--fail-on",
     type=click.Choice(FAIL_LEVELS, case_sensitive=False),
@@ -83,9 +89,8 @@ def command(
       tracekit replay samples/traces/naive-invoice.jsonl --yes -- python -m samples.agent
     """
     standing = load_settings()
-    ignored = (name for names in ignore for name in names.split(",") if name.strip())
-    settings = replace(standing, ignore=(*standing.ignore, *ignored))
-    chosen_rules(settings), thresholds(settings)  # a wrong name is an error before the client runs
+    settings = replace(standing, ignore=(*standing.ignore, *ignore))
+    validate(settings)
     source = open_source(resolve_one(trace, folder), key, unseal=True)
     sheet = read_cues(source)
     _consent(sheet.tools, allowed, yes)

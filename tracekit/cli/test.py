@@ -5,7 +5,7 @@ from typing import Literal
 
 import click
 
-from tracekit.analysis.run import chosen_rules, thresholds
+from tracekit.analysis.run import validate
 from tracekit.cli import options, reports
 from tracekit.cli.output import print_json, print_table, say
 from tracekit.cli.proxy import ready_to_record
@@ -112,7 +112,7 @@ def command(
         raise TracekitError("each --args and --failing-args needs a --tool of its own")
     tools = [Tool(name.strip(), *rest) for name, *rest in zip_longest(names, args, failing_args)]
     settings = load_settings()
-    chosen_rules(settings), thresholds(settings)  # a wrong name is an error before any client runs
+    validate(settings)
     trials = Trials(argv, tools, ready_to_record(folder, None, None, None), settings, timeout)
     if tools:
         say(f"The client will really run {', '.join(tool.name for tool in tools)}.")

@@ -17,7 +17,7 @@ from tracekit.index.store import FOLDER, Snapshot, Store, trace_name
 from tracekit.index.tables import TABLES, Table
 from tracekit.settings import StrPath, trace_dir
 from tracekit.text import plain
-from tracekit.trace.folder import walk
+from tracekit.trace.folder import require_folder, walk
 
 
 class _Warn(Progress):
@@ -40,8 +40,7 @@ def open_index(
     """With `only`, an index of just those files, wherever they are."""
     if only is not None:
         folder = Path()
-    if not folder.is_dir():
-        raise TracekitError(f"{folder}: no such folder; record a call, or try `tracekit demo`")
+    require_folder(folder)
     root = folder.resolve() / FOLDER
     if trace_name(root) != str(root):
         raise TracekitError(f"{folder}: DuckDB cannot open a folder whose path is not UTF-8")

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from tracekit._version import __version__
-from tracekit.analysis.run import chosen_rules, thresholds
+from tracekit.analysis.run import validate
 from tracekit.index import workers
 from tracekit.index.part import Built, Job
 from tracekit.index.store import Part, Snapshot, Stamp, Store, trace_name
@@ -49,7 +49,7 @@ def refresh(
 ) -> Snapshot:
     """Make a locked store hold `paths` and no others. They start with `folder` as it is spelled."""
     settings, real = load_settings(), folder.resolve()
-    chosen_rules(settings), thresholds(settings)  # a wrong name is one error, not one per file
+    validate(settings)
     key_id = keys.key_id(keys.ensure_key("digest"))
     files = dict(_files(paths, prefix(folder)))
     old = store.current()

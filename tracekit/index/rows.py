@@ -1,7 +1,6 @@
 """One trace as rows. Whatever the file holds, they hold what a `hashed` trace of it would."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
@@ -33,13 +32,7 @@ class TraceRows:
         if header.content != "hashed":
             redactor = Redactor(digest_key(), keep=settings.keep)
         if redactor and not source.is_trace:
-            clean = redactor.without_secrets
-            source.header = replace(
-                header,
-                tags={clean(name): clean(value) for name, value in header.tags.items()},
-                model=header.model and redactor.name(header.model),
-                sdk=header.sdk and redactor.masked(header.sdk[:80]),
-            )
+            source.header = redactor.header(header)
         self.trace_id = header.trace_id
         self.analysis = Analysis(source, settings)
         self.events = source.events(redactor)

@@ -9,8 +9,7 @@ from tracekit.protocol.shape import Json, Leaf, Shape
 from tracekit.replay import frames
 from tracekit.replay.placeholders import Filler
 from tracekit.trace import limits
-
-_INVALID = [["<invalid>"]]
+from tracekit.trace.redact import MISFIT
 
 
 class Restorer:
@@ -33,7 +32,7 @@ class Restorer:
             return [self._value(item, place) for item in value]
         if not (isinstance(value, dict) and isinstance(place, dict)):
             return value if place is Leaf.NAME else Filler().restored(value)
-        given = {key: child for key, child in shape.fields(value).items() if child != _INVALID}
+        given = {key: child for key, child in shape.fields(value).items() if child != MISFIT}
         if place is shape.BLOB and isinstance(given.get("data"), dict):
             return given | {"data": _media(given)}
         if place is shape.CALL:

@@ -63,18 +63,18 @@ class Encoder:
         self._originals.hide(credential)
 
     def header(self) -> bytes:
-        header, clean = self._header, self._redactor.without_secrets
+        header = self._redactor.header(self._header)
         line: Json = {
             "event": "header",
             "format": FORMAT,
             "version": VERSION,
             "trace_id": header.trace_id,
             "parent": header.parent,
-            "tags": {clean(name): clean(value) for name, value in header.tags.items()},
+            "tags": header.tags,
             "started_at": header.started_at,
             "source": header.source,
-            "model": header.model and self._redactor.name(header.model),
-            "sdk": header.sdk and self._redactor.masked(header.sdk[:80]),
+            "model": header.model,
+            "sdk": header.sdk,
             "tracekit": __version__,
             "content": self._privacy.content,
             "keys": {

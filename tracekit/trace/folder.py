@@ -20,6 +20,11 @@ def file_name(header: Header) -> str:
     return f"{stamp}-{header.trace_id}.jsonl".lstrip("-")
 
 
+def require_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        raise TracekitError(f"{folder}: no such folder; record a call, or try `tracekit demo`")
+
+
 def walk(folder: Path) -> Iterator[Path]:
     """Every file under `folder` that is named like a trace or a log. Hidden ones are skipped."""
     for parent, folders, names in os.walk(folder):

@@ -9,6 +9,7 @@ import hmac
 import re
 from collections import deque
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from tracekit.protocol import audio, shape, values
@@ -17,10 +18,11 @@ from tracekit.protocol.profiles import model_name
 from tracekit.protocol.shape import Json, Leaf, Shape, respell
 from tracekit.protocol.signals import SIGNALS
 from tracekit.trace import masks
+from tracekit.trace.header import Header
 
 TOKEN = re.compile(r"<(?P<kind>[a-z]+):(?P<length>[0-9]{1,9}):(?P<digest>[0-9a-f]{16})>")
 
-_MISFIT = [["<invalid>"]]  # no field of the protocol is a list of lists
+MISFIT = [["<invalid>"]]  # no field of the protocol is a list of lists
 _NAME = re.compile(r"[\w.:/#-]{1,200}")
 _SIGNAL_NAME = re.compile(r"[A-Za-z][\w .:-]{0,63}", re.ASCII)
 _SOCKET: dict[str, Shape] = {"code": Leaf.NUMBER, "lost": Leaf.NUMBER, "credential": Leaf.ENUM}
@@ -67,6 +69,15 @@ class Redactor:
         if not _SIGNAL_NAME.fullmatch(name) or masks.SECRETS_AND_PERSONAL.search(name):
             name = self._token("text", name)
         return entry._replace(name=name, body=body)
+
+    def header(self, header: Header) -> Header:
+        clean = self.without_secrets
+        return replace(
+            header,
+            tags={clean(name): clean(value) for name, value in header.tags.items()},
+            model=header.model and self.name(header.model),
+            sdk=header.sdk and self.masked(header.sdk[:80]),
+        )
 
     def frame(self, direction: str, message: Json) -> Json:
         self._rate = audio.MIC_RATE if direction == "client" else audio.MODEL_RATE
@@ -132,7 +143,7 @@ class Redactor:
                 self._handles.append(value)
             return value and self._token("secret", value)
         # A value of the wrong type must not become one of the right type by being redacted.
-        return value if value is None or isinstance(value, bool) else _MISFIT
+        return value if value is None or isinstance(value, bool) else MISFIT
 
     def _blob(self, data: object, mime: object) -> Any:
         if isinstance(data, dict):  # a summary already, from a trace that is read as a log

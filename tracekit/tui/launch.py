@@ -4,10 +4,10 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from tracekit.analysis.run import chosen_rules, thresholds
+from tracekit.analysis.run import validate
 from tracekit.analysis.user_reducer import load_reducer
 from tracekit.errors import TracekitError
-from tracekit.trace.folder import resolve
+from tracekit.trace.folder import require_folder, resolve
 from tracekit.trace.source import open_source
 from tracekit.tui.app import TracekitApp
 from tracekit.tui.screens.debugger import Debugger
@@ -22,7 +22,7 @@ def view(paths: Sequence[Path | str], folder: Path, at: int | None = None) -> No
 def console(folder: Path) -> None:
     from tracekit.tui.screens.console import Console
 
-    _require_folder(folder)
+    require_folder(folder)
     workspace = Workspace(folder)
     run(TracekitApp(workspace, lambda: [Console(workspace)]))
 
@@ -48,7 +48,7 @@ def prepare(
 ) -> TracekitApp:
     """One file opens in the debugger, and anything more in the session list."""
     if not paths:
-        _require_folder(folder)
+        require_folder(folder)
     given = [Path(path) for path in paths or [folder]]
     files = list(dict.fromkeys(file for path in given for file in resolve(path, folder)))
     if not files:
@@ -58,7 +58,7 @@ def prepare(
     inside = all(file.absolute().is_relative_to(folder.absolute()) for file in files)
     theirs = None if reducer is None else load_reducer(reducer)
     workspace = Workspace(folder, None if inside else files, key, theirs, follow)
-    chosen_rules(workspace.settings), thresholds(workspace.settings)
+    validate(workspace.settings)
     listed = len(files) > 1 or (given[0].is_dir() and at is None)
     if listed and at is not None:
         raise TracekitError(f"--at needs one trace, and this is {len(files)}")
@@ -82,8 +82,3 @@ def prepare(
         ],
         theme,
     )
-
-
-def _require_folder(folder: Path) -> None:
-    if not folder.is_dir():
-        raise TracekitError(f"{folder}: no such folder; record a call, or try `tracekit demo`")

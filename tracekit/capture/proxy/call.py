@@ -68,10 +68,8 @@ class Call:
 
     @harmless
     def oversized(self, side: str) -> None:
-        why = f"a {side} frame is over {limits.FRAME_BYTES // limits.MIB} MiB"
-        warn(f"{why}; the trace has a gap there, and the call goes on")
         tape = self._started()
-        step = tape.signal(self._conn, "recorder", "gap", {"reason": why, "lost": 1})
+        step = tape.oversized(self._conn, side)
         if side == "server":
             self._server_frames += 1
             self._steps.append(step)
