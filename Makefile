@@ -32,7 +32,7 @@ oldest:
 	$(PYTHON) -m venv $(VENV)-oldest
 	$(VENV)-oldest/bin/python -m pip install -q -e . google-genai==2.0.0 websockets==14.0 \
 		pytest pytest-asyncio hypothesis
-	$(VENV)-oldest/bin/pytest -q tests/capture/test_tap*.py
+	$(VENV)-oldest/bin/pytest -q tests/capture/sdk tests/capture/recorder
 
 integration: $(VENV)/.dev
 	PYTHON=$(PYTHON) bash integration/run

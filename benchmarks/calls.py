@@ -17,9 +17,9 @@ from pathlib import Path
 
 from tracekit.protocol.event import Entry
 from tracekit.protocol.shape import Json
-from tracekit.replay import frames as wire
-from tracekit.trace.encoder import Encoder, Privacy
-from tracekit.trace.header import Header
+from tracekit.replay.server import messages as wire
+from tracekit.trace.format.encoder import Encoder, Privacy
+from tracekit.trace.format.header import Header
 from tracekit.trace.keys import Keys
 
 EVENTS_PER_MINUTE = 3400

@@ -20,8 +20,8 @@ from websockets.exceptions import ConnectionClosed
 
 from benchmarks import calls
 from tracekit.protocol import parts as p
-from tracekit.replay import frames as wire
-from tracekit.replay.server import DUMMY_KEY, LiveServer, Peer
+from tracekit.replay.server import messages as wire
+from tracekit.replay.server.live_server import DUMMY_KEY, LiveServer, Peer
 
 _SEEDS = 10
 _LAG_PERIOD = 0.005
@@ -105,7 +105,7 @@ async def dial(url: str, count: int, seconds: float, speed: float, folder: str |
     from google import genai
 
     import tracekit
-    from tracekit.capture import writer
+    from tracekit.capture.recorder import writer
 
     async def feel_lag() -> None:
         while True:

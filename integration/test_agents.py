@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from tests.proxy.rig import rules, traces, trusting
-from tests.record.apps import RECORD, run
+from tests.capture.launch.apps import RECORD, run
+from tests.capture.proxy.rig import rules, traces, trusting
 from tracekit.protocol import parts as p
-from tracekit.replay import frames
-from tracekit.replay.frames import STANDARD, THINKING
-from tracekit.replay.server import DUMMY_KEY, LiveServer
+from tracekit.replay.server import messages
+from tracekit.replay.server.live_server import DUMMY_KEY, LiveServer
+from tracekit.replay.server.messages import STANDARD, THINKING
 
 HERE = Path(__file__).parent
 FRAMEWORKS = ("pipecat", "livekit", "adk")
@@ -18,23 +18,23 @@ ANSWER = "It is ten days overdue."
 
 
 async def speak(peer, words, status):
-    await peer.send(frames.audio(80, words), {}, frames.audio(80))
+    await peer.send(messages.audio(80, words), {}, messages.audio(80))
     await asyncio.sleep(0.2)
-    await peer.send(frames.content(generationComplete=True), frames.turn_complete(status))
+    await peer.send(messages.content(generationComplete=True), messages.turn_complete(status))
 
 
 async def tool_round(peer):
     """The order that the real service was recorded in, for the model and tool that were set up."""
     setup = await peer.accept()
-    await peer.send(frames.handle("handle-1"))
+    await peer.send(messages.handle("handle-1"))
     await peer.expect(p.Part, lambda part: part.kind in ("client_content", "realtime_text"))
     thinking = setup.model == THINKING
     if thinking:
         await speak(peer, "Let me check.", "IN_PROGRESS")
         await asyncio.sleep(0.3)
-    await peer.send(frames.tool_call("call_1", "lookup_invoice", {"invoice_id": "INV-2041"}))
+    await peer.send(messages.tool_call("call_1", "lookup_invoice", {"invoice_id": "INV-2041"}))
     if not thinking and setup.declarations[0].behavior != "BLOCKING":
-        await peer.send(frames.content(generationComplete=True), frames.turn_complete())
+        await peer.send(messages.content(generationComplete=True), messages.turn_complete())
     await peer.expect(p.ToolResponse, lambda response: not response.interim)
     await asyncio.sleep(0.2)
     await speak(peer, ANSWER, "IDLE" if thinking else None)

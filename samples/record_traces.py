@@ -5,7 +5,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from tracekit.capture import writer
+from tracekit.capture.recorder import writer
 from tracekit.demo.calls import record
 
 

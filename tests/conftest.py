@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
-from tracekit.capture import trouble, writer
+from tracekit.capture.recorder import warn_once, writer
 from tracekit.cli import main
 
 settings.register_profile(
@@ -29,7 +29,7 @@ def isolated(tmp_path, monkeypatch):
             monkeypatch.delenv(name)
     monkeypatch.setenv("TRACEKIT_HOME", str(tmp_path / "home"))
     monkeypatch.chdir(tmp_path)
-    trouble._said.clear()
+    warn_once._said.clear()
     yield
     writer.flush()
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import tracekit
 from tracekit.protocol import parts as p
-from tracekit.replay import frames
-from tracekit.replay.server import LiveServer
+from tracekit.replay.server import messages
+from tracekit.replay.server.live_server import LiveServer
 
 CONFIG = {"response_modalities": ["AUDIO"]}
 
@@ -23,11 +23,11 @@ def answering(*messages):
     return script
 
 
-HELLO = answering(frames.audio(20, "Hello"), {}, frames.turn_complete())
+HELLO = answering(messages.audio(20, "Hello"), {}, messages.turn_complete())
 
 
 @asynccontextmanager
-async def recorded(script, model=frames.STANDARD, config=CONFIG, **options):
+async def recorded(script, model=messages.STANDARD, config=CONFIG, **options):
     async with LiveServer(script) as server:
         client = tracekit.wrap(server.client(), **options)
         async with client.aio.live.connect(model=model, config=config) as session:
@@ -44,7 +44,7 @@ async def take(session, count):
 
 
 async def hello(client, text="Hi", config=CONFIG):
-    async with client.aio.live.connect(model=frames.STANDARD, config=config) as session:
+    async with client.aio.live.connect(model=messages.STANDARD, config=config) as session:
         await ask(session, text)
         return await take(session, 3)
 

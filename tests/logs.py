@@ -5,9 +5,9 @@ import json
 from pathlib import Path
 
 import tracekit
-from tracekit.replay import frames
-from tracekit.replay.frames import STANDARD, THINKING
-from tracekit.trace.encoder import Privacy
+from tracekit.replay.server import messages
+from tracekit.replay.server.messages import STANDARD, THINKING
+from tracekit.trace.format.encoder import Privacy
 from tracekit.trace.importing import import_source
 from tracekit.trace.keys import Keys
 from tracekit.trace.source import open_source
@@ -73,21 +73,21 @@ class Log:
         return self.client({"clientContent": {"turns": turns, "turnComplete": True}})
 
     def mic(self, size=640, peak=8000, rate=16000):
-        data = base64.b64encode(frames.tone(size, peak)).decode()
+        data = base64.b64encode(messages.tone(size, peak)).decode()
         blob = {"mimeType": f"audio/pcm;rate={rate}", "data": data}
         return self.client({"realtimeInput": {"audio": blob}})
 
     def say(self, ms=20, transcript=None):
-        return self.server(frames.audio(ms, transcript))
+        return self.server(messages.audio(ms, transcript))
 
     def turn(self, status=None):
-        return self.server(frames.turn_complete(status))
+        return self.server(messages.turn_complete(status))
 
     def interrupted(self):
-        return self.server(frames.content(interrupted=True))
+        return self.server(messages.content(interrupted=True))
 
     def call(self, call_id="c1", name="lookup", args=None):
-        return self.server(frames.tool_call(call_id, name, args or {"for": call_id}))
+        return self.server(messages.tool_call(call_id, name, args or {"for": call_id}))
 
     def cancel(self, call_id="c1"):
         return self.server({"toolCallCancellation": {"ids": [call_id]}})

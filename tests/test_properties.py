@@ -13,7 +13,7 @@ from tracekit.lifecycle.state import initial
 from tracekit.protocol import shape
 from tracekit.protocol.describe import describe
 from tracekit.protocol.signals import SIGNALS
-from tracekit.replay import frames
+from tracekit.replay.server import messages
 from tracekit.settings import Settings
 from tracekit.trace.source import open_source
 
@@ -31,9 +31,14 @@ SETUPS = [
     {"tools": [{"functionDeclarations": [{"name": "pay", "behavior": "BLOCKING"}]}]},
 ]
 SERVER = [
-    *({}, frames.handle("handle-1"), {"goAway": {"timeLeft": "2s"}}, {"interactionStatus": "IDLE"}),
-    frames.content(turnComplete=True, turnCompleteReason="RESPONSE_REJECTED"),
-    frames.content(inputTranscription={"text": "hello"}, outputTranscription={"text": "hi"}),
+    *(
+        {},
+        messages.handle("handle-1"),
+        {"goAway": {"timeLeft": "2s"}},
+        {"interactionStatus": "IDLE"},
+    ),
+    messages.content(turnComplete=True, turnCompleteReason="RESPONSE_REJECTED"),
+    messages.content(inputTranscription={"text": "hello"}, outputTranscription={"text": "hi"}),
     {"usageMetadata": {"promptTokenCount": 5}, "voiceActivity": {"type": "ACTIVITY_END"}},
 ]
 REALTIME = [{"activityStart": {}}, {"activityEnd": {}}, {"audioStreamEnd": True}, {"text": "hi"}]

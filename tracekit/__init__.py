@@ -12,8 +12,8 @@ from tracekit.errors import TracekitError
 
 if TYPE_CHECKING:
     from tracekit.analysis.loaded import check, load
-    from tracekit.capture.recording import conversation, recording
-    from tracekit.capture.sdk import instrument, wrap
+    from tracekit.capture.recorder.recording import conversation, recording
+    from tracekit.capture.sdk.patch import instrument, wrap
     from tracekit.index.connection import connect
 
 __all__ = [
@@ -31,10 +31,10 @@ __all__ = [
 _HOMES = {
     "check": "analysis.loaded",
     "load": "analysis.loaded",
-    "conversation": "capture.recording",
-    "recording": "capture.recording",
-    "instrument": "capture.sdk",
-    "wrap": "capture.sdk",
+    "conversation": "capture.recorder.recording",
+    "recording": "capture.recorder.recording",
+    "instrument": "capture.sdk.patch",
+    "wrap": "capture.sdk.patch",
     "connect": "index.connection",
 }
 

@@ -15,8 +15,8 @@ from google import genai
 import tracekit
 from samples.agent.agent import STANDARD, THINKING, Agent
 from samples.agent.tools import Json
-from tracekit.index.suite import read_document, read_suite
-from tracekit.replay.server import LiveServer
+from tracekit.compare.suite import read_document, read_suite
+from tracekit.replay.server.live_server import LiveServer
 
 from . import backend
 from .caller import converse, utterances

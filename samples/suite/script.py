@@ -8,8 +8,8 @@ import asyncio
 
 from samples.agent.tools import Json
 from tracekit.protocol import parts as p
-from tracekit.replay import frames
-from tracekit.replay.server import Peer
+from tracekit.replay.server import messages
+from tracekit.replay.server.live_server import Peer
 
 _USAGE = {
     "promptTokenCount": 400,
@@ -33,7 +33,7 @@ class Script:
     async def __call__(self, peer: Peer) -> None:
         setup = await peer.accept()
         self._peer, self._thinking = peer, "extended-thinking" in (setup.model or "")
-        await peer.send(frames.handle(f"synthetic-handle-{peer.number}"))
+        await peer.send(messages.handle(f"synthetic-handle-{peer.number}"))
         while self._done < len(self._turns):
             await peer.expect(p.Part, lambda part: type(part) in (p.RealtimeText, p.AudioStreamEnd))
             self._done += 1
@@ -52,7 +52,7 @@ class Script:
                 self._open.remove(str((await self._peer.expect(p.ToolResponse)).id))
         await asyncio.sleep(0.05)
         ms = _UNTIL_INTERRUPTED_MS if cut_when else _SENTENCE_MS
-        await self._peer.send(frames.audio(ms, self._turns[number - 1].get("reply")))
+        await self._peer.send(messages.audio(ms, self._turns[number - 1].get("reply")))
         if not cut_when:
             await self._end_turn("IDLE")
 
@@ -74,7 +74,7 @@ class Script:
         self._open = [call["id"] for call in calls]
         await asyncio.sleep(0.05)
         if self._thinking:
-            await self._peer.send(frames.audio(_SENTENCE_MS, "One moment."))
+            await self._peer.send(messages.audio(_SENTENCE_MS, "One moment."))
             await self._end_turn("IN_PROGRESS")
         await self._peer.send({"toolCall": {"functionCalls": calls}})
         if not self._thinking:
@@ -84,11 +84,11 @@ class Script:
         if self._open:
             await self._peer.send({"toolCallCancellation": {"ids": self._open}})
             self._open = []
-        await self._peer.send(frames.content(interrupted=True))
-        await self._peer.send(frames.turn_complete("IDLE" if self._thinking else None))
+        await self._peer.send(messages.content(interrupted=True))
+        await self._peer.send(messages.turn_complete("IDLE" if self._thinking else None))
 
     async def _end_turn(self, status: str | None) -> None:
-        ending = frames.turn_complete(status if self._thinking else None)
+        ending = messages.turn_complete(status if self._thinking else None)
         await self._peer.send(
-            frames.content(generationComplete=True), ending | {"usageMetadata": _USAGE}
+            messages.content(generationComplete=True), ending | {"usageMetadata": _USAGE}
         )

@@ -2,7 +2,7 @@ import pytest
 
 from tests.logs import THINKING, Log
 from tracekit.trace import keys
-from tracekit.trace.sealing import public_seal_key
+from tracekit.trace.format.sealing import public_seal_key
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import pytest
 
 from tests.logs import STANDARD, Log, imported
 from tracekit.trace import keys
-from tracekit.trace.sealing import public_seal_key
+from tracekit.trace.format.sealing import public_seal_key
 
 
 def blob(samples, rate):

@@ -20,7 +20,7 @@ def hang_once_midway():
     import os
     import threading
 
-    from tracekit.index.stage import EventStage
+    from tracekit.index.parquet_writer import EventStage
 
     def finish(self, real=EventStage.finish):
         real(self)

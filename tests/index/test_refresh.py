@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import tracekit
 from tests.index.fleet import INDEX, indexed_rows, known_sessions, on_disk, rebuilt_rows, rows
 from tests.logs import CASES, SAMPLES, STANDARD, Log, imported
-from tracekit.index import refresh, stage
+from tracekit.index import parquet_writer, refresh
 from tracekit.index.connection import connect
 from tracekit.index.store import forget
 from tracekit.trace import limits
@@ -94,7 +94,7 @@ def test_new_settings_or_a_new_version_rebuild_it(cli, sql, monkeypatch):
 
 
 def test_a_bad_trace_is_named_each_time_and_leaves_no_rows(cli, sql, monkeypatch):
-    monkeypatch.setattr(stage, "EVENTS_PER_FILE", 2)
+    monkeypatch.setattr(parquet_writer, "EVENTS_PER_FILE", 2)
     good = imported(Log(STANDARD).user().write())
     Path("traces/empty.jsonl").touch()
     Path("traces/gone.jsonl").symlink_to("nowhere")

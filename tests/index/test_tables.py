@@ -6,10 +6,10 @@ import pytest
 import tracekit
 from tests.index.fleet import INDEX, indexed_rows, known_sessions, on_disk
 from tests.logs import STANDARD, THINKING, Log, imported
-from tracekit.index import stage
+from tracekit.index import parquet_writer
 from tracekit.protocol.describe import describe
 from tracekit.trace import keys
-from tracekit.trace.sealing import public_seal_key
+from tracekit.trace.format.sealing import public_seal_key
 
 MARKER = "Zanzibar Quokka"
 
@@ -68,7 +68,7 @@ def test_a_tool_round_in_each_table(sql):
 
 
 def test_events_equal_the_steps_of_load_across_many_files(sql, monkeypatch):
-    monkeypatch.setattr(stage, "EVENTS_PER_FILE", 7)
+    monkeypatch.setattr(parquet_writer, "EVENTS_PER_FILE", 7)
     paths = [imported(tool_round().mic().mic().mic(peak=peak).write()) for peak in (10, 9000)]
     found = sql("SELECT path, seq, t_ms, summary, server, message FROM events ORDER BY path, seq")
     assert [tuple(row.values()) for row in found] == [

@@ -7,7 +7,7 @@ import pytest
 
 from tests.logs import STANDARD, THINKING, Log, imported
 from tracekit.lifecycle.measures import LATENCIES
-from tracekit.replay import frames
+from tracekit.replay.server import messages
 
 
 @pytest.fixture(params=["raw", "hashed"])
@@ -34,7 +34,7 @@ def ending(status=None, text=0, audio=0, out=0, unspecified=0, thoughts=0):
         "responseTokensDetails": [{"modality": "AUDIO", "tokenCount": out}],
         "thoughtsTokenCount": thoughts,
     }
-    return frames.turn_complete(status) | {"usageMetadata": usage}
+    return messages.turn_complete(status) | {"usageMetadata": usage}
 
 
 def test_a_standard_session(shown):
@@ -94,9 +94,9 @@ def test_a_late_result_is_the_answer_to_the_request_that_caused_it(shown):
 
 def test_a_status_in_its_own_frame_marks_filler_and_a_repeated_one_ends_nothing(shown):
     log = Log(THINKING).user().say().turn("IDLE").wait(950).user()  # 1000
-    log.wait(100).server(frames.content(interactionStatus="IDLE"))
+    log.wait(100).server(messages.content(interactionStatus="IDLE"))
     log.wait(400).say(500).wait(500).turn()  # filler from 1500 to 2000
-    log.server(frames.content(interactionStatus="IN_PROGRESS"))
+    log.server(messages.content(interactionStatus="IN_PROGRESS"))
     log.wait(2990).say(1000).wait(1000).turn("IDLE")  # the answer from 5000 to 6000
     _, interaction = shown(log)["interactions"]
     assert latencies(interaction) == [500, 4000, 5000, 3000, None, None]
@@ -105,7 +105,7 @@ def test_a_status_in_its_own_frame_marks_filler_and_a_repeated_one_ends_nothing(
 def test_silent_filler_is_silence_to_the_caller(shown):
     blob = {"mimeType": "audio/pcm", "data": "A" * 32_000}  # 500 ms of zeros
     log = Log(THINKING).user().wait(500)
-    log.server(frames.content(modelTurn={"parts": [{"inlineData": blob}]})).turn("IN_PROGRESS")
+    log.server(messages.content(modelTurn={"parts": [{"inlineData": blob}]})).turn("IN_PROGRESS")
     [interaction] = shown(log.wait(2990).say().turn("IDLE"))["interactions"]
     assert (interaction["first_audio_ms"], interaction["longest_silence_ms"]) == (500, 3500)
 

@@ -2,7 +2,7 @@ import pytest
 
 import tracekit
 from tests.logs import STANDARD, THINKING, Log
-from tracekit.replay import frames
+from tracekit.replay.server import messages
 
 
 def servers(log):
@@ -28,8 +28,8 @@ def test_under_the_standard_profile_an_open_call_outlives_the_turn():
 @pytest.mark.parametrize(
     "ending",
     [
-        frames.turn_complete("REQUIRES_ACTION"),
-        frames.content(interactionStatus="IDLE"),
+        messages.turn_complete("REQUIRES_ACTION"),
+        messages.content(interactionStatus="IDLE"),
         {"interaction_status": "IDLE"},
     ],
 )
@@ -37,14 +37,16 @@ def test_idle_is_understood_in_each_of_its_forms(ending):
     assert Log(THINKING).user().turn("IN_PROGRESS").server(ending).state().server == "IDLE"
 
 
-@pytest.mark.parametrize("frame", [{}, frames.content(), frames.content(interactionStatus="NEW")])
+@pytest.mark.parametrize(
+    "frame", [{}, messages.content(), messages.content(interactionStatus="NEW")]
+)
 def test_an_empty_frame_or_an_unknown_status_changes_nothing(frame):
     steps = tracekit.load(Log(THINKING).user().turn("IN_PROGRESS").server(frame).write()).steps
     assert steps[-1].state is steps[-2].state
 
 
 def test_every_part_of_a_message_is_applied_before_its_status():
-    frame = frames.turn_complete("IDLE") | {"toolCallCancellation": {"ids": ["c1"]}}
+    frame = messages.turn_complete("IDLE") | {"toolCallCancellation": {"ids": ["c1"]}}
     log = Log(THINKING).user().call().server(frame)
     assert (log.state().calls[1].stage, log.rules()) == ("CANCELLED", [])
 
@@ -70,7 +72,7 @@ def test_the_microphone_streams_pauses_and_marks_activity():
 
 
 def test_the_connection_axis():
-    log = Log(STANDARD).server(frames.handle("h1")).server({"goAway": {"timeLeft": "50s"}})
+    log = Log(STANDARD).server(messages.handle("h1")).server({"goAway": {"timeLeft": "50s"}})
     now = log.close("server", 1008, "expired").state().connection
     assert (now.has_handle, now.deadline_ms) == (True, 50_040)
     assert (now.close.by, now.close.code, now.close.reason) == ("server", 1008, "expired")
@@ -89,9 +91,9 @@ def test_a_server_only_log_shows_a_reconnect_by_a_second_setup_complete(closed):
 
 def test_one_call_that_arrives_both_ways_is_one_call():
     for call_id in "c1", None:
-        call = frames.tool_call(call_id, "lookup")
+        call = messages.tool_call(call_id, "lookup")
         part = {"functionCall": call["toolCall"]["functionCalls"][0]}
-        log = Log(STANDARD).server(call).server(frames.content(modelTurn={"parts": [part]}))
+        log = Log(STANDARD).server(call).server(messages.content(modelTurn={"parts": [part]}))
         assert len(log.state().calls) == 1
 
 

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from samples.agent.agent import Agent, CallEnded
 from samples.agent.billing import Billing
-from tracekit.replay.cues import read_cues
 from tracekit.replay.fixture import Block
-from tracekit.replay.named_tools import Tool
-from tracekit.replay.outcome import failing
-from tracekit.replay.performance import Performance
-from tracekit.replay.rerun import Rerun
+from tracekit.replay.harness.outcome import failing
+from tracekit.replay.recorded.player import Rerun
+from tracekit.replay.recorded.steps import read_cues
 from tracekit.replay.scenario import find_scenarios
-from tracekit.replay.verdict import judge
+from tracekit.replay.scenarios.allowed_tools import Tool
+from tracekit.replay.scenarios.player import Performance
+from tracekit.replay.scenarios.verdict import judge
 from tracekit.settings import Settings
 from tracekit.trace.source import open_source
 

@@ -11,8 +11,8 @@ import pytest
 
 import tracekit
 from tests.logs import ROOT, SAMPLES, STANDARD, THINKING, Log, imported
+from tracekit.trace.format.sealing import public_seal_key
 from tracekit.trace.keys import key_text
-from tracekit.trace.sealing import public_seal_key
 
 NODE_MODULES = os.environ.get("TRACEKIT_NODE_MODULES")
 AGENT = (sys.executable, "-m", "samples.agent")

@@ -16,11 +16,11 @@ from samples.agent.tools import Tool
 from tests.logs import STANDARD, THINKING, rules_of
 from tracekit.protocol import parts as p
 from tracekit.protocol.signals import SIGNALS
-from tracekit.replay import frames
-from tracekit.replay.server import LiveServer
+from tracekit.replay.server import messages
+from tracekit.replay.server.live_server import LiveServer
 
 INVOICE = {"invoice_id": "INV-2041"}
-ANSWER = frames.audio(40, "Done."), frames.turn_complete()
+ANSWER = messages.audio(40, "Done."), messages.turn_complete()
 
 
 @asynccontextmanager
@@ -46,7 +46,7 @@ def calling(*calls):
     async def script(peer):
         await peer.accept()
         await peer.expect(p.RealtimeText)
-        await peer.send(*(frames.tool_call(*call) for call in calls), frames.turn_complete())
+        await peer.send(*(messages.tool_call(*call) for call in calls), messages.turn_complete())
         for _ in calls:
             await peer.expect(p.ToolResponse)
         await peer.send(*ANSWER)
@@ -93,9 +93,9 @@ async def test_workers_are_bounded_and_one_action_runs_once():
 async def test_a_cancellation_that_comes_too_late_is_told_to_the_caller():
     async def script(peer):
         await peer.accept()
-        await peer.send(frames.tool_call("c1", "refund", INVOICE))
+        await peer.send(messages.tool_call("c1", "refund", INVOICE))
         await peer.expect(p.ToolResponse)
-        await peer.send({"toolCallCancellation": {"ids": ["c1"]}}, frames.turn_complete())
+        await peer.send({"toolCallCancellation": {"ids": ["c1"]}}, messages.turn_complete())
         assert "refunded_usd" in (await peer.expect(p.ClientContent)).text
         await peer.send(*ANSWER)
 
@@ -109,7 +109,9 @@ async def test_past_the_deadline_a_new_standard_session_names_its_parent():
         setup = await peer.accept()
         if peer.number == 1:
             await peer.expect(p.RealtimeText)
-            await peer.send(frames.handle("thinking-handle"), frames.turn_complete("IN_PROGRESS"))
+            await peer.send(
+                messages.handle("thinking-handle"), messages.turn_complete("IN_PROGRESS")
+            )
             return
         agent.line.deadline = 60
         assert (setup.model, setup.handle, setup.thinking_level) == (STANDARD, None, None)
@@ -137,16 +139,16 @@ async def test_a_bad_request_is_not_retried():
 async def test_it_talks_through_wav_files_and_drops_what_a_barge_in_cut_off():
     with wave.open("in.wav", "wb") as file:
         file.setparams((1, 2, 16000, 0, "NONE", ""))
-        file.writeframes(frames.tone(6400))
+        file.writeframes(messages.tone(6400))
 
     async def script(peer):
         await peer.accept()
         await peer.expect(p.RealtimeText)
-        minute = [frames.audio(10_000)] * 6
+        minute = [messages.audio(10_000)] * 6
         await peer.send(*minute)
         await peer.expect(p.AudioStreamEnd)
-        await peer.send(frames.content(interrupted=True), *minute)
-        await peer.send(frames.turn_complete())
+        await peer.send(messages.content(interrupted=True), *minute)
+        await peer.send(messages.turn_complete())
         await asyncio.sleep(0.1)
         await peer.send(*ANSWER)
 

@@ -7,7 +7,7 @@ import pytest
 
 import tracekit
 from tests.logs import CASES, STANDARD, THINKING, Log
-from tracekit.replay import frames
+from tracekit.replay.server import messages
 from tracekit.rules.catalogue import RULES
 
 MANUAL = {"realtimeInputConfig": {"automaticActivityDetection": {"disabled": True}}}
@@ -23,7 +23,7 @@ def calling():
 
 
 def resumable():
-    return Log(STANDARD, sessionResumption={}).server(frames.handle("handle-1"))
+    return Log(STANDARD, sessionResumption={}).server(messages.handle("handle-1"))
 
 
 def streaming(size, gap_ms, count=600, log=None):
@@ -38,12 +38,12 @@ def goes_on(log, ms):
 
 
 def status(name):
-    return frames.content(interactionStatus=name)
+    return messages.content(interactionStatus=name)
 
 
 def as_part(call_id):
     call = {"id": call_id, "name": "lookup", "args": {"for": "c1"}}
-    return frames.content(modelTurn={"parts": [{"functionCall": call}]})
+    return messages.content(modelTurn={"parts": [{"functionCall": call}]})
 
 
 def bare_call(call_id):
@@ -83,7 +83,7 @@ def tool(**more):
 def silence(ms):
     data = base64.b64encode(bytes(48 * ms)).decode()
     parts = [{"inlineData": {"mimeType": "audio/pcm", "data": data}}]
-    return frames.content(modelTurn={"parts": parts})
+    return messages.content(modelTurn={"parts": parts})
 
 
 FIRES = {
@@ -200,7 +200,10 @@ FIRES = {
         "error stale-playback",
     ),
     "silence up to generationComplete": (
-        Log(STANDARD).user().server(silence(2000)).server(frames.content(generationComplete=True)),
+        Log(STANDARD)
+        .user()
+        .server(silence(2000))
+        .server(messages.content(generationComplete=True)),
         "warning silent-audio",
     ),
 }
@@ -223,7 +226,7 @@ SILENT = {
         Log(STANDARD, historyConfig={"initialHistoryInClientContent": True}).user(), 40_000
     ),
     "a need for more input": Log(STANDARD).server(
-        frames.content(turnComplete=True, turnCompleteReason="NEED_MORE_INPUT")
+        messages.content(turnComplete=True, turnCompleteReason="NEED_MORE_INPUT")
     ),
     "a result that crosses its cancellation": calling().cancel().wait(200).result(),
     "the same arguments after the answer": calling().result().call("c2", args={"for": "c1"}),
@@ -276,7 +279,7 @@ SILENT = {
     ),
     "a fresh start by choice": resumable().close().on(2).setup(STANDARD),
     "an unasked-for handle": (
-        Log(STANDARD).server(frames.handle("handle-1")).close("server").on(2).setup(STANDARD)
+        Log(STANDARD).server(messages.handle("handle-1")).close("server").on(2).setup(STANDARD)
     ),
 }
 

@@ -9,8 +9,8 @@ from click.testing import CliRunner
 import tracekit
 from samples.suite.__main__ import SUITE, main, plan
 from tests.logs import STANDARD, THINKING
-from tracekit.index.suite import read_document
-from tracekit.replay import frames
+from tracekit.compare.suite import read_document
+from tracekit.replay.server import messages
 
 
 def run(*args):
@@ -62,7 +62,7 @@ def test_from_recordings(cli):
         assert f"missing-field-{number}.wav" in missing.stderr and words in missing.stderr
         with wave.open(f"voice/missing-field-{number}.wav", "wb") as file:
             file.setparams((1, 2, 16000, 0, "NONE", ""))
-            file.writeframes(frames.tone(6400))
+            file.writeframes(messages.tone(6400))
     assert run(*arguments).exit_code == 0
     assert query("SELECT sum(audio_ms) FROM events WHERE event = 'mic_audio'") == [(400,)]
     assert query("SELECT tags['input'], calls FROM sessions") == [("wav", 1)]

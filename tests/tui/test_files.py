@@ -6,7 +6,7 @@ import pytest
 from tests.logs import STANDARD, THINKING, Log, imported
 from tests.tui.screen import LARGE, NAIVE, SMALL, opened
 from tracekit.trace import keys
-from tracekit.trace.sealing import public_seal_key
+from tracekit.trace.format.sealing import public_seal_key
 
 EVERY_VIEW = (*"1234", "right", "end", "enter", *"eEtc+r.yY", "space", "space", "b", "enter")
 MARKUP = "[bold red]x[/] [/nope] [@click=app.quit]y"

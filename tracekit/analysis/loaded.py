@@ -7,10 +7,10 @@ from typing import NamedTuple
 from tracekit.analysis.run import Analysis, Report, check_source
 from tracekit.lifecycle.state import State
 from tracekit.protocol.event import Event
-from tracekit.rules.rule import Finding
+from tracekit.rules.engine.rule import Finding
 from tracekit.settings import StrPath, load_settings
 from tracekit.trace.folder import resolve, resolve_one
-from tracekit.trace.header import Header
+from tracekit.trace.format.header import Header
 from tracekit.trace.source import open_source
 
 
@@ -60,5 +60,5 @@ def check(path: StrPath) -> Report:
 
 def finish_writing() -> None:
     """A test may check a call that this very process has only just recorded."""
-    if writer := sys.modules.get("tracekit.capture.writer"):
+    if writer := sys.modules.get("tracekit.capture.recorder.writer"):
         writer.flush()

@@ -10,9 +10,9 @@ from tracekit.lifecycle.measures import Measures, Meter
 from tracekit.lifecycle.state import State, initial
 from tracekit.protocol.event import Event, elapsed
 from tracekit.rules import catalogue
-from tracekit.rules.checker import Checker
-from tracekit.rules.needs import Need
-from tracekit.rules.rule import Finding, NotChecked, Rule, Severity
+from tracekit.rules.engine.checker import Checker
+from tracekit.rules.engine.needs import Need
+from tracekit.rules.engine.rule import Finding, NotChecked, Rule, Severity
 from tracekit.settings import Settings
 from tracekit.trace.source import Source
 

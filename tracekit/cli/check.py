@@ -9,7 +9,7 @@ from tracekit.analysis.user_reducer import RULE, Comparison, UserReducer, load_r
 from tracekit.cli import options, reports
 from tracekit.cli.output import print_json
 from tracekit.cli.paths import Batch
-from tracekit.diagnostics import as_json, render
+from tracekit.report.diagnostics import as_json, render
 from tracekit.settings import FAIL_LEVELS, Settings, load_settings
 from tracekit.text import plain
 from tracekit.trace.source import open_source

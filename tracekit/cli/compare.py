@@ -6,10 +6,10 @@ import click
 from tracekit.cli import options
 from tracekit.cli.index import indexed
 from tracekit.cli.output import print_json, print_table
-from tracekit.index.compare import Comparison, Grader, Line, compare
-from tracekit.index.grading import grade
-from tracekit.index.statistics import ENOUGH, Rate, Summary
-from tracekit.index.suite import read_suite
+from tracekit.compare.grading import grade
+from tracekit.compare.groups import Comparison, Grader, Line, compare
+from tracekit.compare.statistics import ENOUGH, Rate, Summary
+from tracekit.compare.suite import read_suite
 from tracekit.settings import load_settings
 from tracekit.text import counted
 

@@ -4,13 +4,13 @@ from statistics import median
 
 import click
 
-from tracekit.analysis.differences import Difference, first_difference, landmarks, same_values
 from tracekit.analysis.run import Analysis
 from tracekit.cli import options
 from tracekit.cli.output import print_json, print_table
-from tracekit.diagnostics import event_line
+from tracekit.compare.differences import Difference, first_difference, landmarks, same_values
 from tracekit.lifecycle.measures import LATENCIES
 from tracekit.protocol.shape import Json
+from tracekit.report.diagnostics import event_line
 from tracekit.settings import load_settings
 from tracekit.text import dollars, duration, plain
 from tracekit.trace.folder import resolve_one

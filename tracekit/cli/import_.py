@@ -7,7 +7,7 @@ from tracekit.cli.output import print_json, say
 from tracekit.cli.paths import Batch
 from tracekit.settings import load_settings
 from tracekit.text import plain
-from tracekit.trace.encoder import Privacy
+from tracekit.trace.format.encoder import Privacy
 from tracekit.trace.importing import import_source
 from tracekit.trace.keys import Keys
 from tracekit.trace.source import open_source

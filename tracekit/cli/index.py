@@ -11,7 +11,7 @@ import duckdb
 
 from tracekit.cli import complain, options
 from tracekit.cli.output import print_json, say
-from tracekit.index import cluster, duck, workers
+from tracekit.index import cluster, database, workers
 from tracekit.index.connection import open_index
 from tracekit.index.refresh import Progress, Runner
 from tracekit.text import counted
@@ -63,7 +63,7 @@ def indexed(
     try:
         yield db, shown
     except duckdb.Error as error:
-        raise duck.failure(error) from None
+        raise database.failure(error) from None
     except RuntimeError as error:  # how DuckDB 1 passes on Ctrl-C
         if isinstance(error.__cause__, KeyboardInterrupt):
             raise KeyboardInterrupt from None

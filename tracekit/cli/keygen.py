@@ -3,7 +3,7 @@ import click
 from tracekit.cli import options
 from tracekit.cli.output import print_json, say
 from tracekit.trace import keys
-from tracekit.trace.sealing import public_seal_key
+from tracekit.trace.format.sealing import public_seal_key
 
 
 @click.command("keygen")

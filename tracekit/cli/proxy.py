@@ -10,15 +10,15 @@ from typing import Any, TypeVar
 
 import click
 
-from tracekit.capture import spool
-from tracekit.capture.options import Options
 from tracekit.capture.proxy import upstream
 from tracekit.capture.proxy.server import Proxy
+from tracekit.capture.recorder import trace_file
+from tracekit.capture.recorder.options import Options
 from tracekit.cli import options
 from tracekit.cli.output import say
 from tracekit.errors import TracekitError
 from tracekit.settings import load_settings
-from tracekit.trace.encoder import Privacy
+from tracekit.trace.format.encoder import Privacy
 from tracekit.trace.keys import Keys, home
 
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -85,8 +85,8 @@ def command(
     with ExitStack() as stack:
         # On a fixed port, what was exported stays right when the proxy is started again.
         files = home() / f"proxy-{port}" if port else stack.enter_context(TemporaryDirectory())
-        spool.observers.append(_announce)
-        stack.callback(spool.observers.remove, _announce)
+        trace_file.observers.append(_announce)
+        stack.callback(trace_file.observers.remove, _announce)
         asyncio.run(_serve(proxy, Path(files)))
 
 

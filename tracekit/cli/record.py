@@ -7,11 +7,12 @@ from typing import Any
 
 import click
 
-from tracekit.capture import environment, runner, spool
-from tracekit.capture.child import Notes, read_notes
-from tracekit.capture.options import Options
+from tracekit.capture.launch import environment, runner
+from tracekit.capture.launch.child import Notes, read_notes
 from tracekit.capture.proxy import upstream
 from tracekit.capture.proxy.server import Proxy
+from tracekit.capture.recorder import trace_file
+from tracekit.capture.recorder.options import Options
 from tracekit.cli import options
 from tracekit.cli.proxy import ready_to_record, upstream_options
 from tracekit.cli.recorded import say_nothing_recorded, summarise
@@ -70,14 +71,14 @@ async def _proxied(
     argv: Sequence[str], to: upstream.Upstream, chosen: Options, scratch: Path
 ) -> tuple[int, list[Path], str]:
     traces: list[Path] = []
-    spool.observers.append(traces.append)
+    trace_file.observers.append(traces.append)
     try:
         async with Proxy(to, chosen) as proxy:
             variables = os.environ | proxy.environment(scratch)
             code = await runner.run_in_front(argv, variables, proxy.clients_stopping)
             await proxy.finished(_LAST_BYTES)
     finally:
-        spool.observers.remove(traces.append)
+        trace_file.observers.remove(traces.append)
     return code, traces, _why_no_proxy(proxy)
 
 

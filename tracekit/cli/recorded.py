@@ -7,9 +7,9 @@ from pathlib import Path
 from tracekit.analysis.run import check_source
 from tracekit.cli import complain, reports
 from tracekit.cli.output import say
-from tracekit.diagnostics import view_command
 from tracekit.errors import TracekitError
-from tracekit.rules.rule import Finding, Severity
+from tracekit.report.diagnostics import view_command
+from tracekit.rules.engine.rule import Finding, Severity
 from tracekit.settings import load_settings
 from tracekit.text import counted
 from tracekit.trace.source import open_source

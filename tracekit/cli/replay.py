@@ -9,13 +9,13 @@ from tracekit.analysis.run import Report, validate
 from tracekit.cli import options, reports
 from tracekit.cli.output import print_json, say
 from tracekit.cli.proxy import ready_to_record
-from tracekit.diagnostics import as_json
 from tracekit.errors import TracekitError
-from tracekit.replay.command import play_to_anyone, play_to_command, run
-from tracekit.replay.cues import read_cues
-from tracekit.replay.outcome import Outcome, failing, is_clients
-from tracekit.replay.rerun import Rerun
-from tracekit.replay.script import TIMEOUT
+from tracekit.replay.harness.command import play_to_anyone, play_to_command, run
+from tracekit.replay.harness.outcome import Outcome, failing, is_clients
+from tracekit.replay.recorded.player import Rerun
+from tracekit.replay.recorded.steps import read_cues
+from tracekit.replay.server.deadlines import TIMEOUT
+from tracekit.report.diagnostics import as_json
 from tracekit.settings import FAIL_LEVELS, load_settings
 from tracekit.text import plain
 from tracekit.trace.folder import resolve_one

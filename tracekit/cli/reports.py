@@ -9,8 +9,8 @@ from xml.etree import ElementTree
 import click
 
 from tracekit.analysis.run import Report
-from tracekit.diagnostics import render
-from tracekit.rules.rule import Finding, NotChecked, Severity
+from tracekit.report.diagnostics import render
+from tracekit.rules.engine.rule import Finding, NotChecked, Severity
 from tracekit.text import counted, plain
 
 

@@ -8,14 +8,14 @@ import click
 
 from tracekit.analysis.run import Analysis
 from tracekit.cli.output import print_table
-from tracekit.diagnostics import event_line, place
 from tracekit.lifecycle.calls import Call
 from tracekit.lifecycle.cost import PRICES_DATED, Charge, total_usd
 from tracekit.lifecycle.measures import LATENCIES, Measures
 from tracekit.lifecycle.state import State
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event
-from tracekit.rules.rule import Finding
+from tracekit.report.diagnostics import event_line, place
+from tracekit.rules.engine.rule import Finding
 from tracekit.text import counted, dollars, duration, plain
 
 

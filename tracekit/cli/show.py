@@ -8,8 +8,8 @@ from tracekit.analysis.records import call_record, event_record, state_record
 from tracekit.analysis.run import Analysis
 from tracekit.cli import options, reports, sheets
 from tracekit.cli.output import print_json
-from tracekit.diagnostics import as_json, event_line
 from tracekit.errors import TracekitError
+from tracekit.report.diagnostics import as_json, event_line
 from tracekit.settings import load_settings
 from tracekit.text import plain
 from tracekit.trace.folder import resolve_one

@@ -10,14 +10,14 @@ from tracekit.cli import options, reports
 from tracekit.cli.output import print_json, print_table, say
 from tracekit.cli.proxy import ready_to_record
 from tracekit.cli.replay import timeout_option
-from tracekit.diagnostics import as_json
 from tracekit.errors import TracekitError
 from tracekit.protocol.shape import Json
-from tracekit.replay.command import run
-from tracekit.replay.named_tools import Tool
+from tracekit.replay.harness.command import run
+from tracekit.replay.harness.trials import Trials
 from tracekit.replay.scenario import BUILT_IN, Scenario, find_scenarios
-from tracekit.replay.trials import Trials
-from tracekit.replay.verdict import Result, Verdict
+from tracekit.replay.scenarios.allowed_tools import Tool
+from tracekit.replay.scenarios.verdict import Result, Verdict
+from tracekit.report.diagnostics import as_json
 from tracekit.settings import load_settings
 from tracekit.text import plain
 from tracekit.trace import limits

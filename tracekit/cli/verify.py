@@ -8,7 +8,7 @@ from tracekit.cli.output import print_json
 from tracekit.cli.paths import Batch
 from tracekit.text import plain
 from tracekit.trace import keys
-from tracekit.trace.verify import verify
+from tracekit.trace.format.verify import verify
 
 
 @click.command("verify")

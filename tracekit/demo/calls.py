@@ -11,8 +11,8 @@ from tracekit.demo.agents import TOOL_SECONDS, Agent, Correct, Naive
 from tracekit.errors import TracekitError
 from tracekit.protocol import parts as p
 from tracekit.protocol.shape import Json
-from tracekit.replay import frames
-from tracekit.replay.server import LiveServer, Peer
+from tracekit.replay.server import messages
+from tracekit.replay.server.live_server import LiveServer, Peer
 
 _CHUNK_MS = 80
 _PATIENCE = TOOL_SECONDS + 0.8
@@ -20,9 +20,9 @@ _PATIENCE = TOOL_SECONDS + 0.8
 
 async def _speak(peer: Peer, words: str, chunks: int, status: str | None) -> None:
     for chunk in range(chunks):
-        await peer.send(frames.audio(_CHUNK_MS, None if chunk else words), {})
+        await peer.send(messages.audio(_CHUNK_MS, None if chunk else words), {})
         await asyncio.sleep(_CHUNK_MS / 1000)
-    await peer.send(frames.content(generationComplete=True), _turn_complete(status, chunks))
+    await peer.send(messages.content(generationComplete=True), _turn_complete(status, chunks))
 
 
 def _turn_complete(status: str | None, chunks: int) -> Json:
@@ -32,7 +32,7 @@ def _turn_complete(status: str | None, chunks: int) -> Json:
         "responseTokenCount": 2 * chunks,
         "responseTokensDetails": [{"modality": "AUDIO", "tokenCount": 2 * chunks}],
     }
-    return frames.turn_complete(status) | {"usageMetadata": usage}
+    return messages.turn_complete(status) | {"usageMetadata": usage}
 
 
 async def _answered(peer: Peer) -> bool:
@@ -45,7 +45,7 @@ async def _invoice(peer: Peer) -> None:
     """Extended thinking: two sentences end while the task goes on."""
     await _speak(peer, "Let me check.", 4, "IN_PROGRESS")
     await asyncio.sleep(0.3)
-    await peer.send(frames.tool_call("call_17", "lookup_invoice", {"invoice_id": "INV-2041"}))
+    await peer.send(messages.tool_call("call_17", "lookup_invoice", {"invoice_id": "INV-2041"}))
     await _speak(peer, "Still looking.", 2, "IN_PROGRESS")
     found = await _answered(peer)
     await _speak(peer, "It is ten days overdue." if found else "Sorry, I can't tell.", 6, "IDLE")
@@ -54,7 +54,7 @@ async def _invoice(peer: Peer) -> None:
 async def _refund(peer: Peer) -> None:
     """The standard model: the turn ends with the call open, and the answer is a second turn."""
     await asyncio.sleep(0.2)
-    await peer.send(frames.tool_call("call_18", "refund", {"invoice_id": "INV-2041"}))
+    await peer.send(messages.tool_call("call_18", "refund", {"invoice_id": "INV-2041"}))
     await _speak(peer, "", 0, None)
     if await _answered(peer):
         await _speak(peer, "Your refund is on its way.", 6, None)
@@ -68,8 +68,8 @@ class _Task(NamedTuple):
 
 
 _TASKS = (
-    _Task("invoice", frames.THINKING, "Is invoice INV-2041 overdue?", _invoice),
-    _Task("refund", frames.STANDARD, "Please refund invoice INV-2041.", _refund),
+    _Task("invoice", messages.THINKING, "Is invoice INV-2041 overdue?", _invoice),
+    _Task("refund", messages.STANDARD, "Please refund invoice INV-2041.", _refund),
 )
 _INVOICE_ID = {"type": "OBJECT", "properties": {"invoice_id": {"type": "STRING"}}}
 _TOOLS = [
@@ -88,7 +88,7 @@ async def _call(kind: type[Agent], task: _Task, folder: Path) -> tuple[str, Path
         await asyncio.sleep(0.2)
         over.set()
 
-    thinking = task.model == frames.THINKING
+    thinking = task.model == messages.THINKING
     config: Any = {"response_modalities": ["AUDIO"], "tools": [{"function_declarations": _TOOLS}]}
     if thinking:
         config["thinking_config"] = {"thinking_level": "LOW"}

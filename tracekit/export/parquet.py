@@ -4,7 +4,7 @@ from pathlib import Path
 
 import duckdb
 
-from tracekit.index.duck import literal
+from tracekit.index.database import literal
 from tracekit.index.tables import TABLES
 
 NO_DATE = "__HIVE_DEFAULT_PARTITION__"  # what those readers take for NULL

@@ -23,7 +23,7 @@ from tracekit._version import __version__
 from tracekit.errors import TracekitError
 from tracekit.export.timeline import Span, Timeline
 from tracekit.lifecycle.calls import Call
-from tracekit.rules.rule import Severity
+from tracekit.rules.engine.rule import Severity
 
 _SCOPE = InstrumentationScope("tracekit", __version__)
 _PROVIDER = {"gen_ai.provider.name": "gcp.gen_ai"}  # a trace does not say which of Google's APIs

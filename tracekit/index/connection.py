@@ -11,7 +11,7 @@ import duckdb
 
 from tracekit.analysis.loaded import finish_writing
 from tracekit.errors import TracekitError
-from tracekit.index import duck, workers
+from tracekit.index import database, workers
 from tracekit.index.refresh import Progress, Runner, prefix, refresh
 from tracekit.index.store import FOLDER, Snapshot, Store, trace_name
 from tracekit.index.tables import TABLES, Table
@@ -56,12 +56,12 @@ def open_index(
                 )
                 lease, spill = store.lease()
                 held.enter_context(lease)
-            db = duck.database(spill)
+            db = database.database(spill)
             db.execute("".join(_view(table, folder, store, snapshot) for table in TABLES))
         except OSError as error:
             raise TracekitError(f"cannot index {folder}: {error.strerror or error}") from None
         except duckdb.Error as error:
-            raise TracekitError(f"{duck.failure(error)}; delete {root} to rebuild it") from None
+            raise TracekitError(f"{database.failure(error)}; delete {root} to rebuild it") from None
         weakref.finalize(db, held.pop_all().close)
     return db
 
@@ -75,16 +75,16 @@ def _view(table: Table, folder: Path, store: Store, snapshot: Snapshot) -> str:
     ]
     if files:
         # Stored paths are relative to the folder. Shown ones are as `check` shows them.
-        start = duck.literal(trace_name(prefix(folder)))
-        rows = f"SELECT * REPLACE ({start} || path AS path) FROM {duck.read_parquet(files)}"
+        start = database.literal(trace_name(prefix(folder)))
+        rows = f"SELECT * REPLACE ({start} || path AS path) FROM {database.read_parquet(files)}"
     else:
         nulls = (f'NULL::{column.type} AS "{column.name}"' for column in table.columns)
         rows = f"SELECT {', '.join(nulls)} WHERE false"
     comments = (
-        f'COMMENT ON COLUMN {table.name}."{column.name}" IS {duck.literal(column.comment)};'
+        f'COMMENT ON COLUMN {table.name}."{column.name}" IS {database.literal(column.comment)};'
         for column in table.columns
     )
     return (
         f"CREATE VIEW {table.name} AS {rows};"
-        f"COMMENT ON VIEW {table.name} IS {duck.literal(table.comment)};{''.join(comments)}"
+        f"COMMENT ON VIEW {table.name} IS {database.literal(table.comment)};{''.join(comments)}"
     )

@@ -13,10 +13,10 @@ import duckdb
 
 from tracekit._version import __version__
 from tracekit.errors import TracekitError
-from tracekit.index import duck
+from tracekit.index import database
 from tracekit.index.parquet import file_name, merge, write_parquet
+from tracekit.index.parquet_writer import EventStage, Lines
 from tracekit.index.rows import TraceRows
-from tracekit.index.stage import EventStage, Lines
 from tracekit.index.store import trace_name
 from tracekit.index.tables import EVENTS, TABLES
 from tracekit.settings import Settings
@@ -57,10 +57,10 @@ def build(job: Job) -> Built:
     if not job.drafts.is_dir():
         raise TracekitError(f"a worker cannot see {job.folder}; it needs the same path and user")
     try:
-        with duck.database(Path(tempfile.mkdtemp(dir=job.drafts)), **_FRUGAL) as db:
+        with database.database(Path(tempfile.mkdtemp(dir=job.drafts)), **_FRUGAL) as db:
             return _build(db, job)
     except duckdb.Error as error:
-        raise duck.failure(error) from None
+        raise database.failure(error) from None
     except _WrongKey:
         raise TracekitError(
             "a worker needs your digest key to redact a log; give it TRACEKIT_DIGEST_KEY"

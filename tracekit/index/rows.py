@@ -14,7 +14,7 @@ from tracekit.protocol import parts as p
 from tracekit.protocol.describe import describe
 from tracekit.protocol.event import Entry, Event, elapsed, parse
 from tracekit.settings import Settings
-from tracekit.trace.redact import Redactor
+from tracekit.trace.redaction.redactor import Redactor
 from tracekit.trace.source import open_source
 
 Row: TypeAlias = dict[str, object]

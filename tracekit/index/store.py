@@ -23,7 +23,7 @@ from typing import BinaryIO, TypeAlias
 import duckdb
 import orjson
 
-from tracekit.index import duck
+from tracekit.index import database
 from tracekit.index.parquet import merge
 from tracekit.settings import StrPath
 
@@ -97,7 +97,7 @@ class Store:
         self.drafts.mkdir(mode=0o700, exist_ok=True)
         folders = [self.root / part.name for part in parts]
         try:
-            with duck.database(self.drafts / "spill", threads=1) as db:
+            with database.database(self.drafts / "spill", threads=1) as db:
                 return [self.adopt(merge(db, folders, list(traces), self.drafts), traces)]
         except duckdb.Error:
             return []  # the index is only a cache: those traces will be read again

@@ -15,20 +15,20 @@ from google import genai
 from websockets.exceptions import ConnectionClosed
 
 from tracekit.analysis.run import chosen_rules
-from tracekit.capture import options, writer
-from tracekit.capture.sdk import wrap
+from tracekit.capture.recorder import options, writer
+from tracekit.capture.sdk.patch import wrap
 from tracekit.errors import TracekitError
 from tracekit.protocol.shape import Json
-from tracekit.replay.cues import read_cues
-from tracekit.replay.door import Door
-from tracekit.replay.named_tools import Tool, unplayable
-from tracekit.replay.outcome import Outcome, failing, play
-from tracekit.replay.performance import Performance
-from tracekit.replay.rerun import Rerun
+from tracekit.replay.harness.outcome import Outcome, failing, play
+from tracekit.replay.recorded.player import Rerun
+from tracekit.replay.recorded.steps import read_cues
 from tracekit.replay.scenario import find_scenarios
-from tracekit.replay.script import TIMEOUT, TO_LEAVE, Script
-from tracekit.replay.stage import Stage
-from tracekit.replay.verdict import Result, explain, judge
+from tracekit.replay.scenarios.allowed_tools import Tool, unplayable
+from tracekit.replay.scenarios.player import Performance
+from tracekit.replay.scenarios.verdict import Result, explain, judge
+from tracekit.replay.server.admission import Door
+from tracekit.replay.server.conversation import Stage
+from tracekit.replay.server.deadlines import TIMEOUT, TO_LEAVE, Script
 from tracekit.settings import FAIL_LEVELS, StrPath, load_settings
 from tracekit.trace.folder import resolve_one
 from tracekit.trace.source import open_source

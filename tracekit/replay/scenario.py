@@ -65,7 +65,7 @@ def find_scenarios(given: StrPath) -> list[Scenario]:
     """By a built-in name, a file, or a folder of files."""
     name, path = str(given).strip().lower().replace("_", "-"), Path(given)
     if name in BUILT_IN:
-        return [load_scenario(_HERE / "scenarios" / f"{name}.yaml")]
+        return [load_scenario(_HERE / "scenarios" / "built_in" / f"{name}.yaml")]
     if path.is_file():
         return [load_scenario(path)]
     if path.is_dir():

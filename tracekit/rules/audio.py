@@ -8,8 +8,8 @@ from typing import NamedTuple
 from tracekit.protocol import parts as p
 from tracekit.protocol.audio import SILENCE_DB, Audio
 from tracekit.protocol.event import Event, elapsed
-from tracekit.rules.needs import Need
-from tracekit.rules.rule import Finding, Rule, Severity, Step, at, on
+from tracekit.rules.engine.needs import Need
+from tracekit.rules.engine.rule import Finding, Rule, Severity, Step, at, on
 from tracekit.text import duration
 
 

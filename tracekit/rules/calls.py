@@ -7,8 +7,8 @@ from tracekit.lifecycle import actions
 from tracekit.lifecycle.calls import Call, Effect
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event, elapsed
-from tracekit.rules.needs import Need
-from tracekit.rules.rule import Finding, Rule, Severity, Step, at, on
+from tracekit.rules.engine.needs import Need
+from tracekit.rules.engine.rule import Finding, Rule, Severity, Step, at, on
 from tracekit.text import duration
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from tracekit.errors import TracekitError
 from tracekit.rules import audio, calls, connection, lifecycle, reset, responses, setup
-from tracekit.rules.rule import Rule
+from tracekit.rules.engine.rule import Rule
 
 GROUPS: dict[str, tuple[type[Rule], ...]] = {
     "Lifecycle": (

@@ -2,8 +2,8 @@
 
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event
-from tracekit.rules.needs import Need
-from tracekit.rules.rule import Finding, Rule, Severity, Step, at, on
+from tracekit.rules.engine.needs import Need
+from tracekit.rules.engine.rule import Finding, Rule, Severity, Step, at, on
 from tracekit.text import counted
 
 _MEANINGS = {1007: "bad request", 1008: "policy or unknown session", 1011: "fault or deadline"}

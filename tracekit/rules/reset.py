@@ -8,8 +8,8 @@ from tracekit.lifecycle.calls import Call
 from tracekit.lifecycle.state import Connection
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event, elapsed
-from tracekit.rules.needs import Need
-from tracekit.rules.rule import Finding, Rule, Severity, Step, at, on
+from tracekit.rules.engine.needs import Need
+from tracekit.rules.engine.rule import Finding, Rule, Severity, Step, at, on
 from tracekit.text import duration
 
 _GONE_MS = 1000  # an app that left a frame this long was not merely hanging up

@@ -1,8 +1,8 @@
 """Rules about how a session is opened and configured."""
 
 from tracekit.protocol import parts as p
-from tracekit.rules.needs import Need
-from tracekit.rules.rule import Rule, Severity, on
+from tracekit.rules.engine.needs import Need
+from tracekit.rules.engine.rule import Rule, Severity, on
 
 
 class BlockingTool(Rule):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tracekit.errors import TracekitError
 from tracekit.settings import StrPath, trace_dir
-from tracekit.trace.header import Header, safe_id
+from tracekit.trace.format.header import Header, safe_id
 from tracekit.trace.source import open_source
 
 _PLAIN = (".jsonl", ".ndjson", ".websocket.log", ".har")

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from tracekit.errors import TracekitError
 from tracekit.trace import limits, lines
-from tracekit.trace.encoder import Encoder, Privacy
 from tracekit.trace.folder import file_name
+from tracekit.trace.format.encoder import Encoder, Privacy
 from tracekit.trace.keys import Keys
 from tracekit.trace.source import Source, path_id
 

@@ -14,11 +14,11 @@ from tracekit.protocol.shape import Json
 from tracekit.protocol.values import string
 from tracekit.settings import StrPath
 from tracekit.trace import keys, limits, lines
-from tracekit.trace.header import FORMAT, Header, parse_header
+from tracekit.trace.format.header import FORMAT, Header, parse_header
+from tracekit.trace.format.reader import TraceReader, read_header
+from tracekit.trace.format.sealing import Seal, public_seal_key
 from tracekit.trace.importers import flat_log, frame_log, har, json_lines, websocket_log
-from tracekit.trace.reader import TraceReader, read_header
-from tracekit.trace.redact import Redactor
-from tracekit.trace.sealing import Seal, public_seal_key
+from tracekit.trace.redaction.redactor import Redactor
 
 _HAR = re.compile(rb'\{\s*"log"\s*:\s*\{|"_webSocketMessages"\s*:', re.IGNORECASE)
 _ARRAY = re.compile(rb"\[\s*\{")

@@ -2,7 +2,7 @@
 
 from textual.theme import Theme
 
-from tracekit.rules.rule import Severity
+from tracekit.rules.engine.rule import Severity
 
 THEMES = {
     "dark": Theme(

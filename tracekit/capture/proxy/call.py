@@ -4,11 +4,11 @@ import re
 from collections import deque
 from collections.abc import Callable, Sequence
 
-from tracekit.capture.handshake import credentials
-from tracekit.capture.options import Options
-from tracekit.capture.tap import note_handle, parts_of
-from tracekit.capture.tape import Tape
-from tracekit.capture.trouble import harmless, warn
+from tracekit.capture.recorder.buffer import Tape
+from tracekit.capture.recorder.options import Options
+from tracekit.capture.recorder.warn_once import harmless, warn
+from tracekit.capture.sdk.handshake import credentials
+from tracekit.capture.sdk.tap import note_handle, parts_of
 from tracekit.protocol import parts as p
 from tracekit.protocol.shape import Json
 from tracekit.trace import limits

@@ -12,7 +12,7 @@ from tracekit.capture.proxy.call import Call
 from tracekit.capture.proxy.http import Side
 from tracekit.capture.proxy.relay import relay
 from tracekit.capture.proxy.upstream import Upstream
-from tracekit.capture.trouble import cause, warn
+from tracekit.capture.recorder.warn_once import cause, warn
 
 # With no extension on offer the two ends agree on no compression, so frames can be read.
 _NOT_PASSED = (b"host", b"proxy-authorization", b"proxy-connection", b"sec-websocket-extensions")

@@ -9,15 +9,15 @@ from typing import Any, Self
 
 import h11
 
-from tracekit.capture import writer
-from tracekit.capture.environment import pointed_at
-from tracekit.capture.options import Options
+from tracekit.capture.launch.environment import pointed_at
 from tracekit.capture.proxy.call import Call
 from tracekit.capture.proxy.dial import dial, trusted_roots, way_out
 from tracekit.capture.proxy.forward import Forwarder
 from tracekit.capture.proxy.http import Side
 from tracekit.capture.proxy.upstream import Upstream
-from tracekit.capture.trouble import cause, warn
+from tracekit.capture.recorder import writer
+from tracekit.capture.recorder.options import Options
+from tracekit.capture.recorder.warn_once import cause, warn
 from tracekit.certificate import make_certificate
 from tracekit.errors import TracekitError
 

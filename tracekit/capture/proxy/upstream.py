@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from tracekit.capture.environment import GEMINI_URL, VERTEX_URL
+from tracekit.capture.launch.environment import GEMINI_URL, VERTEX_URL
 from tracekit.errors import TracekitError
 
 _SECURE = {"https": True, "wss": True, "http": False, "ws": False}

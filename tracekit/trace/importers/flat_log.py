@@ -7,8 +7,8 @@ from tracekit.protocol.event import Entry
 from tracekit.protocol.shape import Json
 from tracekit.protocol.signals import SIGNALS
 from tracekit.protocol.values import fingerprint, string
-from tracekit.trace import envelope
-from tracekit.trace.envelope import ENVELOPE
+from tracekit.trace.format import envelope
+from tracekit.trace.format.envelope import ENVELOPE
 from tracekit.trace.importers import json_lines
 from tracekit.trace.importers.frame_log import OneConversation
 

@@ -7,7 +7,7 @@ from tracekit.errors import TracekitError
 from tracekit.protocol.event import Entry
 from tracekit.protocol.shape import Json
 from tracekit.protocol.signals import SIGNALS
-from tracekit.trace import envelope
+from tracekit.trace.format import envelope
 from tracekit.trace.importers import json_lines
 
 _KNOWN = {*SIGNALS, "open", "close", "gap"}

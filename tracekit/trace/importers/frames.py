@@ -3,7 +3,8 @@
 import orjson
 
 from tracekit.protocol.event import Entry
-from tracekit.trace import envelope, limits
+from tracekit.trace import limits
+from tracekit.trace.format import envelope
 
 
 def frame_entry(t_ms: float | None, conn: int, direction: str, payload: bytes | str) -> Entry:

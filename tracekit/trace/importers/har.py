@@ -12,7 +12,7 @@ from tracekit.protocol.event import Entry
 from tracekit.protocol.shape import Json, fold, items
 from tracekit.protocol.values import number, string
 from tracekit.trace import limits, lines
-from tracekit.trace.envelope import gap
+from tracekit.trace.format.envelope import gap
 from tracekit.trace.importers.frames import frame_or_gap
 
 _SIDES = {"send": "client", "receive": "server"}

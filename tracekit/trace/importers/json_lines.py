@@ -7,7 +7,8 @@ from pathlib import Path
 from tracekit.errors import TracekitError
 from tracekit.protocol.event import Entry
 from tracekit.protocol.shape import Json
-from tracekit.trace import envelope, limits, lines
+from tracekit.trace import limits, lines
+from tracekit.trace.format import envelope
 
 _WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[ -]")
 

@@ -7,7 +7,7 @@ from itertools import chain
 from tracekit.analysis.user_reducer import RULE
 from tracekit.lifecycle.state import State
 from tracekit.protocol.event import Event
-from tracekit.rules.rule import Finding, Severity
+from tracekit.rules.engine.rule import Finding, Severity
 from tracekit.tui.model.breakpoints import offered
 from tracekit.tui.model.query import Filter, searching
 from tracekit.tui.model.rows import Rows

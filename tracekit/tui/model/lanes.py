@@ -13,9 +13,9 @@ from tracekit.lifecycle.state import Connection, Server, State
 from tracekit.protocol import parts as p
 from tracekit.protocol.audio import SILENCE_DB
 from tracekit.protocol.event import Event
+from tracekit.rules.engine.rule import Finding
 from tracekit.rules.lifecycle import StuckBusy
 from tracekit.rules.reset import ResetOnTurnComplete
-from tracekit.rules.rule import Finding
 
 FOREVER = float("inf")
 UNTIMED_STEP_MS = 100.0  # an untimed trace is laid out, and played, one step to this

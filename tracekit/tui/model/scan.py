@@ -13,7 +13,7 @@ from tracekit.lifecycle.measures import Measures
 from tracekit.lifecycle.reducer import reduce
 from tracekit.lifecycle.state import State
 from tracekit.protocol.event import Event
-from tracekit.rules.rule import Finding, NotChecked
+from tracekit.rules.engine.rule import Finding, NotChecked
 from tracekit.settings import Settings
 from tracekit.trace.source import Source
 from tracekit.tui.model.feed import Feed

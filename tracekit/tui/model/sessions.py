@@ -11,7 +11,7 @@ from typing import Any
 from tracekit.analysis.run import Analysis, Summary
 from tracekit.errors import TracekitError
 from tracekit.settings import Settings
-from tracekit.trace.header import Header
+from tracekit.trace.format.header import Header
 from tracekit.trace.source import open_source
 from tracekit.tui.model.query import Filter
 

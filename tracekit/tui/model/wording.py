@@ -8,7 +8,7 @@ from tracekit.protocol import parts as p
 from tracekit.protocol.describe import describe
 from tracekit.protocol.event import Event
 from tracekit.text import counted, duration, plain
-from tracekit.trace.redact import TOKEN
+from tracekit.trace.redaction.redactor import TOKEN
 
 _STREAMED = (p.MicAudio, p.ModelAudio, p.Video, p.MediaChunks)
 _ONLY_PLAYBACK = frozenset({"playback_ms"})

@@ -15,7 +15,7 @@ from textual.suggester import SuggestFromList
 from textual.widgets import DataTable, Input, Static
 
 from tracekit.errors import TracekitError
-from tracekit.index import duck
+from tracekit.index import database
 from tracekit.index.connection import open_index
 from tracekit.index.named import named_queries
 from tracekit.index.refresh import Progress
@@ -136,7 +136,7 @@ class Console(Screen[None]):
         except duckdb.InterruptException:
             self._say("Stopped.")
         except duckdb.Error as error:
-            self._say(f"✖ {duck.failure(error)}", "$error")
+            self._say(f"✖ {database.failure(error)}", "$error")
         except TracekitError as error:
             self._say(f"✖ {error}", "$error")
         finally:

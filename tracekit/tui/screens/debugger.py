@@ -6,10 +6,10 @@ from typing import ClassVar
 
 from textual.binding import BindingType
 
-from tracekit.diagnostics import event_line, render
 from tracekit.errors import TracekitError
+from tracekit.report.diagnostics import event_line, render
 from tracekit.text import plain
-from tracekit.trace.header import Header
+from tracekit.trace.format.header import Header
 from tracekit.tui import keys
 from tracekit.tui.model.scan import Scan
 from tracekit.tui.model.sessions import find

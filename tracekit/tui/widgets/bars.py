@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from textual.content import Content
 from textual.widget import Widget
 
-from tracekit.rules.rule import Finding, Severity
+from tracekit.rules.engine.rule import Finding, Severity
 from tracekit.text import counted, plain
 from tracekit.tui.model.cursor import Cursor
 from tracekit.tui.model.wording import clock

@@ -9,13 +9,13 @@ from collections.abc import Iterator
 import orjson
 from textual.content import Content
 
-from tracekit.diagnostics import event_line
 from tracekit.lifecycle.calls import Call, Effect
 from tracekit.lifecycle.cost import PRICES_DATED, total_usd
 from tracekit.lifecycle.measures import LATENCIES
 from tracekit.protocol.event import Event
+from tracekit.report.diagnostics import event_line
 from tracekit.rules import catalogue
-from tracekit.rules.rule import Finding
+from tracekit.rules.engine.rule import Finding
 from tracekit.text import counted, dollars, duration, plain
 from tracekit.tui.model.cursor import Cursor
 from tracekit.tui.model.wording import clock

@@ -1,0 +1,320 @@
+"""Whatever happens to the recording, the call goes on."""
+
+import asyncio
+import errno
+import os
+import random
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import pytest
+
+import tracekit
+from tests.live import (
+    HELLO,
+    answering,
+    ask,
+    hello,
+    kinds,
+    only_trace,
+    recorded,
+    take,
+    traces,
+    until,
+)
+from tests.logs import ROOT, rules_of
+from tracekit.capture.recorder import buffer, trace_file, writer
+from tracekit.protocol import parts as p
+from tracekit.replay.server import messages
+from tracekit.replay.server.live_server import LiveServer
+from tracekit.trace import limits
+
+MIC = {"data": messages.tone(640), "mime_type": "audio/pcm;rate=16000"}
+
+
+class Disk:
+    """Stands between the writer thread and the file system."""
+
+    def __init__(self):
+        self.room = None
+        self.answering = threading.Event()
+        self.answering.set()
+        self.refused = 0
+
+    def __getattr__(self, name):
+        return getattr(os, name)
+
+    def write(self, descriptor, data):
+        self.answering.wait(60)
+        if self.room == 0:
+            self.refused += 1
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        written = os.write(descriptor, data[: self.room])
+        self.room = self.room and self.room - written
+        return written
+
+
+@pytest.fixture
+def disk(monkeypatch):
+    monkeypatch.setattr(trace_file, "os", fake := Disk())
+    yield fake
+    fake.answering.set()
+
+
+def warnings(caplog):
+    return [record.getMessage() for record in caplog.records if record.name == "tracekit"]
+
+
+def run_python(code, **options):
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    return subprocess.Popen([sys.executable, "-c", code], env=environment, text=True, **options)
+
+
+async def test_a_full_disk_costs_one_warning_and_a_counted_gap(disk, caplog, cli):
+    async with recorded(HELLO) as session:
+        writer.flush()
+        disk.room = 50  # half a line gets through
+        for _ in range(10):
+            await session.send_realtime_input(audio=MIC)
+        writer.flush()
+        assert disk.refused
+        disk.room = None
+        await ask(session)
+        assert len(await take(session, 3)) == 3
+    trace = only_trace()
+    assert [part.lost for event in trace.events for part in event.parts if part.kind == "gap"] == [
+        10
+    ]
+    assert kinds(trace)[-2:] == ["turn_complete", "close"]
+    [warning] = warnings(caplog)
+    assert "No space left on device" in warning
+    assert rules_of("traces") == ["trace-gap"]
+    assert cli("verify").exit_code == 0
+
+
+async def test_a_folder_that_cannot_be_written_costs_one_warning(caplog):
+    Path("blocked").write_text("a file where the folder should be")
+    async with LiveServer(HELLO) as server:
+        client = tracekit.wrap(server.client(), "blocked/traces")
+        assert [len(await hello(client)) for _ in range(3)] == [3, 3, 3]
+    writer.flush()
+    [warning] = warnings(caplog)
+    assert "cannot write to" in warning
+    Path("blocked").unlink()  # so that the writer can stop trying
+
+
+async def test_a_stalled_disk_never_blocks_the_call_and_memory_is_bounded(
+    disk, caplog, monkeypatch
+):
+    monkeypatch.setattr(buffer, "QUEUE_BYTES", 100_000)
+    async with recorded(HELLO) as session:
+        writer.flush()
+        disk.answering.clear()
+        for _ in range(500):
+            await session.send_realtime_input(audio=MIC)
+            assert writer.current.queued <= 100_000
+        await ask(session)
+        assert len(await take(session, 3)) == 3
+    disk.answering.set()
+    await until(lambda: '"footer"' in traces()[0].read_text())
+    events = only_trace().events
+    lost = sum(event.parts[0].lost for event in events if event.kind == "gap")
+    assert lost + sum(event.kind not in ("gap", "read_late") for event in events) == 508
+    assert "not keeping up" in warnings(caplog)[0]
+    assert len(warnings(caplog)) == 1
+    assert rules_of("traces") == ["trace-gap"]
+
+
+async def test_keys_that_cannot_be_stored_do_not_stop_the_recording(caplog, monkeypatch):
+    Path("blocked").write_text("")
+    monkeypatch.setenv("TRACEKIT_HOME", "blocked/home")
+    async with LiveServer(HELLO) as server:
+        await hello(tracekit.wrap(server.client()))
+    assert len(only_trace().events) == 8
+    [warning] = warnings(caplog)
+    assert "TRACEKIT_HOME" in warning
+
+
+async def test_broken_settings_fall_back_to_the_safest(caplog):
+    Path("pyproject.toml").write_text('[tool.tracekit]\ncontent = "ful"')
+    async with LiveServer(HELLO) as server:
+        await hello(tracekit.wrap(server.client()))
+    Path("pyproject.toml").unlink()
+    assert only_trace().header.content == "hashed"
+    assert "'ful'" in warnings(caplog)[0]
+
+
+async def test_a_getter_that_raises_is_unknown_and_its_message_is_not_logged(caplog):
+    def busy():
+        raise RuntimeError("the caller's address")
+
+    async with recorded(HELLO) as session:
+        tracekit.recording(session).watch(busy=busy, playback_ms=lambda: 0)
+        await ask(session)
+        assert len(await take(session, 3)) == 3
+    reports = [event.body for event in only_trace().events if event.name == "state"]
+    assert reports == [{"playback_ms": 0, "busy": None}]
+    assert warnings(caplog) == [
+        "tracekit: the busy getter failed (RuntimeError); it is recorded as unknown"
+    ]
+
+
+async def test_an_sdk_whose_internals_moved_is_left_to_work(caplog):
+    class Frozen(dict):
+        def __setitem__(self, key, value):
+            raise TypeError
+
+    async with LiveServer(HELLO) as server:
+        client = server.client()
+        client._api_client._websocket_ssl_ctx = Frozen(client._api_client._websocket_ssl_ctx)
+        tracekit.wrap(client)
+        assert [len(await hello(client)) for _ in range(2)] == [3, 3]
+    [warning] = warnings(caplog)
+    assert "cannot tap" in warning
+    assert traces() == []
+
+
+def test_wrapping_something_else_returns_it_with_a_warning(caplog):
+    thing = object()
+    assert tracekit.wrap(thing) is thing
+    assert "cannot tap" in warnings(caplog)[0]
+
+
+@pytest.mark.parametrize("fault", ["over", "nested"])
+async def test_a_frame_past_a_limit_is_a_gap_and_still_reaches_the_server(fault, monkeypatch):
+    async def script(peer):
+        await peer.accept()
+        received.append(await peer.socket.recv())
+        await peer.send(messages.turn_complete())
+
+    received = []
+    monkeypatch.setattr(limits, "FRAME_BYTES", 10_000)
+    frame = '{"x":"%s"}' % ("a" * 10_000) if fault == "over" else '{"x":' * 200 + "1" + "}" * 200
+    async with recorded(script) as session:
+        await session._ws.send(frame)
+        await take(session, 1)
+    assert received == [frame]
+    trace = only_trace()
+    assert kinds(trace)[3:] == ["gap", "turn_complete", "close"]
+    assert fault in trace.events[3].parts[0].reason
+
+
+async def test_a_wall_clock_jump_moves_no_time_in_the_trace(monkeypatch):
+    real = time.time
+    async with recorded(HELLO) as session:
+        monkeypatch.setattr(time, "time", lambda: real() + 86_400)
+        await ask(session)
+        monkeypatch.setattr(time, "time", lambda: real() - 86_400)
+        await take(session, 3)
+    times = [event.t_ms for event in only_trace().events]
+    assert times == sorted(times)
+    assert times[-1] < 3_600_000
+
+
+async def test_a_trace_deleted_in_mid_call_does_not_disturb_it():
+    async with recorded(answering(messages.turn_complete())) as session:
+        writer.flush()
+        traces()[0].unlink()
+        await ask(session)
+        assert (await take(session, 1))[0].server_content.turn_complete
+
+
+FORKS = """
+import asyncio, os, signal, threading, time, tracekit
+from tracekit.capture.recorder import trace_file
+from tests.live import *
+
+async def own_call(folder):
+    async with LiveServer(HELLO) as server:
+        await hello(tracekit.wrap(server.client(), folder))
+
+def slowly(path):
+    with lock:  # as an import on the writer thread would hold
+        held.set()
+        time.sleep(0.1)
+
+lock, held = threading.Lock(), threading.Event()
+trace_file.observers.append(slowly)
+
+async def main():
+    async with recorded(HELLO) as session:
+        await ask(session)
+        held.wait()
+        if (pid := os.fork()) == 0:
+            child(tracekit.recording(session))
+        os.waitpid(pid, 0)
+        await take(session, 3)
+
+def child(recording):
+    signal.alarm(60)
+    recording.mark("from the child")
+    thread = threading.Thread(target=asyncio.run, args=[own_call("child")])
+    thread.start()
+    thread.join()
+    tracekit.check("child")
+    os._exit(0)
+
+asyncio.run(main())
+"""
+
+
+def test_a_forked_child_records_its_own_calls_and_leaves_its_parents_alone(cli):
+    assert run_python(FORKS).wait(120) == 0
+    assert len(only_trace().events) == len(only_trace("child").events) == 8
+    assert cli("verify", "traces", "child").exit_code == 0
+
+
+STREAMS = """
+import asyncio, itertools, tracekit
+from tests.live import *
+
+def stored():
+    return sum(path.read_text().count("realtime_text") for path in traces())
+
+async def main():
+    async with recorded(HELLO) as session:
+        for sent in itertools.count(1):
+            await session.send_realtime_input(text="word " * 500)
+            if sent == 20:
+                await until(lambda: stored() == 20)
+                print(flush=True)
+            await asyncio.sleep(0.001)
+
+asyncio.run(main())
+"""
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_after_kill_9_the_trace_opens_and_is_called_unfinished(seed, cli):
+    with run_python(STREAMS, stdout=subprocess.PIPE) as child:
+        child.stdout.readline()
+        time.sleep(random.Random(seed).random() / 3)
+        child.kill()
+    events = only_trace().events
+    assert sum(isinstance(event.parts[0], p.RealtimeText) for event in events) >= 20
+    assert [event.seq for event in events] == list(range(1, len(events) + 1))
+    assert rules_of("traces") == []
+    assert cli("verify").stdout.startswith("unfinished")
+
+
+def test_a_process_that_exits_in_mid_call_still_signs_its_trace(cli):
+    code = (
+        "import asyncio\nfrom tests.live import *\n"
+        "call = recorded(HELLO)\nasyncio.new_event_loop().run_until_complete(call.__aenter__())"
+    )
+    assert run_python(code, stderr=subprocess.DEVNULL).wait(120) == 0
+    assert kinds(only_trace()) == ["open", "setup", "setup_complete"]
+    assert cli("verify").exit_code == 0
+
+
+async def test_many_threads_with_loops_of_their_own_record_at_once():
+    async def call():
+        async with LiveServer(HELLO) as server:
+            await hello(tracekit.wrap(server.client()))
+
+    await asyncio.gather(*(asyncio.to_thread(asyncio.run, call()) for _ in range(4)))
+    assert rules_of("traces") == []
+    assert [len(tracekit.load(path).events) for path in traces()] == [8] * 4

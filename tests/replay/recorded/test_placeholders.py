@@ -1,0 +1,104 @@
+import jsonschema
+import pytest
+
+from tracekit.replay.recorded.patterns import matching
+from tracekit.replay.recorded.placeholders import Filler, enum_positions
+from tracekit.trace.redaction.redactor import Redactor
+
+SCHEMA = {
+    "type": "object",
+    "$defs": {"Money": {"type": "number", "exclusiveMinimum": 0, "maximum": 0.5}},
+    "properties": {
+        "action": {"type": "string", "enum": ["refund", "cancel", "hold"]},
+        "invoice": {"type": "string", "pattern": r"^INV-\d{4}(-[A-F]{2})?$"},
+        "seats": {"type": "integer", "minimum": 1, "maximum": 9},
+        "below": {"type": "integer", "exclusiveMaximum": -3},
+        "even": {"type": "integer", "multipleOf": 2},
+        "fee": {"$ref": "#/$defs/Money"},
+        "day": {"type": "string", "format": "date"},
+        "mail": {"anyOf": [{"type": "null"}, {"type": "string", "format": "email"}]},
+        "id": {"type": "string", "format": "uuid"},
+        "code": {"type": "string", "minLength": 12, "maxLength": 12},
+        "version": {"const": 2},
+        "urgent": {"type": "boolean"},
+        "lines": {
+            "type": "array",
+            "minItems": 2,
+            "items": {
+                "type": "object",
+                "properties": {"size": {"enum": [10, 20]}},
+                "required": ["size"],
+            },
+        },
+    },
+}
+SCHEMA["required"] = list(SCHEMA["properties"])
+ARGS = {
+    "action": "cancel",
+    "invoice": "INV-2041",
+    "seats": 3,
+    "below": -12,
+    "even": 124,
+    "fee": 0.25,
+    "day": "2026-03-04",
+    "mail": "someone@example.org",
+    "id": "0f8fad5b-d9cb-469f-a165-70867728950e",
+    "code": "ABCDEFGHIJKL",
+    "version": 2,
+    "urgent": True,
+    "lines": [{"size": 20}, {"size": 10}],
+}
+
+
+def restored(args, schema=SCHEMA, key=b"k", content="hashed"):
+    redactor = Redactor(key, content)
+    tools = [{"functionDeclarations": [{"name": "f", "parametersJsonSchema": schema}]}]
+    setup = redactor.frame("client", {"setup": {"tools": tools}})
+    call = redactor.frame("server", {"toolCall": {"functionCalls": [{"args": args}]}})
+    hidden = call["toolCall"]["functionCalls"][0]["args"]
+    return Filler(schema, dict(enum_positions(setup))).restored(hidden)
+
+
+def validate(args):
+    jsonschema.validate(args, SCHEMA, format_checker=jsonschema.FormatChecker())
+
+
+@pytest.mark.parametrize("content", ["hashed", "masked"])
+def test_placeholders_fit_the_schema_whatever_the_digests(content):
+    for key in range(25):
+        args = restored(ARGS, key=bytes([key]), content=content)
+        validate(args)
+        assert (args["action"], args["lines"], args["urgent"]) == ("cancel", ARGS["lines"], True)
+
+
+def test_an_example_fits_the_schema():
+    validate(Filler(SCHEMA).example())
+
+
+def test_equal_values_stay_equal_and_keep_their_length():
+    args = restored({"a": "Ada Lovelace", "b": "Ada Lovelace", "c": "Ada Lovelacf", "n": 120}, {})
+    assert args["a"] == args["b"] != args["c"]
+    assert (len(args["a"]), len(str(args["n"])), type(args["n"])) == (12, 3, int)
+
+
+def test_the_sdks_spelling_of_a_schema_counts():
+    text = {"type": "STRING", "min_length": "5"}
+    schema = {"type": "OBJECT", "properties": {"a": {"any_of": [{"type": "INTEGER"}, text]}}}
+    assert len(restored({"a": "hi"}, schema)["a"]) == 5
+
+
+def test_a_schema_that_refers_to_itself_ends():
+    schema = {"type": "object", "properties": {"next": {"$ref": "#"}}, "required": ["next"]}
+    assert "next" in Filler(schema).example()
+
+
+@pytest.mark.parametrize("pattern", [r"^\+?[1-9]\d{7,14}$", r"^(a|bc)[^a-z]\w\s.\S$", r"^[^x]+$"])
+def test_patterns_are_matched(pattern):
+    for seed in range(20):
+        jsonschema.validate(matching(pattern, seed), {"pattern": pattern})
+
+
+@pytest.mark.parametrize("pattern", ["(?=a)a", "(", "((a{999}){999}){999}", r"\p{L}"])
+def test_a_pattern_beyond_us_gives_the_schemas_own_example(pattern):
+    schema = {"properties": {"a": {"type": "string", "pattern": pattern, "example": "fine"}}}
+    assert restored({"a": "private"}, schema) == {"a": "fine"}

@@ -1,0 +1,247 @@
+import asyncio
+import json
+from contextlib import suppress
+
+import pytest
+from websockets.asyncio.client import connect
+from websockets.exceptions import WebSocketException
+
+import tracekit
+from tests.logs import CASES, SAMPLES, STANDARD, THINKING, Log, imported, rules_of
+from tests.replay import clients
+from tests.replay.running import faults, reference, replayed, rules, together
+from tracekit.demo.agents import Correct, Naive
+from tracekit.errors import TracekitError
+from tracekit.replay.recorded.steps import read_cues
+from tracekit.replay.server import messages
+from tracekit.trace.source import open_source
+
+
+def demo_agent(kind, model):
+    async def client(sdk_client):
+        async with sdk_client.aio.live.connect(
+            model=model, config=clients.config(model)
+        ) as session:
+            await kind(session, model == THINKING).serve("Is it overdue?")
+
+    return client
+
+
+def saved(log, name="log.jsonl"):
+    return imported(log.write(name))
+
+
+def events(outcome):
+    return [event for path in outcome.traces for event in tracekit.load(path).events]
+
+
+async def assert_twenty_of_twenty(task, model):
+    trace = SAMPLES / "traces" / f"naive-{task}.jsonl"
+    speeds = [1, 2, 10, 1000] * 5
+    naive = [replayed(trace, demo_agent(Naive, model), speed) for speed in speeds]
+    fixed = [replayed(trace, demo_agent(Correct, model), speed) for speed in (1, 1000)]
+    outcomes = await asyncio.gather(*naive, *fixed, replayed(trace, reference(model), 10))
+    assert "reset-on-turn-complete" in rules_of(trace)
+    assert list(map(rules, outcomes)) == [rules_of(trace)] * 20 + [[]] * 3
+    assert {outcome.problem for outcome in outcomes} == {None}
+
+
+async def test_the_naive_agent_gives_the_same_findings_20_times_and_the_fixed_one_none():
+    await asyncio.gather(
+        assert_twenty_of_twenty("invoice", THINKING), assert_twenty_of_twenty("refund", STANDARD)
+    )
+
+
+async def test_the_real_extended_thinking_session_replays_to_the_sdk(captures):
+    path = captures / "pydantic-ai" / "extended-thinking-async-tool-round.jsonl"
+    heard = []
+    outcome = await replayed(path, clients.plain(THINKING, rounds=1, heard=heard))
+    [call] = [call for one in heard if one.tool_call for call in one.tool_call.function_calls]
+    contents = [one.server_content for one in heard if one.server_content]
+    assert (call.name, call.args["destination"]) == ("search_flights", "Lisbon")
+    assert [one.interaction_status for one in contents if one.turn_complete] == [
+        "IN_PROGRESS",
+        "IDLE",
+    ]
+    assert (outcome.problem, rules(outcome)) == (None, [])
+
+
+def mimic(path):
+    """A bare WebSocket that does just what the recorded client did, in the recorded order."""
+
+    async def client(sdk_client):
+        api, sockets = sdk_client._api_client, {}
+        url, context = api._websocket_base_url(), api._websocket_ssl_ctx["ssl"]
+        with suppress(WebSocketException):
+            for event in open_source(path).events():
+                if event.conn not in sockets:
+                    sockets[event.conn] = await connect(url, ssl=context, proxy=None)
+                socket = sockets[event.conn]
+                if event.kind == "close":
+                    await (socket.close() if event.dir == "client" else socket.wait_closed())
+                elif event.is_frame and event.dir == "client":
+                    await socket.send(json.dumps(event.body))
+                elif event.is_frame:
+                    await socket.recv()
+        for socket in sockets.values():
+            await socket.close()
+
+    return client
+
+
+def wire(path_events):
+    """The server's frames and closes, without what a rerun cannot have alike."""
+    sent = (one for one in path_events if one.dir == "server")
+    return [(one.kind, one.body.get("code")) for one in sent if one.body.get("code") != 1000]
+
+
+async def assert_replays_whole(paths):
+    outcomes = await together({path: replayed(path, mimic(path), 1000) for path in paths})
+    for path, outcome in outcomes.items():
+        assert outcome.problem is None or "refused" in outcome.problem, path.name
+        if outcome.problem is None:
+            assert sorted(wire(events(outcome)), key=str) == sorted(
+                wire(open_source(path).events()), key=str
+            ), path.name
+
+
+async def test_every_known_case_replays_to_a_client_that_does_the_same():
+    await assert_replays_whole(sorted(CASES.glob("*.jsonl*")))
+
+
+async def test_every_real_two_sided_session_replays_to_a_client_that_does_the_same(captures):
+    await assert_replays_whole(sorted(captures.glob("pydantic-ai/*.jsonl")))
+
+
+async def test_speech_is_a_tone_of_the_recorded_length_and_gaps_are_kept():
+    log = Log(STANDARD).user().say(200, "My card is 4111").wait(6000).turn()
+    heard = []
+    outcome = await replayed(saved(log), clients.plain(STANDARD, rounds=1, heard=heard), speed=6)
+    speech = heard[0].server_content
+    assert len(speech.model_turn.parts[0].inline_data.data) == 9600
+    assert len(speech.output_transcription.text) == len("My card is 4111")
+    by_kind = {event.kind: event for event in events(outcome)}
+    assert by_kind["turn_complete"].t_ms - by_kind["client_content"].t_ms >= 1000
+    assert any(speech.model_turn.parts[0].inline_data.data)
+
+
+async def test_the_answer_waits_for_the_response_and_voice_stands_in_for_text():
+    round_trip = (
+        Log(STANDARD).user().call(None, "refund").turn().result(None, "refund").say().turn()
+    )
+    spoken = Log(STANDARD).mic().wait(500).mic().say().turn()
+
+    async def slowly(session, message):
+        await clients.answer(session, message, 0.5)
+
+    voice = clients.microphone(2)
+    outcomes = await asyncio.gather(
+        replayed(saved(round_trip), clients.plain(STANDARD, voice, respond=slowly), 1000),
+        replayed(saved(spoken, "spoken.jsonl"), clients.plain(STANDARD), 1000),
+    )
+    kinds = [event.kind for event in events(outcomes[0])]
+    assert kinds.index("tool_call") < kinds.index("tool_response") < kinds.index("model_audio")
+    assert [(outcome.problem, rules(outcome)) for outcome in outcomes] == [(None, [])] * 2
+
+
+async def test_it_says_what_it_waited_for_and_where():
+    trace = saved(Log(STANDARD).user().call("c1", "refund").result("c1", "refund").say().turn())
+
+    async def never(session, message):
+        pass
+
+    async def absent(sdk_client):
+        pass
+
+    kinds = (
+        clients.plain(STANDARD, respond=never),
+        clients.plain(STANDARD, clients.silent),
+        clients.plain(STANDARD, rounds=0, opening=clients.silent),
+        absent,
+    )
+    outcomes = await asyncio.gather(*(replayed(trace, client, timeout=4) for client in kinds))
+    assert [outcome.problem for outcome in outcomes] == [
+        "Waited 4.0 s for the response to refund c1 (step 5 of the recording, at 50 ms).",
+        "Waited 4.0 s for a user turn (step 3 of the recording, at 30 ms).",
+        "The client hung up before step 3, and never sent a user turn "
+        "(step 3 of the recording, at 30 ms).",
+        "The client never connected and sent a setup.",
+    ]
+    assert "must take each of the caller's turns" in outcomes[1].help
+
+
+async def test_hanging_up_at_a_turn_complete_stops_the_replay_only_if_work_was_left():
+    def leaves(model):
+        async def client(sdk_client):
+            config = clients.config(model)
+            async with sdk_client.aio.live.connect(model=model, config=config) as session:
+                await clients.typed(session)
+                async for message in session.receive():
+                    await clients.answer(session, message)
+                    if message.server_content and message.server_content.turn_complete:
+                        return
+
+        return client
+
+    thinking = Log(THINKING).user().say().turn("IN_PROGRESS").wait(600_000).say().turn("IDLE")
+    called = Log(STANDARD).user().call("c1", "refund").result("c1", "refund").turn()
+    done = Log(STANDARD).user().say().turn()
+    outcomes = await asyncio.gather(
+        replayed(saved(thinking, "a.jsonl"), leaves(THINKING)),
+        replayed(saved(called.wait(600_000).say().turn(), "b.jsonl"), leaves(STANDARD)),
+        replayed(saved(done.wait(600_000).say().turn(), "c.jsonl"), leaves(STANDARD)),
+    )
+    endings = [one.problem and one.problem.partition(", ")[2] for one in outcomes]
+    assert endings == ["while the model was still working."] * 2 + [None]
+
+
+async def test_a_long_spoken_call_does_not_wait_at_every_turn_for_a_client_with_no_microphone():
+    log = Log(STANDARD)
+    for _ in range(200):
+        log.mic().wait(500).say().turn()
+    async with asyncio.timeout(120):  # waiting at each would take ten minutes
+        outcome = await replayed(saved(log), clients.plain(STANDARD), 1000)
+    assert [event.kind for event in events(outcome)].count("turn_complete") == 200
+
+
+async def test_reconnects_and_close_codes_are_replayed_and_are_not_the_clients_fault():
+    log = Log(STANDARD).server(messages.handle("first-handle")).user().say().turn()
+    log.close("server", 1006)
+    log.on(2).line("server", event="close", reason="HTTP 503", handshake_failed=True)
+    log.on(3).setup(STANDARD, sessionResumption={"handle": "first-handle"})
+    log.say().turn().close("server", 1011, "Internal error.")
+    log.on(4).setup(STANDARD, sessionResumption={"handle": "first-handle"}).say().turn()
+    stays, quits = await asyncio.gather(
+        replayed(saved(log), reference(STANDARD)), replayed(saved(log), clients.plain(STANDARD))
+    )
+    closes = [
+        (one.body["code"], one.body["reason"]) for one in events(stays) if one.kind == "close"
+    ]
+    ended = 1000, "tracekit has played the call to its end. This close is not a fault."
+    assert closes == [(1006, ""), (None, "HTTP 503"), (1011, "Internal error."), ended]
+    assert (stays.problem, rules(stays), faults(stays)) == (None, ["abnormal-close"], [])
+    assert quits.problem.startswith("The client did not reconnect")
+
+
+async def test_a_fixed_client_is_not_made_to_repeat_the_recorded_faults():
+    names = (
+        "go-away-ignored",
+        "thinking-level-minimal",
+        "scheduling-unsupported",
+        "duplicate-response",
+        "new-turn-while-busy",
+        "reset-client-hangs-up",
+        "call-unanswered",
+        "unknown-call-id",
+    )
+    runs = {}
+    for name in names:
+        path = imported(CASES / f"{name}.jsonl")
+        runs[name] = replayed(path, reference(read_cues(open_source(path)).model), 1000)
+    found = {name: (one.problem, faults(one)) for name, one in (await together(runs)).items()}
+    assert found == dict.fromkeys(names, (None, []))
+
+
+def test_a_log_with_nothing_from_the_server_is_refused():
+    with pytest.raises(TracekitError, match="nothing from the server"):
+        read_cues(open_source(Log().user().write()))

@@ -1,0 +1,91 @@
+"""The short cuts for audio give what the long way gives."""
+
+import base64
+import json
+import math
+import struct
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tracekit.protocol import audio
+from tracekit.replay.server import messages
+from tracekit.trace.format.encoder import Encoder, Privacy
+from tracekit.trace.format.header import Header
+from tracekit.trace.importers.frames import frame_entry
+from tracekit.trace.keys import Keys
+
+KEYS = Keys.throwaway()
+SOUNDS = (
+    st.builds(messages.tone, st.integers(0, 3000), st.sampled_from([0, 20, 9000])) | st.binary()
+)
+ALPHABETS = st.sampled_from([base64.b64encode, base64.urlsafe_b64encode, base64.encodebytes])
+
+
+def mic(data, **more):
+    return {"realtime_input": {"audio": {"data": data, "mime_type": "audio/pcm"}, **more}}
+
+
+def speech(*parts, **more):
+    return messages.content(modelTurn={"parts": list(parts)}, **more)
+
+
+def blob(data):
+    return {"inlineData": {"mimeType": "audio/pcm;rate=24000", "data": data}}
+
+
+TWIN = {"Data": "AAAA" * 5}
+SHAPES = [
+    ("client", mic),
+    ("client", lambda data: mic(data, future="private")),
+    ("client", lambda data: {"realtimeInput": {"video": {"data": data, "mimeType": "image/png"}}}),
+    ("server", lambda data: speech(blob(data))),
+    ("server", lambda data: speech(blob(data), blob("AAAA" * 5))),
+    ("server", lambda data: speech(blob(data), turnComplete=True)),
+    ("server", lambda data: speech({"future": {"data": data}}, blob("AAAA" * 5))),
+    ("server", lambda data: messages.tool_call("c1", "save", {"data": data})),
+    ("client", lambda data: {"realtimeInput": {"audio": {**blob(data)["inlineData"], **TWIN}}}),
+    ("server", lambda data: {}),
+]
+
+
+def both_ways(direction, payload, content="hashed"):
+    quick, slow = (Encoder(Header("t", "tap"), Privacy(content), KEYS) for _ in range(2))
+    entry = frame_entry(1.5, 1, direction, payload)
+    return quick.bare_line(1, 1.5, 1, direction, payload), slow.line(1, entry)
+
+
+@given(SOUNDS, ALPHABETS, st.sampled_from([None, 2]), st.sampled_from(["hashed", "masked", "full"]))
+def test_a_short_cut_writes_the_same_line_or_none(sound, encode, indent, content):
+    for direction, shape in SHAPES:
+        payload = json.dumps(shape(encode(sound).decode()), indent=indent)
+        quick, slow = both_ways(direction, payload, content)
+        assert quick in (None, slow)
+
+
+@pytest.mark.parametrize(("direction", "shape"), [SHAPES[0], SHAPES[3], SHAPES[-1]])
+def test_the_common_frames_do_take_it(direction, shape):
+    quick, slow = both_ways(direction, json.dumps(shape("QUJD" * 200)))
+    assert quick == slow
+
+
+@given(SOUNDS, ALPHABETS, st.booleans())
+def test_the_size_is_exact_however_the_audio_is_encoded(sound, encode, padded):
+    data = encode(sound).decode()
+    assert audio.summarise(data if padded else data.rstrip("="), 16000)["bytes"] == len(sound)
+
+
+@given(st.integers(0, 3839), st.integers(-400, 400) | st.sampled_from([31, 32, -31, -32, -32768]))
+def test_one_audible_sample_anywhere_is_not_silence(at, sample):
+    sound = bytes(2 * at) + struct.pack("<h", sample) + bytes(2 * (3839 - at))
+    db = audio.summarise(base64.b64encode(sound).decode(), 24000)["db"]
+    assert (db <= audio.SILENCE_DB) == (abs(sample) < 32)
+
+
+@pytest.mark.parametrize("ms", [10, 20, 40, 80, 100, 160, 200, 500, 640])
+@pytest.mark.parametrize("hertz", [100, 220, 300, 440, 1000])
+def test_a_steady_tone_reads_within_a_step_of_its_level(ms, hertz):
+    samples = [round(8000 * math.sin(n * hertz * math.tau / 24000)) for n in range(24 * ms)]
+    data = base64.b64encode(struct.pack(f"<{len(samples)}h", *samples)).decode()
+    assert audio.summarise(data, 24000)["db"] in (-12, -18)

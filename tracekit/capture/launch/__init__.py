@@ -1,0 +1,1 @@
+"""Runs the user's command with recording switched on."""

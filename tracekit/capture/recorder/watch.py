@@ -1,0 +1,81 @@
+"""The app's getters, and which of their values are news."""
+
+import math
+from collections.abc import Callable, Iterable
+from contextvars import copy_context
+from typing import Any
+
+from tracekit.capture.recorder.warn_once import cause, warn
+from tracekit.protocol.shape import Json
+
+_PLAYBACK_STEP_MS = 250  # a queue drains all the time; smaller changes would fill the trace
+_UNSEEN = object()
+
+
+def _busy(value: object) -> bool:
+    if callable(value) or hasattr(value, "__await__"):
+        raise TypeError
+    return bool(value)
+
+
+def _pending(calls: Iterable[Any]) -> list[str]:
+    return sorted(str(getattr(call, "id", call)) for call in calls)
+
+
+def _mic(value: object) -> bool | str:
+    return str(getattr(value, "name", value)) if not isinstance(value, bool | int) else bool(value)
+
+
+_CLEAN: dict[str, Callable[[Any], object]] = {
+    "busy": _busy,
+    "pending": _pending,
+    "playback_ms": lambda ms: max(0, math.ceil(ms)),
+    "mic": _mic,
+}
+
+
+class Watch:
+    """Getters by field name. Adding one replaces the dictionary, so other threads can read it."""
+
+    def __init__(self) -> None:
+        self.getters: dict[str, Callable[[], object]] = {}
+
+    def add(self, getters: dict[str, object]) -> None:
+        usable = {}
+        for name, getter in getters.items():
+            if name not in _CLEAN:
+                warn(f"watch() has no field {name}; it has {', '.join(_CLEAN)}")
+            elif callable(getter):
+                usable[name] = _in_this_context(getter)
+            elif getter is not None:
+                warn(f"watch({name}=...) needs a function, such as {name}=lambda: ...")
+        self.getters = self.getters | usable
+
+
+def _in_this_context(getter: Callable[[], object]) -> Callable[[], object]:
+    """The tick runs outside the app's task, and a getter may read a context variable."""
+    context = copy_context()
+    return lambda: context.run(getter)
+
+
+def changes(getters: dict[str, Callable[[], object]], reported: dict[str, Any]) -> Json:
+    """Read the getters. What differs from `reported` is returned, and noted there."""
+    news: Json = {}
+    for name, getter in getters.items():
+        try:
+            value = getter()
+            value = None if value is None else _CLEAN[name](value)
+        except Exception as error:
+            message = f"the {name} getter failed ({cause(error)}); it is recorded as unknown"
+            warn(message, f"getter {name}")
+            value = None
+        old = reported.get(name, _UNSEEN)
+        if value != old and not (name == "playback_ms" and _still_playing(old, value)):
+            news[name] = reported[name] = value
+    return news
+
+
+def _still_playing(old: object, new: object) -> bool:
+    if not (isinstance(old, int) and isinstance(new, int)):
+        return False
+    return old > 0 and new > 0 and abs(old - new) < _PLAYBACK_STEP_MS

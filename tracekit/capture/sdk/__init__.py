@@ -1,0 +1,1 @@
+"""Records the connections that google-genai opens."""

@@ -1,0 +1,1 @@
+"""Compares traces, or groups of traces, with each other."""

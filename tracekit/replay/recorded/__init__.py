@@ -1,0 +1,1 @@
+"""Plays the server's side of a recorded trace to a client."""

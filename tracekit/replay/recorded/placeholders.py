@@ -1,0 +1,194 @@
+"""Stand-ins for redacted values. They fit the tool's schema, and equal values stay equal."""
+
+import math
+import re
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+from tracekit.protocol import values
+from tracekit.protocol.shape import Json, fields, fold, items
+from tracekit.replay.recorded.patterns import matching
+from tracekit.trace.redaction.redactor import TOKEN
+
+_LONGEST = 1 << 20
+_DEEPEST = 8
+_FORMATS = {
+    "date-time": "2026-01-{day:02}T12:00:00Z",
+    "date": "2026-01-{day:02}",
+    "time": "12:{day:02}:00Z",
+    "duration": "PT{day}M",
+    "email": "{word}@example.com",
+    "hostname": "{word}.example.com",
+    "uri": "https://example.com/{word}",
+    "url": "https://example.com/{word}",
+    "ipv4": "192.0.2.{day}",
+    "uuid": "{uuid}",
+    "phone": "+1202555{day:04}",
+}
+
+
+def declared_schemas(message: Json) -> dict[str, Json]:
+    """The parameters of each tool that a setup or a context update declares."""
+    top = fields(message)
+    tools = fields(top.get("setup") or top.get("contextUpdate")).get("tools")
+    declarations = (
+        fields(declaration)
+        for tool in items(fields(tools).get("tools", tools))
+        for declaration in items(fields(tool).get("functionDeclarations"))
+    )
+    return {
+        str(one.get("name")): _table(one.get("parametersJsonSchema") or one.get("parameters"))
+        for one in declarations
+    }
+
+
+def enum_positions(schema: object) -> Iterator[tuple[str, int]]:
+    """A redacted schema still shows which of its choices a redacted argument was."""
+    if isinstance(schema, dict):
+        choices = items(schema.get("enum"))
+        yield from ((one, at) for at, one in enumerate(choices) if isinstance(one, str))
+        schema = list(schema.values())
+    for child in schema if isinstance(schema, list) else ():
+        yield from enum_positions(child)
+
+
+class Filler:
+    """Fills in values for one schema."""
+
+    def __init__(self, root: Json | None = None, positions: Mapping[str, int] = {}) -> None:
+        self._root, self._positions = root or {}, positions
+
+    def restored(self, value: Any) -> Any:
+        return self._restore(value, self._root)
+
+    def example(self) -> Json:
+        """Arguments with every required field."""
+        return _table(self._example(self._root, 0))
+
+    def _restore(self, value: Any, schema: object) -> Any:
+        if isinstance(value, dict):
+            known = _table(self._rules(schema, "object").get("properties"))
+            other = self._rules(schema, "object").get("additionalproperties")
+            return {
+                _words(key): self._restore(child, known.get(key, other))
+                for key, child in value.items()
+            }
+        if isinstance(value, list):
+            rules = self._rules(schema, "array")
+            first = items(rules.get("prefixitems"))
+            return [
+                self._restore(child, first[at] if at < len(first) else rules.get("items"))
+                for at, child in enumerate(value)
+            ]
+        if not isinstance(value, str):
+            return value
+        if not (token := TOKEN.search(value)):
+            return value
+        kind = "number" if token["kind"] == "number" else "string"
+        rules = self._rules(schema, kind)
+        if token[0] != value and rules.keys().isdisjoint(("enum", "format", "pattern")):
+            return _words(value)
+        if choices := items(rules.get("enum")):
+            alike = [one for one in choices if len(str(one)) == int(token["length"])] or choices
+            at = self._positions.get(value, len(choices))
+            return choices[at] if at < len(choices) and choices[at] in alike else alike[0]
+        if kind == "number":
+            return _number(rules, int(token["length"]), token["digest"])
+        return _text({"format": token["kind"]} | rules, int(token["length"]), token["digest"])
+
+    def _example(self, schema: object, depth: int) -> Any:
+        rules = self._rules(schema, None)
+        kind = next(iter(_types(rules)), "object" if "properties" in rules else "string")
+        if given := items(rules.get("enum")) or _examples(rules):
+            return given[0]
+        if depth > _DEEPEST:
+            return None
+        if kind == "object":
+            known = _table(rules.get("properties"))
+            required = map(str, items(rules.get("required")))
+            return {name: self._example(known.get(name), depth + 1) for name in required}
+        if kind == "array":
+            size = min(values.count(rules.get("minitems")) or 1, 100)
+            return [self._example(rules.get("items"), depth + 1)] * size
+        if kind == "boolean":
+            return False
+        return _number(rules, 1, "0") if kind == "number" else _text(rules, 8, "0" * 16)
+
+    def _rules(self, schema: object, kind: str | None, depth: int = 0) -> Json:
+        """One schema's keywords, in any spelling, with references and alternatives settled."""
+        rules = {fold(key).lstrip("$"): value for key, value in _table(schema).items()}
+        if "const" in rules:
+            rules["enum"] = [rules["const"]]
+        if depth > _DEEPEST:
+            return rules
+        parents = items(rules.pop("allof", None))
+        if reference := rules.pop("ref", None):
+            root = self._root
+            named = _table(root.get("$defs") or root.get("defs") or root.get("definitions"))
+            parents = [*parents, named.get(str(reference).rpartition("/")[2], root)]
+        for parent in parents:
+            rules = self._rules(parent, kind, depth + 1) | rules
+        for option in items(rules.pop("anyof", None) or rules.pop("oneof", None)):
+            offered = self._rules(option, kind, depth + 1)
+            if kind in _types(offered) or (kind is None and _types(offered)):
+                return offered | rules
+        return rules
+
+
+def _table(value: object) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def _types(rules: Json) -> list[str]:
+    names = (str(name).lower() for name in items(rules.get("type")))
+    return ["number" if name == "integer" else name for name in names if name != "null"]
+
+
+def _examples(rules: Json) -> list[Any]:
+    given = [*items(rules.get("examples")), rules.get("example"), rules.get("default")]
+    return [one for one in given if one is not None]
+
+
+def _words(text: str) -> str:
+    """Text with masks in it, or a key that was hidden."""
+    return TOKEN.sub(
+        lambda token: _text({"format": token["kind"]}, int(token["length"]), token["digest"]), text
+    )
+
+
+def _text(rules: Json, length: int, digest: str) -> str:
+    seed = int(digest, 16)
+    if pattern := values.string(rules.get("pattern")):
+        with suppress(re.error, LookupError, RecursionError):
+            return matching(pattern, seed, values.count(rules.get("minlength")) or 0)
+        return str(next(iter(_examples(rules)), digest))
+    if template := _FORMATS.get(str(rules.get("format"))):
+        made = uuid.UUID(digest * 2, version=4)
+        return template.format(day=1 + seed % 28, word=f"x{digest[:8]}", uuid=made)
+    longest = values.count(rules.get("maxlength")) or _LONGEST
+    length = min(max(length, values.count(rules.get("minlength")) or 0), longest, _LONGEST)
+    return ("x" + digest * (length // len(digest) + 1))[:length]
+
+
+def _number(rules: Json, digits: int, digest: str) -> float:
+    """As long as the original, unless the schema's bounds say otherwise."""
+    step = abs(values.number(rules.get("multipleof")) or 1)
+    lows, highs = (
+        [bound for word in words if (bound := values.number(rules.get(word))) is not None]
+        for words in (("minimum", "exclusiveminimum"), ("maximum", "exclusivemaximum"))
+    )
+    first = math.ceil(max(lows, default=-1e15) / step)
+    last = math.floor(min(highs, default=1e15) / step)
+    first += first * step == rules.get("exclusiveminimum")
+    last -= last * step == rules.get("exclusivemaximum")
+    if first > last:
+        return (max(lows, default=0) + min(highs, default=0)) / 2
+    seed, smallest = int(digest, 16), 10 ** (min(max(digits, 1), 9) - 1)
+    steps = round((smallest + seed % (9 * smallest)) / step)
+    if not first <= steps <= last:
+        spread = seed % min(last - first + 1, 1000)
+        steps = first + spread if lows else last - spread
+    number: float = values.canonical(steps * step)
+    return number

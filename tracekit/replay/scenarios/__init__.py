@@ -1,0 +1,1 @@
+"""Plays a scenario to a client, and judges how it reacted."""

@@ -1,0 +1,1 @@
+"""A Live server on loopback that real clients connect to."""

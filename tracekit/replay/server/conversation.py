@@ -1,0 +1,199 @@
+"""The server's side of one conversation, as a script sees it.
+
+It keeps the reducer's state, so that a script can wait for a cause: "this call has been answered".
+"""
+
+import asyncio
+import socket as sockets
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import orjson
+from websockets.asyncio.server import ServerConnection
+from websockets.exceptions import ConnectionClosed
+
+from tracekit.capture.proxy.call import Call as Recorder
+from tracekit.lifecycle.state import Connection, State, initial
+from tracekit.protocol import parts as p
+from tracekit.protocol.event import Entry, Event, parse
+from tracekit.protocol.shape import Json
+from tracekit.replay.server.deadlines import GRACE, Unmet
+from tracekit.replay.server.live_server import Peer
+from tracekit.replay.server.refusals import REFUSED
+from tracekit.replay.server.turn_detection import Ear
+from tracekit.rules.engine.checker import Checker
+from tracekit.text import duration
+
+_REASON_BYTES = 123
+_TICK = 0.05
+# The Python SDK raises on any close, and this is the last line of the client's traceback.
+_THE_END = "tracekit has played the call to its end. This close is not a fault."
+
+
+@dataclass(eq=False)
+class Link:
+    """One attempt to connect."""
+
+    number: int
+    socket: ServerConnection
+    recorder: Recorder
+    vertex: bool
+    setup: p.Setup | None = None
+    schemas: dict[str, Json] = field(default_factory=dict)  # of its tools' parameters
+    ready: bool = False
+    close: p.Close | None = None
+    left_mid_task: bool = False  # it hung up on a turnComplete, with the model's work unfinished
+
+
+class Stage:
+    def __init__(self, timeout: float) -> None:
+        self.timeout = timeout
+        self.links: list[Link] = []
+        self.ear = Ear()
+        self.responses: Counter[int] = Counter()  # by call number
+        self.refusal: str | None = None
+        self.got_signals = False
+        self.checker = Checker(initial(), REFUSED, {})
+        self._seq = 0
+        self._started = time.monotonic()
+        self._changed = asyncio.Event()
+        self._client_gone = self.over = False
+
+    @property
+    def state(self) -> State:
+        return self.checker.state
+
+    @property
+    def limit(self) -> str:
+        return duration(self.timeout * 1000)
+
+    @property
+    def open_links(self) -> list[Link]:
+        return [link for link in self.links if link.close is None]
+
+    def connection(self, link: Link) -> Connection:
+        current = self.state.connection
+        return current if current.number == link.number else self.state.others[link.number]
+
+    def seconds_since(self, event: Event) -> float:
+        return time.monotonic() - self._started - (event.t_ms or 0) / 1000
+
+    def client_ended(self) -> None:
+        """No more connections will come."""
+        self._client_gone = True
+        self._changed.set()
+
+    async def until(self, condition: Callable[[], object], seconds: float | None = None) -> bool:
+        """False if the time runs out first, or if nobody is left to make it true."""
+        deadline = time.monotonic() + (self.timeout if seconds is None else seconds)
+        while not condition():
+            left = deadline - time.monotonic()
+            if left <= 0 or self.refusal or (self._client_gone and not self.open_links):
+                return False
+            self._changed.clear()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min(left, _TICK)):
+                    await self._changed.wait()
+        return True
+
+    async def link(self, number: int, seconds: float | None = None) -> Link | None:
+        """That attempt, once it has been accepted or has failed."""
+        links = self.links
+
+        def settled() -> object:
+            return len(links) >= number and (links[number - 1].ready or links[number - 1].close)
+
+        return links[number - 1] if await self.until(settled, seconds) else None
+
+    async def accepted_after(self, number: int) -> Link | None:
+        """The first later attempt that got through its setup."""
+
+        def first() -> Link | None:
+            return next((link for link in self.links[number:] if link.ready), None)
+
+        await self.until(first)
+        return first()
+
+    async def send(self, link: Link, message: Json) -> bool:
+        """False if the connection has closed."""
+        if link.close:
+            return False
+        payload = orjson.dumps(message)
+        link.recorder.server(payload)
+        self.feed(link, "server", None, message)
+        _cork(link.socket)
+        try:
+            async with asyncio.timeout(self.timeout):
+                await link.socket.send(payload)
+        except TimeoutError:
+            raise Unmet("The client stopped reading from its socket.") from None
+        except ConnectionClosed:
+            await self.until(lambda: link.close)
+            return False
+        return True
+
+    async def caught_up(self, link: Link) -> bool:
+        """Wait until all that was sent has reached the client, however slow the machine is."""
+        try:
+            async with asyncio.timeout(self.timeout):
+                await (await link.socket.ping())
+        except ConnectionClosed:
+            await self.until(lambda: link.close)
+        except TimeoutError:
+            return False
+        return True
+
+    async def close(self, link: Link, code: int, reason: str = "") -> None:
+        if link.close is None:
+            reason = reason.encode()[:_REASON_BYTES].decode(errors="ignore")
+            self.closed(link, "server", code, reason)
+            await Peer(link.socket, link.number).close(code, reason)
+
+    async def end(self) -> None:
+        self.over = True
+        await asyncio.gather(*(self.close(link, 1000, _THE_END) for link in self.open_links))
+
+    def closed(self, link: Link, side: str, code: int | None, reason: str, **more: bool) -> None:
+        if link.close is None:
+            link.left_mid_task = side == "client" and link.ready and self._mid_task(link)
+            link.recorder.closed(side, code, reason, **more)
+            self.feed(link, side, "close", {"code": code, "reason": reason})
+            link.close = p.Close("client" if side == "client" else "server", code, reason)
+
+    def feed(self, link: Link, side: str, name: str | None, body: Json) -> Event:
+        self._seq += 1
+        t_ms = (time.monotonic() - self._started) * 1000
+        event = parse(self._seq, Entry(t_ms, link.number, side, name, body))
+        self.checker.feed(event)
+        self._changed.set()
+        return event
+
+    def _mid_task(self, link: Link) -> bool:
+        connection = self.connection(link)
+        turn, calls = connection.turn, connection.calls
+        if connection.go_away or turn.ended is None or self.seconds_since(turn.ended) > GRACE:
+            return False
+        if turn.status is not None:
+            return turn.status is p.Status.IN_PROGRESS
+        # Older models wait for a result, so a turn that ends in silence after one is their answer.
+        unspoken = calls.unspoken if connection.profile.since(3, 8) else ()
+        owed = (self.state.calls[number] for number in (*calls.open, *unspoken))
+        return any(call.issued.seq < turn.ended.seq for call in owed)
+
+
+def _cork(socket: ServerConnection) -> None:
+    """Where the system allows it, frames sent with no wait between them arrive as one burst.
+
+    Otherwise chance decides whether a quick tool finishes before the next frame is read.
+    """
+
+    def hold(on: bool) -> None:
+        with suppress(OSError, AttributeError):
+            raw = socket.transport.get_extra_info("socket")
+            raw.setsockopt(sockets.IPPROTO_TCP, sockets.TCP_CORK, on)
+
+    hold(True)
+    asyncio.get_running_loop().call_soon(hold, False)

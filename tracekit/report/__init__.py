@@ -1,0 +1,1 @@
+"""An analysed trace as people read it."""

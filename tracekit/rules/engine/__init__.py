@@ -1,0 +1,1 @@
+"""Runs rules over a stream of events."""

@@ -1,0 +1,154 @@
+"""Runs the reducer and the rules over a stream of events, in memory that does not follow it."""
+
+import heapq
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from tracekit.lifecycle.reducer import TRANSITIONS, Transition, focus, unchanged
+from tracekit.lifecycle.state import Connection, State
+from tracekit.protocol import parts as p
+from tracekit.protocol.event import Event
+from tracekit.rules.engine.needs import Need
+from tracekit.rules.engine.rule import Finding, Rule, Step
+
+_HISTORY = 1024  # how many state-changing frames an app may be behind and still be judged
+
+_EVIDENCE: dict[type[p.Part], Need] = {
+    p.Setup: Need.SETUP,
+    p.ModelAudio: Need.SPEECH,
+    p.ModelText: Need.SPEECH,
+    p.OutputTranscript: Need.SPEECH,
+    p.ReadLate: Need.READS,
+    p.ReadingStopped: Need.READS,
+    p.ToolStarted: Need.EXECUTION,
+    p.ActionConfirmed: Need.CONFIRMATION,
+}
+
+
+class Checker:
+    def __init__(
+        self,
+        state: State,
+        rules: Iterable[type[Rule]],
+        thresholds: Mapping[str, float],
+        given: Iterable[Need] = (),
+    ) -> None:
+        """`given` is the evidence that the kind of trace guarantees, before any event shows it."""
+        self._step = Step(state)
+        self._rules = [rule(self._step) for rule in rules]
+        self._has = self._step.has
+        self._has.update(given)
+        self._history: deque[tuple[Event, Connection]] = deque(maxlen=_HISTORY)
+        self._unseen_sides = {"client": Need.CLIENT, "server": Need.SERVER}
+        self._routes: dict[type[p.Part], tuple[Transition, list[Callable[[Any], None]]]] = {}
+        for rule in self._rules:
+            rule.threshold_ms = thresholds.get(rule.name, rule.threshold_ms)
+
+    @property
+    def state(self) -> State:
+        return self._step.after
+
+    def feed(self, event: Event) -> State:
+        """`reduce`, with the rules called after each part. Runs for every 20 ms of audio."""
+        step = self._step
+        _, t_ms, conn, direction, _, parts, name, _, _ = event
+        if t_ms is not None:
+            step.latest = event
+            # What a timer waits for may be among the events that a gap stands for.
+            if t_ms >= step.wake and event.kind != "gap":
+                self._wake(t_ms)
+        step.event = event
+        start = state = step.after
+        if conn != state.connection.number:
+            step.after = state = focus(state, event)
+        if name is not None:
+            self._prepare_signal(event)
+        elif self._unseen_sides and direction in self._unseen_sides:
+            self._has.add(self._unseen_sides.pop(direction))
+        for part in parts:
+            transition, handlers = self._routes.get(type(part)) or self._route(type(part))
+            step.before = state
+            step.after = state = transition(state, part, event)
+            for handler in handlers:
+                handler(part)
+        if state is not start and (direction == "server" or event.kind == "close"):
+            self._history.append((event, state.connection))
+        return state
+
+    def findings(self) -> list[Finding]:
+        """The verdict if the trace ended here, in step order."""
+        if not hasattr(self._step, "event"):
+            return []
+        concluded = (finding for rule in self._rules for finding in rule.conclude() if finding)
+        has = self._evidence()
+        able = {rule.name for rule in self._rules if has.issuperset(rule.needs)}
+        found = (one for one in (*self._step.findings, *concluded) if one.rule in able)
+        return sorted(found, key=lambda finding: (finding.seq, finding.rule))
+
+    def not_checked(self) -> list[tuple[str, str]]:
+        """Each rule that could not look, and why. Call it after `findings`."""
+        has, reasons = self._evidence(), []
+        for rule in self._rules:
+            if missing := [need for need in rule.needs if need not in has]:
+                reasons.append((rule.name, missing[0].value))
+            elif rule.misled_by:
+                reasons.append((rule.name, f"events are missing at step {rule.misled_by.seq}"))
+            elif missing := [need for need in rule.wants if need not in has]:
+                reasons.append((rule.name, f"in part; {missing[0].value}"))
+        return reasons
+
+    def _evidence(self) -> set[Need]:
+        connections = (self.state.connection, *self.state.others.values())
+        derived = {
+            Need.TIMES: self._step.latest is not None,
+            Need.MODEL: any(one.profile.version for one in connections),
+        }
+        return self._has | {need for need, present in derived.items() if present}
+
+    def _route(self, kind: type[p.Part]) -> tuple[Transition, list[Callable[[Any], None]]]:
+        if kind in _EVIDENCE:
+            self._has.add(_EVIDENCE[kind])
+        handlers = [
+            getattr(rule, name) for rule in self._rules for name in rule.handlers.get(kind, ())
+        ]
+        self._routes[kind] = TRANSITIONS.get(kind, unchanged), handlers
+        return self._routes[kind]
+
+    def _wake(self, t_ms: float) -> None:
+        timers = self._step.timers
+        while timers and timers[0][0] <= t_ms:
+            heapq.heappop(timers)[-1]()
+        self._step.wake = timers[0][0] if timers else float("inf")
+
+    def _prepare_signal(self, event: Event) -> None:
+        step = self._step
+        match event.parts[0]:
+            case p.Gap():
+                step.last_gap = event
+            case p.AppState() as report:
+                if report.busy is not None:
+                    self._has.add(Need.BUSY)
+                if report.playback_ms is not None:
+                    self._has.add(Need.PLAYBACK)
+            case p.Open(browser=True):
+                self._has.add(Need.ORIGIN)
+            case p.SideEffect():
+                self._has.update((Need.EFFECTS, Need.EXECUTION))
+        step.seen = self._seen_by_app(event)
+
+    def _seen_by_app(self, signal: Event) -> Connection | None:
+        """Frames come in bursts. The app is judged only on the ones that it had read."""
+        current, part = self.state.connection, signal.parts[0]
+        waited = part.waited_ms if isinstance(part, p.ReadingStopped) else None
+        if signal.read is None and not (waited and signal.t_ms is not None):
+            return current
+        for event, connection in reversed(self._history):
+            if connection.generation != current.generation:
+                continue
+            if signal.read is not None:
+                if event.seq <= signal.read:
+                    return connection
+            elif (event.t_ms or 0) < (signal.t_ms or 0) - (waited or 0):
+                return connection
+        return None

@@ -1,0 +1,177 @@
+"""What a rule is, what it can see, and what it reports."""
+
+import heapq
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, ClassVar, Literal, TypeVar
+
+from tracekit.lifecycle.state import Connection, State
+from tracekit.protocol.event import Event
+from tracekit.protocol.parts import Part
+from tracekit.rules.engine.needs import Need
+from tracekit.text import duration, plain
+
+_Handler = TypeVar("_Handler", bound=Callable[..., None])
+
+
+class Severity(StrEnum):
+    INFO = "info"
+    WARNING = "warning"
+    ERROR = "error"
+
+    def at_least(self, other: "Severity") -> bool:
+        order = list(Severity)
+        return order.index(self) >= order.index(other)
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    rule: str
+    severity: Severity
+    path: str
+    trace_id: str
+    seq: int
+    t_ms: float | None
+    message: str
+    help: str
+    related: tuple[int, ...]
+    inferred: bool = False
+    evidence: tuple[Event, ...] = field(default=(), repr=False, compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class NotChecked:
+    rule: str
+    path: str
+    reason: str
+
+
+class Step:
+    """What rules see. The checker moves one instance along the trace, part by part."""
+
+    __slots__ = (
+        "after",
+        "before",
+        "event",
+        "findings",
+        "has",
+        "last_gap",
+        "latest",
+        "seen",
+        "timers",
+        "wake",
+    )
+
+    event: Event
+    before: State
+    after: State
+    seen: Connection | None  # for a signal: as of the last frame that the app had read
+
+    def __init__(self, state: State) -> None:
+        self.before = self.after = state
+        self.seen = None
+        self.findings: list[Finding] = []
+        self.has: set[Need] = set()  # the evidence so far
+        self.last_gap: Event | None = None
+        self.latest: Event | None = None  # the last event that has a time
+        self.timers: list[tuple[float, int, int, Callable[[], None]]] = []
+        self.wake = float("inf")
+
+    def connection(self, of: Event) -> Connection:
+        """The connection that `of` was on, as it is now."""
+        current = self.after.connection
+        return current if current.number == of.conn else self.after.others[of.conn]
+
+    def goes_on(self, connection: Connection) -> bool:
+        """A log may leave closes out. Then only the newest connection is known to go on."""
+        newest = connection.generation == self.after.generations
+        return not connection.closed and (newest or connection.opened is not None)
+
+    def later(self, start: Event, ms: float, callback: Callable[[], None]) -> None:
+        """Call back once the trace reaches `ms` past `start`, with the state just before."""
+        if start.t_ms is not None:
+            heapq.heappush(self.timers, (start.t_ms + ms, start.seq, id(callback), callback))
+            self.wake = self.timers[0][0]
+
+
+def on(*kinds: type[Part]) -> Callable[[_Handler], _Handler]:
+    """Have a rule's method called with each part of these kinds."""
+
+    def subscribe(method: _Handler) -> _Handler:
+        method.kinds = kinds  # type: ignore[attr-defined]
+        return method
+
+    return subscribe
+
+
+def at(event: Event) -> str:
+    return f"at step {event.seq}" if event.t_ms is None else f"at {duration(event.t_ms)}"
+
+
+class Rule:
+    """One fault. A subclass's docstring says what it checks and why that matters.
+
+    `{threshold}` in it stands for the default of `threshold_ms`.
+    """
+
+    name: ClassVar[str]
+    severity: ClassVar[Severity]
+    help: ClassVar[str]
+    bad: ClassVar[str]
+    good: ClassVar[str]
+    blames: ClassVar[Literal["client", "server", "recorder"]] = "client"
+    needs: ClassVar[tuple[Need, ...]] = ()  # silent without these
+    wants: ClassVar[tuple[Need, ...]] = ()  # sees only some forms without these
+    threshold_ms: float = 0  # 0: it has none
+    gap_proof: ClassVar[bool] = False  # rests only on events that are there
+    explains_close: ClassVar[bool] = False  # the server may close the connection over it
+    handlers: ClassVar[dict[type[Part], list[str]]]  # method names, from their `on`
+
+    def __init_subclass__(cls) -> None:
+        cls.handlers = {}
+        for name, method in vars(cls).items():
+            for kind in getattr(method, "kinds", ()):
+                cls.handlers.setdefault(kind, []).append(name)
+
+    def __init__(self, step: Step) -> None:
+        self.step = step
+        self.misled_by: Event | None = None
+
+    def conclude(self) -> Iterable[Finding | None]:
+        """Findings that depend on how the trace ends. It may grow, so change nothing here."""
+        return ()
+
+    def report(self, event: Event, message: str, *related: Event | None, **details: Any) -> None:
+        if finding := self.finding(event, message, *related, **details):
+            self.step.findings.append(finding)
+
+    def finding(
+        self,
+        event: Event,
+        message: str,
+        *related: Event | None,
+        severity: Severity | None = None,
+        inferred: bool = False,
+        since: int | None = None,
+        help: str | None = None,
+    ) -> Finding | None:
+        """None if events were lost after `since`, by default the earliest one given."""
+        by_seq = {one.seq: one for one in (*related, event) if one is not None}
+        gap = self.step.last_gap
+        if gap and not self.gap_proof and gap.seq > (min(by_seq) if since is None else since):
+            self.misled_by = gap
+            return None
+        return Finding(
+            rule=self.name,
+            severity=severity or self.severity,
+            path="",
+            trace_id="",
+            seq=event.seq,
+            t_ms=event.t_ms,
+            message=plain(message, 600),
+            help=help or self.help,
+            related=tuple(seq for seq in sorted(by_seq) if seq != event.seq),
+            inferred=inferred,
+            evidence=tuple(by_seq[seq] for seq in sorted(by_seq)),
+        )

@@ -1,0 +1,1 @@
+"""Replaces private values before they are stored."""
