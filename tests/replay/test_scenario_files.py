@@ -14,7 +14,7 @@ CLEAN = "description: Mine\nsteps:\n  - await: user\n  - {call: a, args: {day: 2
 def test_the_built_in_files_fit_the_published_schema():
     schema = json.loads((ROOT / "schemas" / "scenario.schema.json").read_text())
     jsonschema.Draft202012Validator.check_schema(schema)
-    files = list((ROOT / "tracekit" / "replay" / "scenarios").iterdir())
+    files = list((ROOT / "tracekit" / "replay" / "scenarios" / "built_in").iterdir())
     assert sorted(path.stem for path in files) == sorted(BUILT_IN)
     for path in files:
         jsonschema.validate(yaml.safe_load(path.read_text()), schema)

@@ -1,51 +1,22 @@
 import asyncio
-import os
 import shlex
 import signal
-from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
-from typing import Any, TypeVar
+from tempfile import TemporaryDirectory
+from typing import Any
 
 import click
 
 from tracekit.capture.proxy import upstream
 from tracekit.capture.proxy.server import Proxy
 from tracekit.capture.recorder import trace_file
-from tracekit.capture.recorder.options import Options
 from tracekit.cli import options
 from tracekit.cli.output import say
-from tracekit.errors import TracekitError
-from tracekit.settings import load_settings
-from tracekit.trace.format.encoder import Privacy
-from tracekit.trace.keys import Keys, home
+from tracekit.cli.recording import ready_to_record, upstream_options
+from tracekit.trace.keys import home
 
-_F = TypeVar("_F", bound=Callable[..., Any])
 _PORT = click.IntRange(0, 65535)
-
-
-def upstream_options(command: _F) -> _F:
-    url = click.option("--upstream", "url", metavar="URL", help="Forward to this server instead.")
-    location = click.option(
-        "--vertex", "location", metavar="LOCATION", help="Forward to Vertex AI in this location."
-    )
-    return location(url(command))
-
-
-def ready_to_record(
-    folder: Path, content: str | None, keep: tuple[str, ...] | None, seal_to: str | None
-) -> Options:
-    """The library warns and goes on. A command can say what is wrong before any call is lost."""
-    seal_to = seal_to or os.environ.get("TRACEKIT_SEAL_TO")
-    chosen = Options(folder.absolute(), Privacy.choose(load_settings(), content, keep, seal_to))
-    Keys.load()
-    nearest = next(path for path in (chosen.folder, *chosen.folder.parents) if path.exists())
-    try:
-        TemporaryFile(dir=nearest).close()
-    except OSError as error:
-        raise TracekitError(f"cannot write traces to {folder}: {error.strerror}") from None
-    return chosen
 
 
 @click.command("proxy")

@@ -14,8 +14,8 @@ from tracekit.capture.proxy.server import Proxy
 from tracekit.capture.recorder import trace_file
 from tracekit.capture.recorder.options import Options
 from tracekit.cli import options
-from tracekit.cli.proxy import ready_to_record, upstream_options
 from tracekit.cli.recorded import say_nothing_recorded, summarise
+from tracekit.cli.recording import ready_to_record, upstream_options
 from tracekit.errors import TracekitError
 
 _LAST_BYTES = 2.0  # seconds for the proxy to pass on what the command sent as it exited

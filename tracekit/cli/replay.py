@@ -8,7 +8,7 @@ import click
 from tracekit.analysis.run import Report, validate
 from tracekit.cli import options, reports
 from tracekit.cli.output import print_json, say
-from tracekit.cli.proxy import ready_to_record
+from tracekit.cli.recording import ready_to_record
 from tracekit.errors import TracekitError
 from tracekit.replay.harness.command import play_to_anyone, play_to_command, run
 from tracekit.replay.harness.outcome import Outcome, failing, is_clients

@@ -8,7 +8,7 @@ import click
 from tracekit.analysis.run import validate
 from tracekit.cli import options, reports
 from tracekit.cli.output import print_json, print_table, say
-from tracekit.cli.proxy import ready_to_record
+from tracekit.cli.recording import ready_to_record
 from tracekit.cli.replay import timeout_option
 from tracekit.errors import TracekitError
 from tracekit.protocol.shape import Json

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from tracekit.protocol import parts as p
 from tracekit.protocol.messages import client_parts, server_parts
+from tracekit.protocol.places import Place
 from tracekit.protocol.shape import Json
 from tracekit.protocol.signals import signal_part
 
@@ -20,6 +21,7 @@ class Entry(NamedTuple):
     name: str | None  # None for a wire frame
     body: Json  # the frame's message, or the fields of anything else
     read: int | None = None  # for a signal: seq of the last frame that the app had read
+    at: tuple[Place, ...] = ()  # the code that sent or caused it, the most telling place first
 
 
 class Event(NamedTuple):
@@ -34,6 +36,11 @@ class Event(NamedTuple):
     read: int | None
 
     @property
+    def at(self) -> tuple[Place, ...]:
+        """The code that sent or caused it, the most telling place first."""
+        return ()
+
+    @property
     def is_frame(self) -> bool:
         return self.name is None
 
@@ -43,15 +50,29 @@ class Event(NamedTuple):
         return last if isinstance(last, p.TurnEnd) else None
 
 
+class _EventWithPlaces(Event):
+    """`at` is not a tenth field, because programs may unpack the nine that were released."""
+
+    places: tuple[Place, ...] = ()
+
+    @property
+    def at(self) -> tuple[Place, ...]:
+        return self.places
+
+
 def parse(seq: int, entry: Entry) -> Event:
-    t_ms, conn, direction, name, body, read = entry
+    t_ms, conn, direction, name, body, read, at = entry
     if name is None:
         parts = tuple(client_parts(body) if direction == "client" else server_parts(body))
         kind = _kind(parts, body)
     else:
         parts = (signal_part(direction, name, body),)
         kind = parts[0].kind
-    return Event(seq, t_ms, conn, direction, kind, parts, name, body, read)
+    if not at:
+        return Event(seq, t_ms, conn, direction, kind, parts, name, body, read)
+    event = _EventWithPlaces(seq, t_ms, conn, direction, kind, parts, name, body, read)
+    event.places = at
+    return event
 
 
 def elapsed(start: Event | None, end: Event | None) -> float | None:

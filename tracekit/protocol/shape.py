@@ -15,6 +15,7 @@ class Leaf(Enum):
     ENUM = auto()
     NAME = auto()  # a model, a tool or a call id
     NUMBER = auto()  # a count, a setting or a duration
+    CODE = auto()  # a name from the app's code: a relative file, a function, a type, a logger
     MIME = auto()
     HANDLE = auto()
     BLOB = auto()

@@ -5,6 +5,7 @@ import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from tests.capture.proxy.rig import PATH, Rig, echo, proxy_to, rig, rules, setup, traces
+from tests.logs import STANDARD
 from tracekit.protocol import parts as p
 from tracekit.replay.server import messages
 from tracekit.replay.server.live_server import LiveServer
@@ -32,7 +33,7 @@ async def test_frames_keep_their_bytes_and_their_type(secure):
             await socket.send(['{"frag', 'ments":1}'])
             assert await socket.recv() == '{"fragments":1}'
         (trace,) = await r.traces()
-    assert (trace.header.source, trace.header.model) == ("proxy", messages.STANDARD)
+    assert (trace.header.source, trace.header.model) == ("proxy", STANDARD)
     assert [event.dir for event in trace.events if event.is_frame] == ["client", "server"] * 5
 
 

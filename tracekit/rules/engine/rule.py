@@ -4,11 +4,12 @@ import heapq
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, ClassVar, Literal, TypeVar
+from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
 
 from tracekit.lifecycle.state import Connection, State
 from tracekit.protocol.event import Event
 from tracekit.protocol.parts import Part
+from tracekit.protocol.places import Place
 from tracekit.rules.engine.needs import Need
 from tracekit.text import duration, plain
 
@@ -25,6 +26,13 @@ class Severity(StrEnum):
         return order.index(self) >= order.index(other)
 
 
+class Cause(NamedTuple):
+    """The finding, in the same trace, that explains another."""
+
+    rule: str
+    seq: int
+
+
 @dataclass(frozen=True, slots=True)
 class Finding:
     rule: str
@@ -38,6 +46,8 @@ class Finding:
     related: tuple[int, ...]
     inferred: bool = False
     evidence: tuple[Event, ...] = field(default=(), repr=False, compare=False)
+    at: tuple[Place, ...] = ()  # in the app's code, the most telling first
+    caused_by: Cause | None = None
 
 
 @dataclass(frozen=True, slots=True)
