@@ -121,12 +121,24 @@ class Analysis:
         deque(map(self._checker.feed, events), maxlen=0)
         return self.report()
 
+    def take_findings(self) -> list[Finding]:
+        """The findings that have become certain since the last call. Each is given once."""
+        return self._located(self._checker.take_findings())
+
+    def provisional_findings(self) -> list[Finding]:
+        """The further findings that stand if the trace ends here."""
+        return self._located(self._checker.provisional_findings())
+
+    def not_checked(self) -> list[NotChecked]:
+        return self._checker.not_checked(str(self.source.path))
+
     def report(self) -> Report:
+        """Every finding, in step order and linked to its cause."""
+        return Report(self._located(self._checker.findings()), self.not_checked())
+
+    def _located(self, findings: list[Finding]) -> list[Finding]:
         path, trace_id = str(self.source.path), self.source.header.trace_id
-        return Report(
-            [replace(one, path=path, trace_id=trace_id) for one in self._checker.findings()],
-            [NotChecked(rule, path, reason) for rule, reason in self._checker.not_checked()],
-        )
+        return [replace(one, path=path, trace_id=trace_id) for one in findings]
 
     def measures(self) -> list[Measures]:
         return self.meter.measures(self.state)

@@ -20,8 +20,8 @@ from tracekit.lifecycle.state import Server, State
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event
 from tracekit.rules.engine.rule import Finding, Severity, at
-from tracekit.rules.lifecycle import StuckBusy
-from tracekit.rules.reset import ResetOnTurnComplete
+from tracekit.rules.lifecycle.busy import StuckBusy
+from tracekit.rules.lifecycle.reset import ResetOnTurnComplete
 from tracekit.text import plain
 from tracekit.trace.source import Source
 

@@ -128,6 +128,11 @@ class State(NamedTuple):
     def open_calls(self) -> list[Call]:
         return [self.calls[number] for number in self.connection.calls.open]
 
+    def result_since(self, connection: Connection, moment: Event | None) -> bool:
+        """Whether a result that was sent after `moment` is waiting to be spoken."""
+        responses = (self.calls[number].response for number in connection.calls.unspoken)
+        return any(sent and (moment is None or sent.seq > moment.seq) for sent in responses)
+
     def with_connection(self, **changes: Any) -> State:
         return State(self.connection._replace(**changes), *self[1:])
 

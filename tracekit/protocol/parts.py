@@ -112,6 +112,10 @@ class ToolResponse(Part):
     interim: bool
     scheduling: str | None
 
+    @property
+    def label(self) -> str:
+        return " ".join(filter(None, (self.name, self.id))) or "a call with no id or name"
+
 
 # From the server
 

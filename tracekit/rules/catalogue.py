@@ -1,63 +1,41 @@
-"""Every rule, in the order in which it runs and is listed. Names are public and stable."""
+"""Every rule, by family and name. Names are public and stable.
+
+A subclass of `Rule` in any module of a family's folder is found without being listed.
+"""
 
 import difflib
 import inspect
+import pkgutil
 import textwrap
 from dataclasses import dataclass
+from importlib import import_module
 
 from tracekit.errors import TracekitError
-from tracekit.rules import audio, calls, connection, lifecycle, reset, responses, setup
 from tracekit.rules.engine.rule import Rule
+from tracekit.rules.engine.symptoms import Symptom
 
-GROUPS: dict[str, tuple[type[Rule], ...]] = {
-    "Lifecycle": (
-        reset.ResetOnTurnComplete,
-        lifecycle.PendingCallAtIdle,
-        lifecycle.NewTurnWhileBusy,
-        lifecycle.StuckBusy,
-        reset.ReceiverStalled,
-        lifecycle.ServerStall,
-        lifecycle.TurnRejected,
-        lifecycle.CompletionBeforeResult,
-    ),
-    "Tools": (
-        calls.CallUnanswered,
-        calls.CallLostOnDisconnect,
-        calls.SlowCall,
-        responses.DuplicateResponse,
-        calls.DuplicateExecution,
-        calls.RepeatedCall,
-        responses.UnknownCallId,
-        responses.ResultAcrossReconnect,
-        responses.ResponseNameMismatch,
-        responses.ResponseAfterCancel,
-        calls.UnreconciledSideEffect,
-        responses.ResultNeverSpoken,
-        responses.SchedulingUnsupported,
-        responses.InterimResponseUnsupported,
-    ),
-    "Setup": (
-        setup.BlockingTool,
-        setup.BadThinkingLevel,
-        setup.UnsupportedSetting,
-        setup.ApiKeyInBrowser,
-    ),
-    "Audio": (
-        audio.ContainerAsPcm,
-        audio.SampleRateMismatch,
-        audio.AudioOutsideActivity,
-        audio.StalePlayback,
-        audio.SilentAudio,
-    ),
-    "Connection": (
-        connection.GoAwayIgnored,
-        connection.ResumptionUnused,
-        connection.ModelSwitched,
-        connection.AbnormalClose,
-        connection.TraceGap,
-    ),
-}
+_FAMILIES = ("lifecycle", "tools", "setup", "audio", "connection")
+
+
+def _rules_in(family: str) -> tuple[type[Rule], ...]:
+    package = import_module(f"tracekit.rules.{family}")
+    found = {
+        value
+        for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}.")
+        for value in vars(import_module(module.name)).values()
+        if isinstance(value, type) and issubclass(value, Rule) and value.__module__ == module.name
+    }
+    return tuple(sorted(found, key=lambda rule: rule.name))
+
+
+GROUPS = {family.capitalize(): _rules_in(family) for family in _FAMILIES}
 RULES = {rule.name: rule for group in GROUPS.values() for rule in group}
+REFUSABLE = tuple(rule for rule in RULES.values() if rule.refusable)
+
+
+def showing(symptom: Symptom) -> frozenset[str]:
+    """The names of the rules whose findings show it."""
+    return frozenset(name for name, rule in RULES.items() if symptom in rule.shows)
 
 
 def named(name: str) -> type[Rule]:

@@ -9,8 +9,9 @@ from tracekit.lifecycle.reducer import TRANSITIONS, Transition, focus, unchanged
 from tracekit.lifecycle.state import Connection, State
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event
+from tracekit.rules.engine.causes import linked
 from tracekit.rules.engine.needs import Need
-from tracekit.rules.engine.rule import Finding, Rule, Step
+from tracekit.rules.engine.rule import IN_PART, Finding, NotChecked, Rule, Step
 
 _HISTORY = 1024  # how many state-changing frames an app may be behind and still be judged
 
@@ -37,6 +38,8 @@ class Checker:
         """`given` is the evidence that the kind of trace guarantees, before any event shows it."""
         self._step = Step(state)
         self._rules = [rule(self._step) for rule in rules]
+        self._taken = 0
+        self._held: list[Finding] = []  # until the trace has the evidence that their rule needs
         self._has = self._step.has
         self._has.update(given)
         self._history: deque[tuple[Event, Connection]] = deque(maxlen=_HISTORY)
@@ -76,27 +79,43 @@ class Checker:
             self._history.append((event, state.connection))
         return state
 
+    def take_findings(self) -> list[Finding]:
+        """The findings that have become certain since the last call. Each is given once."""
+        new = [*self._held, *self._step.findings[self._taken :]]
+        if not new:
+            return new
+        self._taken, able = len(self._step.findings), self._able()
+        self._held = [one for one in new if one.rule not in able]
+        return [one for one in new if one.rule in able]
+
+    def provisional_findings(self) -> list[Finding]:
+        """The further findings that stand if the trace ends here."""
+        able = self._able()
+        rules = (rule for rule in self._rules if rule.name in able)
+        return [finding for rule in rules for finding in rule.provisional() if finding]
+
     def findings(self) -> list[Finding]:
         """The verdict if the trace ended here, in step order."""
-        if not hasattr(self._step, "event"):
-            return []
-        concluded = (finding for rule in self._rules for finding in rule.conclude() if finding)
-        has = self._evidence()
-        able = {rule.name for rule in self._rules if has.issuperset(rule.needs)}
-        found = (one for one in (*self._step.findings, *concluded) if one.rule in able)
-        return sorted(found, key=lambda finding: (finding.seq, finding.rule))
+        able = self._able()
+        certain = (one for one in self._step.findings if one.rule in able)
+        return linked([*certain, *self.provisional_findings()])
 
-    def not_checked(self) -> list[tuple[str, str]]:
+    def not_checked(self, path: str) -> list[NotChecked]:
         """Each rule that could not look, and why. Call it after `findings`."""
-        has, reasons = self._evidence(), []
+        has, skipped = self._evidence(), []
         for rule in self._rules:
-            if missing := [need for need in rule.needs if need not in has]:
-                reasons.append((rule.name, missing[0].value))
+            if need := next((need for need in rule.needs if need not in has), None):
+                skipped.append(NotChecked(rule.name, path, need.value, need.key))
             elif rule.misled_by:
-                reasons.append((rule.name, f"events are missing at step {rule.misled_by.seq}"))
-            elif missing := [need for need in rule.wants if need not in has]:
-                reasons.append((rule.name, f"in part; {missing[0].value}"))
-        return reasons
+                reason = f"events are missing at step {rule.misled_by.seq}"
+                skipped.append(NotChecked(rule.name, path, reason))
+            elif need := next((need for need in rule.wants if need not in has), None):
+                skipped.append(NotChecked(rule.name, path, IN_PART + need.value, need.key, True))
+        return skipped
+
+    def _able(self) -> set[str]:
+        has = self._evidence()
+        return {rule.name for rule in self._rules if has.issuperset(rule.needs)}
 
     def _evidence(self) -> set[Need]:
         connections = (self.state.connection, *self.state.others.values())
@@ -109,9 +128,9 @@ class Checker:
     def _route(self, kind: type[p.Part]) -> tuple[Transition, list[Callable[[Any], None]]]:
         if kind in _EVIDENCE:
             self._has.add(_EVIDENCE[kind])
-        handlers = [
-            getattr(rule, name) for rule in self._rules for name in rule.handlers.get(kind, ())
-        ]
+        # A rule that explains others runs first, so that they can see its finding.
+        rules = sorted(self._rules, key=lambda rule: not rule.explains)
+        handlers = [getattr(rule, name) for rule in rules for name in rule.handlers.get(kind, ())]
         self._routes[kind] = TRANSITIONS.get(kind, unchanged), handlers
         return self._routes[kind]
 

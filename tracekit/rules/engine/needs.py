@@ -23,3 +23,8 @@ class Need(Enum):
         "the app does not report what it tells the caller: "
         'rec.mark("action_confirmed", call_id=call.id, outcome="success")'
     )
+
+    @property
+    def key(self) -> str:
+        """Its name in `NotChecked.need`."""
+        return self.name.lower()

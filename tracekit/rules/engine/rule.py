@@ -4,16 +4,22 @@ import heapq
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, ClassVar, Literal, NamedTuple, TypeVar
+from itertools import chain, zip_longest
+from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias, TypeVar
 
 from tracekit.lifecycle.state import Connection, State
 from tracekit.protocol.event import Event
 from tracekit.protocol.parts import Part
 from tracekit.protocol.places import Place
 from tracekit.rules.engine.needs import Need
+from tracekit.rules.engine.symptoms import Symptom
 from tracekit.text import duration, plain
 
+IN_PART = "in part; "
+
 _Handler = TypeVar("_Handler", bound=Callable[..., None])
+
+Side: TypeAlias = Literal["client", "server", "recorder"]
 
 
 class Severity(StrEnum):
@@ -48,6 +54,9 @@ class Finding:
     evidence: tuple[Event, ...] = field(default=(), repr=False, compare=False)
     at: tuple[Place, ...] = ()  # in the app's code, the most telling first
     caused_by: Cause | None = None
+    blames: Side = field(default="client", repr=False, compare=False)
+    # The code that the service closes with over this, if it is known to refuse it.
+    refusal: int | None = field(default=None, repr=False, compare=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +64,13 @@ class NotChecked:
     rule: str
     path: str
     reason: str
+    need: str | None = None  # the `Need.key` of what the trace lacks; None if it is a gap
+    in_part: bool = False  # the rule could look for some forms of its fault
+
+    @property
+    def advice(self) -> str:
+        """The reason without the words that `in_part` stands for."""
+        return self.reason.removeprefix(IN_PART)
 
 
 class Step:
@@ -64,6 +80,7 @@ class Step:
         "after",
         "before",
         "event",
+        "explaining",
         "findings",
         "has",
         "last_gap",
@@ -82,6 +99,7 @@ class Step:
         self.before = self.after = state
         self.seen = None
         self.findings: list[Finding] = []
+        self.explaining: dict[tuple[Symptom, int], Finding] = {}  # the latest, by connection
         self.has: set[Need] = set()  # the evidence so far
         self.last_gap: Event | None = None
         self.latest: Event | None = None  # the last event that has a time
@@ -119,6 +137,12 @@ def at(event: Event) -> str:
     return f"at step {event.seq}" if event.t_ms is None else f"at {duration(event.t_ms)}"
 
 
+def places(*events: Event | None) -> tuple[Place, ...]:
+    """The first place of each event, then the second of each, and so on."""
+    ranked = zip_longest(*(event.at for event in events if event))
+    return tuple(dict.fromkeys(filter(None, chain.from_iterable(ranked))))
+
+
 class Rule:
     """One fault. A subclass's docstring says what it checks and why that matters.
 
@@ -130,12 +154,15 @@ class Rule:
     help: ClassVar[str]
     bad: ClassVar[str]
     good: ClassVar[str]
-    blames: ClassVar[Literal["client", "server", "recorder"]] = "client"
+    blames: ClassVar[Side] = "client"  # unless the finding says otherwise
     needs: ClassVar[tuple[Need, ...]] = ()  # silent without these
     wants: ClassVar[tuple[Need, ...]] = ()  # sees only some forms without these
     threshold_ms: float = 0  # 0: it has none
     gap_proof: ClassVar[bool] = False  # rests only on events that are there
-    explains_close: ClassVar[bool] = False  # the server may close the connection over it
+    rests_on_timing: ClassVar[bool] = False  # a busy machine can cause it in a correct client
+    refusable: ClassVar[bool] = False  # its findings can have a `refusal`
+    shows: ClassVar[tuple[Symptom, ...]] = ()
+    explains: ClassVar[tuple[Symptom, ...]] = ()  # what other findings may show because of it
     handlers: ClassVar[dict[type[Part], list[str]]]  # method names, from their `on`
 
     def __init_subclass__(cls) -> None:
@@ -148,13 +175,22 @@ class Rule:
         self.step = step
         self.misled_by: Event | None = None
 
-    def conclude(self) -> Iterable[Finding | None]:
-        """Findings that depend on how the trace ends. It may grow, so change nothing here."""
+    def provisional(self) -> Iterable[Finding | None]:
+        """What stands only if the trace ends here. It may grow, so change nothing.
+
+        Anything that later events cannot take back goes through `report` as soon as it is known.
+        """
         return ()
 
     def report(self, event: Event, message: str, *related: Event | None, **details: Any) -> None:
-        if finding := self.finding(event, message, *related, **details):
+        self.emit(self.finding(event, message, *related, **details))
+
+    def emit(self, finding: Finding | None) -> None:
+        if finding:
             self.step.findings.append(finding)
+            self.step.explaining.update(
+                ((symptom, finding.evidence[-1].conn), finding) for symptom in self.explains
+            )
 
     def finding(
         self,
@@ -165,6 +201,8 @@ class Rule:
         inferred: bool = False,
         since: int | None = None,
         help: str | None = None,
+        blames: Side | None = None,
+        refusal: int | None = None,
     ) -> Finding | None:
         """None if events were lost after `since`, by default the earliest one given."""
         by_seq = {one.seq: one for one in (*related, event) if one is not None}
@@ -184,4 +222,7 @@ class Rule:
             related=tuple(seq for seq in sorted(by_seq) if seq != event.seq),
             inferred=inferred,
             evidence=tuple(by_seq[seq] for seq in sorted(by_seq)),
+            at=places(event, *related),
+            blames=blames or self.blames,
+            refusal=refusal,
         )

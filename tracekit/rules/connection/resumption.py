@@ -1,12 +1,10 @@
-"""Rules about how connections end and resume, and about the trace itself."""
+"""Faults in moving a session to a new connection."""
 
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event
 from tracekit.rules.engine.needs import Need
-from tracekit.rules.engine.rule import Finding, Rule, Severity, Step, at, on
-from tracekit.text import counted
-
-_MEANINGS = {1007: "bad request", 1008: "policy or unknown session", 1011: "fault or deadline"}
+from tracekit.rules.engine.rule import Rule, Severity, Step, at, on
+from tracekit.rules.engine.symptoms import Symptom
 
 
 def _superseded(step: Step) -> bool:
@@ -26,7 +24,7 @@ class GoAwayIgnored(Rule):
 
     name = "go-away-ignored"
     severity = Severity.ERROR
-    explains_close = True
+    explains = (Symptom.CLOSE,)
     help = "On go_away, reconnect with the latest resumption handle before time_left runs out."
     bad = """
         if message.go_away:
@@ -100,7 +98,8 @@ class ModelSwitched(Rule):
     name = "model-switched"
     severity = Severity.WARNING
     needs = (Need.SETUP,)
-    gap_proof = explains_close = True
+    gap_proof = True
+    explains = (Symptom.CLOSE,)
     help = "To change model, start a new session with no handle and give it a summary."
     bad = """
         connect(model=STANDARD, config={"session_resumption": {"handle": thinking_handle}})
@@ -127,97 +126,3 @@ class ModelSwitched(Rule):
         if model and setup.model and model != setup.model:
             message = f"A handle from {model} was resumed under {setup.model}."
             self.report(self.step.event, message, issued)
-
-
-class AbnormalClose(Rule):
-    """A connection ends badly.
-
-    The server closes with a code other than 1000, 1001 or 1005, the socket drops (1006), the
-    handshake fails, or the client closes on a keepalive timeout. A client's own 1011 with no
-    reason is how `websockets` leaves after an exception or a cancellation, and does not count.
-    """
-
-    name = "abnormal-close"
-    severity = Severity.ERROR
-    blames = "server"
-    gap_proof = True
-    help = "Fix what the reason or the earlier finding names; otherwise reconnect with a handle."
-    bad = """
-        async with client.aio.live.connect(model=model, config=config) as session:
-            await converse(session)  # a drop ends the call
-    """
-    good = """
-        try:
-            await converse(session)
-        except errors.APIError as error:
-            if error.code == 1007:
-                raise  # the request is wrong, and would be again
-            await reconnect(handle)
-    """
-
-    @on(p.Close)
-    def _closed(self, close: p.Close) -> None:
-        event = self.step.event
-        if self.step.before.connection.closed:
-            return
-        if close.handshake_failed:
-            message = f"The connection could not be opened {at(event)}"
-        elif close.by == "network" and close.code == 1006:
-            message = f"The socket dropped {at(event)} with no close frame (1006)"
-        elif close.by == "network":
-            message = f"The client closed the connection {at(event)}"
-        elif close.by == "server" and close.code not in (None, 1000, 1001, 1005):
-            meaning = f" ({_MEANINGS[close.code]})" if close.code in _MEANINGS else ""
-            message = f"The server closed the connection {at(event)} with {close.code}{meaning}"
-        else:
-            return
-        message += f": {close.reason[:300].rstrip('.')}." if close.reason else "."
-        cause = self._cause() if close.by == "server" else None
-        if cause:
-            message += f" See {cause.rule} at step {cause.seq}."
-        self.report(event, message, *(cause.evidence if cause else ()))
-
-    def _cause(self) -> Finding | None:
-        conn = self.step.event.conn
-        suspects = {rule.name for rule in Rule.__subclasses__() if rule.explains_close}
-        for finding in reversed(self.step.findings[-100:]):
-            if finding.rule in suspects and finding.evidence[-1].conn == conn:
-                return finding
-        return None
-
-
-class TraceGap(Rule):
-    """The recorder had to drop events, or the file has a damaged line.
-
-    Rules that the gap could mislead stay silent. It is only info when nothing but the footer is
-    missing: the call is still going, or the process was killed.
-    """
-
-    name = "trace-gap"
-    severity = Severity.WARNING
-    blames = "recorder"
-    gap_proof = True
-    help = "Look for tracekit's warning in the app's log, and run `tracekit verify` on the file."
-    bad = """
-        tracekit.wrap(client, dir="/mnt/slow-network-share")
-    """
-    good = """
-        tracekit.wrap(client, dir="/var/lib/agent/traces")  # a local disk with room
-    """
-
-    _SHOWN = 20
-    _count = 0
-
-    @on(p.Gap)
-    def _gap(self, gap: p.Gap) -> None:
-        self._count += 1
-        lost = f"{counted(gap.lost, 'event')} lost: " if gap.lost else ""
-        more = " Later gaps are not listed." if self._count == self._SHOWN else ""
-        if self._count <= self._SHOWN:
-            self.report(self.step.event, f"The trace has a gap: {lost}{gap.reason}.{more}")
-
-    @on(p.NoFooter)
-    def _no_footer(self, part: p.NoFooter) -> None:
-        where = "in the middle of a line" if part.torn else "with no footer"
-        message = f"The file ends {where}: it is still being written, or its process was killed."
-        self.report(self.step.event, message, severity=Severity.INFO)

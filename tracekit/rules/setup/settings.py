@@ -1,8 +1,9 @@
-"""Rules about how a session is opened and configured."""
+"""Settings that a model does not take."""
 
 from tracekit.protocol import parts as p
 from tracekit.rules.engine.needs import Need
 from tracekit.rules.engine.rule import Rule, Severity, on
+from tracekit.rules.engine.symptoms import Symptom
 
 
 class BlockingTool(Rule):
@@ -15,7 +16,8 @@ class BlockingTool(Rule):
     name = "blocking-tool"
     severity = Severity.ERROR
     needs = (Need.CLIENT, Need.MODEL)
-    gap_proof = explains_close = True
+    gap_proof = refusable = True
+    explains = (Symptom.CLOSE,)
     help = 'Declare every tool with behavior="NON_BLOCKING".'
     bad = """
         {"name": "lookup_invoice", "behavior": "BLOCKING"}
@@ -39,7 +41,13 @@ class BlockingTool(Rule):
         ):
             if names := [tool.name for tool in part.declarations if tool.behavior == behavior]:
                 message = f"The extended-thinking model is given {', '.join(names)} {wording}."
-                self.report(self.step.event, message, severity=severity, help=fix)
+                self.report(
+                    self.step.event,
+                    message,
+                    severity=severity,
+                    help=fix,
+                    refusal=1007 if behavior else None,
+                )
 
 
 class BadThinkingLevel(Rule):
@@ -51,7 +59,8 @@ class BadThinkingLevel(Rule):
     name = "bad-thinking-level"
     severity = Severity.ERROR
     needs = (Need.SETUP, Need.MODEL)
-    gap_proof = explains_close = True
+    gap_proof = refusable = True
+    explains = (Symptom.CLOSE,)
     help = "Give extended thinking a thinking_level of LOW or above, and gemini-3.8-live none."
     bad = """
         {"thinking_config": {"thinking_level": "MINIMAL"}}
@@ -67,9 +76,13 @@ class BadThinkingLevel(Rule):
         unseen = level is None and now.opened is not None and now.opened.credential == "ephemeral"
         if now.profile.thinking_level == "required" and level in (None, "MINIMAL") and not unseen:
             message = f"{now.model} needs a thinking level above MINIMAL; it got {level or 'none'}."
-            self.report(self.step.event, message)
+            self.report(self.step.event, message, refusal=1007)
         elif now.profile.thinking_level == "refused" and level:
-            self.report(self.step.event, f"{now.model} takes no thinking level; it got {level}.")
+            self.report(
+                self.step.event,
+                f"{now.model} takes no thinking level; it got {level}.",
+                refusal=1007,
+            )
 
 
 class UnsupportedSetting(Rule):
@@ -82,7 +95,8 @@ class UnsupportedSetting(Rule):
     name = "unsupported-setting"
     severity = Severity.ERROR
     needs = (Need.CLIENT, Need.MODEL)
-    gap_proof = explains_close = True
+    gap_proof = refusable = True
+    explains = (Symptom.CLOSE,)
     help = "Remove the setting. Send media as audio= or video=, not media=."
     bad = """
         await session.send_realtime_input(media=blob)
@@ -97,37 +111,19 @@ class UnsupportedSetting(Rule):
     def _setup(self, setup: p.Setup) -> None:
         now, event = self.step.after.connection, self.step.event
         if setup.affective_dialog and now.profile.since(3, 1):
-            self.report(event, f"{now.model} does not support enableAffectiveDialog.")
+            self.report(event, f"{now.model} does not support enableAffectiveDialog.", refusal=1007)
         if setup.proactive_audio is False and now.profile.since(3, 8):
-            self.report(event, f"{now.model} does not let proactiveAudio be switched off.")
+            self.report(
+                event, f"{now.model} does not let proactiveAudio be switched off.", refusal=1007
+            )
 
     @on(p.MediaChunks)
     def _chunks(self, part: p.MediaChunks) -> None:
         now = self.step.after.connection
         if now.generation != self._chunks_reported_on and now.profile.since(3, 1):
             self._chunks_reported_on = now.generation
-            self.report(self.step.event, f"{now.model} does not accept realtimeInput.mediaChunks.")
-
-
-class ApiKeyInBrowser(Rule):
-    """The proxy saw an `Origin` header with a long-lived API key.
-
-    Anyone who opens the page can copy the key and spend on it.
-    """
-
-    name = "api-key-in-browser"
-    severity = Severity.ERROR
-    needs = (Need.ORIGIN,)
-    gap_proof = True
-    help = "Create an ephemeral token on your server and give the browser only that."
-    bad = """
-        new GoogleGenAI({apiKey: GEMINI_API_KEY})
-    """
-    good = """
-        new GoogleGenAI({apiKey: await fetchEphemeralToken()})
-    """
-
-    @on(p.Open)
-    def _opened(self, part: p.Open) -> None:
-        if part.browser and part.credential == "api_key":
-            self.report(self.step.event, "A browser connected with a long-lived API key.")
+            self.report(
+                self.step.event,
+                f"{now.model} does not accept realtimeInput.mediaChunks.",
+                refusal=1007,
+            )

@@ -1,0 +1,1 @@
+"""Rules about sound, in and out."""

@@ -1,0 +1,1 @@
+"""Rules about how connections end and resume, and about the trace itself."""

@@ -1,0 +1,189 @@
+"""An app that takes the end of a turn for the end of the task."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+from tracekit.lifecycle.calls import Call
+from tracekit.lifecycle.state import Connection
+from tracekit.protocol import parts as p
+from tracekit.protocol.event import Event, elapsed
+from tracekit.rules.engine.needs import Need
+from tracekit.rules.engine.rule import Finding, Rule, Severity, Step, at, on
+from tracekit.rules.engine.symptoms import Symptom
+from tracekit.text import duration
+
+_GONE_MS = 1000  # an app that left a frame this long was not merely hanging up
+_KEEP_CALLS = "Keep each call until you have sent its response: turn_complete does not end a call."
+_KEEP_READING = (
+    "Keep receiving until the model is IDLE and every call is answered: "
+    "call session.receive() again when it ends."
+)
+
+
+def unfinished_turn(seen: Connection | None) -> Event | None:
+    """The turnComplete with IN_PROGRESS, if as far as the app has read the work goes on."""
+    if seen is None or seen.closed or seen.turn.status is not p.Status.IN_PROGRESS:
+        return None
+    ended, interrupted = seen.turn.completed, seen.turn.interrupted
+    if ended is None or (interrupted and interrupted.seq > ended.seq):
+        return None
+    return ended
+
+
+def stopped_reading_at(step: Step, part: p.ReadingStopped) -> Event | None:
+    now, seen = step.after.connection, step.seen
+    ended = unfinished_turn(seen)
+    if now.app.gave_up:
+        return None
+    if step.event.read is None:
+        # The log does not say what was read: go by the wait, or else by the signal's own place.
+        return ended or unfinished_turn(now)
+    read_no_further = seen is not None and seen.turn.progress is ended
+    return ended if read_no_further or (part.waited_ms or 0) >= _GONE_MS else None
+
+
+class ResetOnTurnComplete(Rule):
+    """The app treats `turnComplete` as the end of the task.
+
+    It fires when, after a `turnComplete` with IN_PROGRESS and before IDLE, the app reports `busy`
+    false or stops reading for good. On any model it also fires when a `turnComplete` leaves a call
+    open and the app drops that call from `pending` without answering it within {threshold}. If
+    the only evidence is that the client closed within {threshold} of such a `turnComplete`, it
+    is a warning, marked as inferred.
+
+    A finished sentence is not a finished task. An app that resets here loses tool results and
+    takes a new request while the last one is still running.
+    """
+
+    name = "reset-on-turn-complete"
+    severity = Severity.ERROR
+    wants = (Need.BUSY, Need.CLIENT)
+    threshold_ms = 1000
+    shows = (Symptom.READY_EARLY, Symptom.CALL_DROPPED)
+    help = "Clear busy on interaction_status == IDLE, not on turn_complete."
+    bad = """
+        if content.turn_complete:
+            busy = False
+            pending.clear()
+    """
+    good = """
+        if content.interaction_status == "IDLE":
+            busy = False  # each call leaves `pending` when its own response is sent
+    """
+
+    def __init__(self, step: Step) -> None:
+        super().__init__(step)
+        self._convicted: set[int] = set()
+        self._went_ready: dict[int, list[Finding]] = {}  # by interaction, until its IDLE
+        self._idle_after: dict[int, Event] = {}
+        self._dropped: dict[int, tuple[Event, Event]] = {}
+
+    @on(p.AppState)
+    def _app_reports(self, report: p.AppState) -> None:
+        step = self.step
+        if report.closing or step.seen is None or step.after.connection.app.gave_up:
+            return
+        ended = unfinished_turn(step.seen)
+        if report.busy is False and ended and self._convict(ended):
+            message = f"The app went ready {at(step.event)}, on a turnComplete with IN_PROGRESS."
+            if finding := self.finding(step.event, message, ended):
+                self._went_ready.setdefault(step.seen.turn.interaction, []).append(finding)
+                self._report_ready(step.seen.turn.interaction)
+        if report.pending is not None:
+            for call_id in sorted((step.before.connection.app.pending or set()) - report.pending):
+                self._watch_dropped(step.after.calls.with_id(call_id, step.seen.generation))
+
+    def _watch_dropped(self, call: Call | None) -> None:
+        step = self.step
+        ended = step.seen.turn.ended if step.seen and not step.seen.closed else None
+        if call and call.is_open and ended and ended.seq >= call.issued.seq:
+            self._dropped[call.number] = step.event, ended
+            step.later(step.event, self.threshold_ms, partial(self._judge_dropped, call.number))
+
+    def _judge_dropped(self, number: int) -> None:
+        call = self.step.after.calls[number]
+        dropped, ended = self._dropped.pop(number, (None, None))
+        if not (dropped and ended) or call.response or call.cancelled or call.timed_out:
+            return
+        if Need.CLIENT in self.step.has and self._convict(ended):  # else every call looks open
+            message = (
+                f"The app dropped {call.label} from pending {at(dropped)}, after a turnComplete "
+                "that left it open, and did not answer it."
+            )
+            self.report(dropped, message, call.issued, ended, help=_KEEP_CALLS)
+
+    @on(p.TurnEnd)
+    def _turn_ends(self, part: p.TurnEnd) -> None:
+        if part.status is p.Status.IDLE:
+            interaction = self.step.before.connection.turn.interaction
+            self._idle_after.setdefault(interaction, self.step.event)
+            self._report_ready(interaction)
+
+    def _report_ready(self, interaction: int) -> None:
+        """The finding waits for the IDLE, to say how much longer the model worked."""
+        idle = self._idle_after.get(interaction)
+        if idle is None:
+            return
+        for finding in self._went_ready.pop(interaction, ()):
+            longer = elapsed(finding.evidence[-1], idle) or 0
+            amended = replace(
+                finding,
+                message=f"{finding.message} The model worked {duration(longer)} longer.",
+                related=(*finding.related, idle.seq),
+                evidence=(*finding.evidence, idle),
+            )
+            self.emit(amended if longer > 0 else finding)
+
+    @on(p.ReadingStopped)
+    def _reading_stopped(self, part: p.ReadingStopped) -> None:
+        ended = stopped_reading_at(self.step, part)
+        if ended and self._convict(ended):
+            message = (
+                f"The app stopped reading after the turnComplete with IN_PROGRESS {at(ended)}, "
+                "and never saw the rest of the model's work."
+            )
+            self.report(self.step.event, message, ended, help=_KEEP_READING)
+
+    @on(p.Close)
+    def _closed(self, close: p.Close) -> None:
+        state, event = self.step.before, self.step.event
+        connection = state.connection
+        for call in state.open_calls:
+            if close.by == "client":
+                self._judge_dropped(call.number)
+            self._dropped.pop(call.number, None)
+        moving_on = connection.go_away or state.generations > connection.generation
+        if close.by != "client" or connection.closed or connection.app.gave_up or moving_on:
+            return
+        ended = connection.turn.completed
+        waited = elapsed(ended, event)
+        if ended is None or waited is None or waited > self.threshold_ms:
+            return
+        unfinished = unfinished_turn(connection)
+        left_open = [call for call in state.open_calls if call.issued.seq <= ended.seq]
+        left_open = left_open if Need.CLIENT in self.step.has else []
+        if (unfinished or (left_open and connection.turn.status is None)) and self._convict(ended):
+            what = "with IN_PROGRESS" if unfinished else f"that left {left_open[0].label} open"
+            message = (
+                f"The client closed {duration(waited)} after a turnComplete {what}. "
+                "Inferred from that timing alone: the caller may simply have hung up."
+            )
+            self.report(
+                event,
+                message,
+                *(ended, None if unfinished else left_open[0].issued),
+                severity=Severity.WARNING,
+                inferred=True,
+                help=_KEEP_READING,
+            )
+
+    def _convict(self, ended: Event) -> bool:
+        """One finding for each turnComplete, however many forms show it."""
+        first = ended.seq not in self._convicted
+        self._convicted.add(ended.seq)
+        return first
+
+    def provisional(self) -> Iterator[Finding | None]:
+        for waiting in self._went_ready.values():
+            yield from waiting

@@ -1,0 +1,1 @@
+"""Rules about tool calls, their responses and their side effects."""
