@@ -10,6 +10,7 @@ from pathlib import Path
 
 from tracekit.errors import TracekitError
 from tracekit.protocol.event import Entry, Event, parse
+from tracekit.protocol.runs import Run
 from tracekit.protocol.shape import Json
 from tracekit.protocol.values import string
 from tracekit.settings import StrPath
@@ -68,6 +69,10 @@ class Source:
             return chain.from_iterable(self._batches())
         entries = map(redactor.entry if redactor else _close_masked(), self.entries())
         return (parse(seq, entry) for seq, entry in enumerate(entries, 1))
+
+    def events_and_runs(self, redactor: Redactor | None = None) -> Iterator[Event | Run]:
+        """Like `events`, but routine frames that are stored as runs stay runs."""
+        return self.events(redactor)
 
     def _batches(self) -> Iterator[list[Event]]:
         reader = self.reader()

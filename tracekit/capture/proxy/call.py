@@ -4,7 +4,7 @@ import re
 from collections import deque
 from collections.abc import Callable, Sequence
 
-from tracekit.capture.recorder.buffer import Tape
+from tracekit.capture.recorder.buffer import TraceBuffer
 from tracekit.capture.recorder.options import Options
 from tracekit.capture.recorder.warn_once import harmless, warn
 from tracekit.capture.sdk.handshake import credentials
@@ -36,7 +36,7 @@ class Call:
     """Its trace is chosen at the first frame, because a setup may resume an earlier one."""
 
     def __init__(self, options: Options, target: str, headers: Sequence[tuple[str, str]]) -> None:
-        self.tape: Tape | None = None
+        self.buffer: TraceBuffer | None = None
         self.told_to_stop: Callable[[], bool] = lambda: False
         self._options = options
         self._conn = 0
@@ -46,6 +46,10 @@ class Call:
         self._early: list[tuple[str, str, Json]] = []
         self._server_frames = 0
         self._steps: deque[int] = deque([0], maxlen=_MOST_UNREAD)  # of the latest server frames
+
+    @property
+    def tape(self) -> TraceBuffer | None:
+        return self.buffer
 
     def opened(self) -> None:
         body = {"credential": self._credential, "browser": self._browser}
@@ -61,15 +65,15 @@ class Call:
 
     @harmless
     def server(self, payload: bytes) -> None:
-        tape = self._started()
+        buffer = self._started()
         self._server_frames += 1
-        self._steps.append(tape.frame(self._conn, "server", payload))
-        note_handle(tape, payload)
+        self._steps.append(buffer.frame(self._conn, "server", payload))
+        note_handle(buffer, payload)
 
     @harmless
     def oversized(self, side: str) -> None:
-        tape = self._started()
-        step = tape.oversized(self._conn, side)
+        buffer = self._started()
+        step = buffer.oversized(self._conn, side)
         if side == "server":
             self._server_frames += 1
             self._steps.append(step)
@@ -79,8 +83,8 @@ class Call:
         """Only the first counts: the other end's close is its echo."""
         if not self._closed:
             self._closed = True
-            tape = self._started()
-            tape.signal(self._conn, side, "close", {"code": code, "reason": reason, **more})
+            buffer = self._started()
+            buffer.signal(self._conn, side, "close", {"code": code, "reason": reason, **more})
 
     def hung_up(self, side: str) -> None:
         """This end's socket is gone. It is no fault of a client that the user has told to stop."""
@@ -94,13 +98,13 @@ class Call:
 
     @harmless
     def end(self) -> None:
-        if self.tape:
-            self.tape.release()
+        if self.buffer:
+            self.buffer.release()
 
     @harmless
     def _sent(self, payload: bytes) -> None:
-        tape = self._started(payload)
-        tape.frame(self._conn, "client", payload)
+        buffer = self._started(payload)
+        buffer.frame(self._conn, "client", payload)
 
     @harmless
     def _signal(self, payload: bytes) -> None:
@@ -109,11 +113,11 @@ class Call:
             return
         name, body = signal
         read = self._step_of(body.pop("read", None))
-        if self.tape is None and len(self._early) < _MOST_EARLY:
+        if self.buffer is None and len(self._early) < _MOST_EARLY:
             self._early.append(("app", name, body))
         else:
-            tape = self._started()
-            tape.signal(self._conn, "app", name, body, read)
+            buffer = self._started()
+            buffer.signal(self._conn, "app", name, body, read)
 
     def _step_of(self, frames_read: object) -> int | None:
         if type(frames_read) is not int:
@@ -121,18 +125,21 @@ class Call:
         unread = self._server_frames - frames_read
         return self._steps[-1 - unread] if 0 <= unread < len(self._steps) else None
 
-    def _started(self, first_sent: bytes = b"") -> Tape:
-        if self.tape is None:
+    def _started(self, first_sent: bytes = b"") -> TraceBuffer:
+        if self.buffer is None:
             setups = (part for part in parts_of("client", first_sent) if isinstance(part, p.Setup))
             setup = next(setups, None)
-            tape = Tape.resumed_by(setup.handle if setup else None, self._options) or Tape()
+            buffer = (
+                TraceBuffer.resumed_by(setup.handle if setup else None, self._options)
+                or TraceBuffer()
+            )
             for secret in self._secrets:
-                tape.hide(secret)
-            tape.bind(self._options, "proxy", setup.model if setup else None, None)
-            self.tape, self._conn = tape, tape.connect()
+                buffer.hide(secret)
+            buffer.bind(self._options, "proxy", setup.model if setup else None, None)
+            self.buffer, self._conn = buffer, buffer.connect()
             for side, name, body in self._early:
-                tape.signal(self._conn, side, name, body)
-        return self.tape
+                buffer.signal(self._conn, side, name, body)
+        return self.buffer
 
 
 def _from_a_page(headers: dict[str, str]) -> bool:

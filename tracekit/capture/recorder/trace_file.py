@@ -14,6 +14,7 @@ from tracekit.capture.recorder.options import Options
 from tracekit.capture.recorder.warn_once import cause, warn
 from tracekit.errors import TracekitError
 from tracekit.protocol.event import Entry
+from tracekit.protocol.places import Place
 from tracekit.trace import limits
 from tracekit.trace.format import envelope
 from tracekit.trace.format.chain import Chain
@@ -38,9 +39,10 @@ class Item(NamedTuple):
     name: str | None
     payload: bytes | str
     read: int | None
+    at: tuple[Place, ...] = ()
 
 
-class Spool:
+class TraceFile:
     def __init__(self, path: Path, header: Header, options: Options) -> None:
         self._path = path
         self._encoder = Encoder(header, options.privacy, _keys())
@@ -97,11 +99,13 @@ class Spool:
         return True
 
     def _line(self, item: Item) -> bytes:
-        seq, t_ms, conn, direction, name, payload, read = item
+        seq, t_ms, conn, direction, name, payload, read, at = item
         t_ms = round(t_ms, 1)
         try:
             if name is None:
-                if line := self._encoder.bare_line(seq, t_ms, conn, direction, payload):
+                if not at and (
+                    line := self._encoder.bare_line(seq, t_ms, conn, direction, payload)
+                ):
                     return line
                 entry = frame_entry(t_ms, conn, direction, payload)
             else:
@@ -110,7 +114,7 @@ class Spool:
             why = str(error)
         else:
             try:
-                return self._encoder.line(seq, entry)
+                return self._encoder.line(seq, entry._replace(at=at))
             except Exception as error:
                 why = f"a {direction} event could not be redacted ({cause(error)})"
         warn(f"{why}; the trace has a gap there, and the call goes on")

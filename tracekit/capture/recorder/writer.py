@@ -14,8 +14,8 @@ from tracekit.capture.recorder.warn_once import harmless, warn
 
 PERIOD = 0.17  # seconds; what a kill can lose. Each wake costs as much as many frames
 _STALLED = 1.0  # seconds in one trace's turn
-_MOST_TAPES = 10_000
-_TAPES_PER_SHIFT = 4
+_MOST_BUFFERS = 10_000
+_BUFFERS_PER_SHIFT = 4
 _MOST_SHIFTS = 32
 
 
@@ -31,7 +31,7 @@ class Writer:
         # Re-entrant, because a signal handler or a finaliser may mark while the lock is held.
         self.lock = threading.RLock()
         self.queued = 0  # bytes
-        self.tapes: dict[Drainable, None] = {}
+        self.buffers: dict[Drainable, None] = {}
         self.probes: set[Callable[[], object]] = set()
         self.exiting = False
         self._wake = threading.Event()
@@ -39,26 +39,26 @@ class Writer:
         self._busy_since: float | None = None
         self._working = threading.RLock()
 
-    def add(self, tape: Drainable) -> None:
+    def add(self, buffer: Drainable) -> None:
         """Call with the lock held."""
-        if len(self.tapes) < _MOST_TAPES:
-            if not self.tapes:
+        if len(self.buffers) < _MOST_BUFFERS:
+            if not self.buffers:
                 self._wake.set()
-            self.tapes[tape] = None
+            self.buffers[buffer] = None
         if self._thread is None:
             thread = threading.Thread(target=self._run, name="tracekit-writer", daemon=True)
             thread.start()
             self._thread = thread
 
-    def when_written(self, tape: Drainable, callback: Callable[[], object]) -> bool:
-        """Ask for a tape to be written now. False if there is nothing to wait for, or no point."""
+    def when_written(self, buffer: Drainable, callback: Callable[[], object]) -> bool:
+        """Have a buffer written now. False if there is nothing to wait for, or no point."""
         if self._stalled():
             warn("the disk is not answering; events wait in memory, and the call goes on")
             return False
         with self.lock:
-            if tape not in self.tapes:
+            if buffer not in self.buffers:
                 return False
-            tape.waiting.append(callback)
+            buffer.waiting.append(callback)
         self._wake.set()
         return True
 
@@ -79,38 +79,40 @@ class Writer:
     def _run(self) -> None:
         due = 0.0
         while True:
-            self._wake.wait(max(0.0, due - time.monotonic()) if self.tapes else None)
+            self._wake.wait(max(0.0, due - time.monotonic()) if self.buffers else None)
             self._wake.clear()
-            tapes: list[Drainable] = []
+            buffers: list[Drainable] = []
             if time.monotonic() >= due:
-                shifts = min(_MOST_SHIFTS, len(self.tapes) // _TAPES_PER_SHIFT + 1)
+                shifts = min(_MOST_SHIFTS, len(self.buffers) // _BUFFERS_PER_SHIFT + 1)
                 due = time.monotonic() + PERIOD / shifts
-                tapes = self._next_shift(shifts)
+                buffers = self._next_shift(shifts)
                 for probe in self.probes.copy():
                     probe()
             with self.lock:
-                tapes += [tape for tape in self.tapes if tape.waiting and tape not in tapes]
-            for tape in tapes:
-                self._turn(tape)
+                buffers += [
+                    buffer for buffer in self.buffers if buffer.waiting and buffer not in buffers
+                ]
+            for buffer in buffers:
+                self._turn(buffer)
 
     def _next_shift(self, shifts: int) -> list[Drainable]:
-        """Many tapes are spread over the period. All at once, they would hold up the event loop."""
+        """Spread many buffers over the period: all at once, they would hold up the loop."""
         with self.lock:
-            tapes = list(self.tapes)[: math.ceil(len(self.tapes) / shifts)]
-            for tape in tapes:
-                self.tapes[tape] = self.tapes.pop(tape)
-        return tapes
+            buffers = list(self.buffers)[: math.ceil(len(self.buffers) / shifts)]
+            for buffer in buffers:
+                self.buffers[buffer] = self.buffers.pop(buffer)
+        return buffers
 
-    def _turn(self, tape: Drainable) -> None:
+    def _turn(self, buffer: Drainable) -> None:
         with self.lock:
-            waiting, tape.waiting = tape.waiting, []
+            waiting, buffer.waiting = buffer.waiting, []
         with self._working:
             self._busy_since = time.monotonic()
-            _drain(tape, self.exiting)
+            _drain(buffer, self.exiting)
             self._busy_since = None
         with self.lock:
-            if tape not in self.tapes:
-                waiting, tape.waiting = waiting + tape.waiting, []
+            if buffer not in self.buffers:
+                waiting, buffer.waiting = waiting + buffer.waiting, []
         for callback in waiting:
             with suppress(RuntimeError):  # its event loop has closed
                 callback()
@@ -120,23 +122,23 @@ current = Writer()
 
 
 @harmless
-def _drain(tape: Drainable, exiting: bool) -> None:
-    tape.drain(exiting)
+def _drain(buffer: Drainable, exiting: bool) -> None:
+    buffer.drain(exiting)
 
 
-def flush(*tapes: Drainable, seconds: float = 2.0) -> None:
-    """Wait until these tapes, or all of them, are on disk."""
+def flush(*buffers: Drainable, seconds: float = 2.0) -> None:
+    """Wait until these buffers, or all of them, are on disk."""
     deadline = time.monotonic() + seconds
     with current.lock:
-        pending = [(tape, threading.Event()) for tape in tapes or current.tapes]
-    for written in [done for tape, done in pending if current.when_written(tape, done.set)]:
+        pending = [(buffer, threading.Event()) for buffer in buffers or current.buffers]
+    for written in [done for buffer, done in pending if current.when_written(buffer, done.set)]:
         written.wait(max(0.0, deadline - time.monotonic()))
 
 
-async def written(tape: Drainable, seconds: float = 0.25) -> None:
+async def written(buffer: Drainable, seconds: float = 0.25) -> None:
     """`flush` for the event loop, so that a trace is whole once its connection has closed."""
     loop, done = asyncio.get_running_loop(), asyncio.Event()
-    if current.when_written(tape, lambda: loop.call_soon_threadsafe(done.set)):
+    if current.when_written(buffer, lambda: loop.call_soon_threadsafe(done.set)):
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await done.wait()

@@ -94,6 +94,8 @@ class Encoder:
         else:
             entry = entry._replace(body=_apart_from_envelope(entry.body))
             rest = _signal(self._redactor.entry(entry))
+        if entry.at:
+            rest += b',"at":' + orjson.dumps([place._asdict() for place in entry.at])
         if self._seal and entry.body:
             original = orjson.dumps(self._originals.entry(entry).body)
             rest += b',"sealed":"%s"' % self._seal.close(seq, original)

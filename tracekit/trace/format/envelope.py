@@ -5,8 +5,9 @@ from typing import Any
 import orjson
 
 from tracekit.protocol.event import Entry
+from tracekit.protocol.places import Place
 from tracekit.protocol.shape import Json
-from tracekit.protocol.values import number
+from tracekit.protocol.values import count, number, string
 from tracekit.trace import limits
 
 ENVELOPE = frozenset(
@@ -48,15 +49,31 @@ def entry_of(line: Json, signal_conn: int = 1) -> Entry:
     if direction not in _DIRECTIONS:
         raise ValueError('dir must be "client", "server" or "app"')
     t_ms, name, message = time_of(line), line.get("event"), line.get("message")
+    at = places_of(line.get("at"))
     if direction in ("client", "server") and message is not None:
         if not isinstance(message, dict):
             raise ValueError("message must be a JSON object")
-        return Entry(t_ms, whole(line, "conn", 1), direction, None, message)
+        return Entry(t_ms, whole(line, "conn", 1), direction, None, message, None, at)
     if not isinstance(name, str) or not name:
         raise ValueError("it has neither a message nor an event")
     conn = whole(line, "conn", signal_conn if direction == "app" else 1)
     body = {key: value for key, value in line.items() if key not in ENVELOPE}
-    return Entry(t_ms, conn, direction, name, body, whole(line, "read", None))
+    if at:
+        del body["at"]
+    return Entry(t_ms, conn, direction, name, body, whole(line, "read", None), at)
+
+
+def places_of(value: object) -> tuple[Place, ...]:
+    """Empty unless it is a list of places: a signal may have a field of its own called `at`."""
+    places = []
+    for item in value if isinstance(value, list) else ():
+        found = item if isinstance(item, dict) else {}
+        file, line = string(found.get("file")), count(found.get("line"))
+        if file is None or line is None:
+            return ()
+        function = string(found.get("function")) or ""
+        places.append(Place(file, line, function, string(found.get("checksum"))))
+    return tuple(places)
 
 
 def gap(reason: str, t_ms: float | None = None, conn: int = 0, lost: int | None = None) -> Entry:

@@ -86,6 +86,8 @@ class TraceReader:
         """Lines exactly as the encoder wrote them. Apart from its step and time, a line of audio
         is nearly always one seen before, so it is looked up instead of parsed."""
         found, chain = _LINE.findall(block), self._chain.copy()
+        if b',"at":[' in block:
+            return None
         if not found or len(found) != block.count(b"\n") or not chain.follow(block):
             return None
         if (int(found[0][0]), int(found[-1][0])) != (self._seq + 1, self._seq + len(found)):
