@@ -8,8 +8,8 @@ from samples.agent.agent import Agent, CallEnded
 from samples.agent.billing import Billing
 from tracekit.replay.fixture import Block
 from tracekit.replay.harness.outcome import failing
-from tracekit.replay.recorded.player import Rerun
-from tracekit.replay.recorded.steps import read_cues
+from tracekit.replay.recorded.player import RecordingPlayer
+from tracekit.replay.recorded.steps import read_plan
 from tracekit.replay.scenario import find_scenarios
 from tracekit.replay.scenarios.allowed_tools import Tool
 from tracekit.replay.scenarios.player import Performance
@@ -38,7 +38,7 @@ async def tested(name, client, tools=(REFUND,), timeout=30, tries=2):
 
 
 async def replayed(path, client, speed=1, timeout=30):
-    return await played(Rerun(read_cues(open_source(path)), speed), client, timeout)
+    return await played(RecordingPlayer(read_plan(open_source(path)), speed), client, timeout)
 
 
 async def together(jobs):

@@ -12,8 +12,8 @@ from tracekit.cli.recording import ready_to_record
 from tracekit.errors import TracekitError
 from tracekit.replay.harness.command import play_to_anyone, play_to_command, run
 from tracekit.replay.harness.outcome import Outcome, failing, is_clients
-from tracekit.replay.recorded.player import Rerun
-from tracekit.replay.recorded.steps import read_cues
+from tracekit.replay.recorded.player import RecordingPlayer
+from tracekit.replay.recorded.steps import read_plan
 from tracekit.replay.server.deadlines import TIMEOUT
 from tracekit.report.diagnostics import as_json
 from tracekit.settings import FAIL_LEVELS, load_settings
@@ -92,13 +92,13 @@ def command(
     settings = replace(standing, ignore=(*standing.ignore, *ignore))
     validate(settings)
     source = open_source(resolve_one(trace, folder), key, unseal=True)
-    sheet = read_cues(source)
-    _consent(sheet.tools, allowed, yes)
+    plan = read_plan(source)
+    _consent(plan.tools, allowed, yes)
     if source.unsealed:
         say("The client will get the sealed originals.")
     tags = (("replay", source.header.trace_id), ("synthetic", "true"))
     chosen = replace(ready_to_record(folder, None, None, None), tags=tags)
-    script = Rerun(sheet, speed, None if argv else math.inf)
+    script = RecordingPlayer(plan, speed, None if argv else math.inf)
     if argv:
         outcome = run(play_to_command(script, argv, chosen, timeout, quiet=False))
     else:

@@ -5,15 +5,15 @@ A *script* is a recorded trace or a scenario. It advances by cause, not by equal
     server         loopback and TLS; gives each connection to a script, as a `Peer`
     frames         the server's messages, for writing scripts
     script         how long any script waits, and how it can end
-    door           lets clients in: it records them and answers their setup
+    admission           lets clients in: it records them and answers their setup
     closes         what the service refuses, and close codes
-    stage          the server's side of a conversation: it sends, and waits for causes
-    ear            when the user's turn is over
-    cues           a trace as things to send and things to wait for
+    conversation          the server's side of a conversation: it sends, and waits for causes
+    turns            when the user's turn is over
+    steps           a trace as things to send and things to wait for
     restore        a redacted frame as one that a client accepts
     placeholders   values that fit a tool's schema
     patterns       a string that matches a pattern
-    rerun          plays cues
+    rerun          plays steps
     scenario       loads `scenarios/*.yaml` and the user's own
     named_tools    the tools that a scenario may call
     line           follows a scenario's client from one connection to the next

@@ -20,14 +20,14 @@ from tracekit.capture.sdk.patch import wrap
 from tracekit.errors import TracekitError
 from tracekit.protocol.shape import Json
 from tracekit.replay.harness.outcome import Outcome, failing, play
-from tracekit.replay.recorded.player import Rerun
-from tracekit.replay.recorded.steps import read_cues
+from tracekit.replay.recorded.player import RecordingPlayer
+from tracekit.replay.recorded.steps import read_plan
 from tracekit.replay.scenario import find_scenarios
 from tracekit.replay.scenarios.allowed_tools import Tool, unplayable
 from tracekit.replay.scenarios.player import Performance
 from tracekit.replay.scenarios.verdict import Result, explain, judge
-from tracekit.replay.server.admission import Door
-from tracekit.replay.server.conversation import Stage
+from tracekit.replay.server.admission import Admission
+from tracekit.replay.server.conversation import Conversation
 from tracekit.replay.server.deadlines import TIMEOUT, TO_LEAVE, Script
 from tracekit.settings import FAIL_LEVELS, StrPath, load_settings
 from tracekit.trace.folder import resolve_one
@@ -69,7 +69,7 @@ class Server:
             if outcome.problem or findings:
                 pytest.fail(explain(outcome, findings), pytrace=False)
 
-        return Block(Rerun(read_cues(source), speed), self._folder, timeout, conclude)
+        return Block(RecordingPlayer(read_plan(source), speed), self._folder, timeout, conclude)
 
     def scenario(
         self,
@@ -112,7 +112,7 @@ class Block:
     ) -> None:
         self._script, self._folder, self._timeout = script, folder, timeout
         self._conclude = conclude
-        self._listening: Future[tuple[Stage, asyncio.AbstractEventLoop]] = Future()
+        self._listening: Future[tuple[Conversation, asyncio.AbstractEventLoop]] = Future()
         self._served: Future[Outcome] = Future()
         self._left = asyncio.Event()
         self._client: genai.Client
@@ -170,13 +170,13 @@ class Block:
 
     async def _serve(self) -> Outcome:
         chosen = replace(self._options, folder=self._scratch / "server")
-        async with Door(chosen, self._script.openings, self._timeout) as door:
-            stage = door.stage
-            self._client = door.server.client()  # slow, so before the script's clock starts
-            self._playing = asyncio.create_task(play(self._script, stage))
-            self._listening.set_result((stage, asyncio.get_running_loop()))
+        async with Admission(chosen, self._script.openings, self._timeout) as admission:
+            conversation = admission.conversation
+            self._client = admission.server.client()  # slow, so before the script's clock starts
+            self._playing = asyncio.create_task(play(self._script, conversation))
+            self._listening.set_result((conversation, asyncio.get_running_loop()))
             await asyncio.wait([self._playing])
-            await stage.end()
+            await conversation.end()
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._left.wait(), TO_LEAVE)
             if not self._left.is_set():
@@ -185,18 +185,18 @@ class Block:
         return Outcome() if self._playing.cancelled() else self._playing.result()
 
     def _leave(self, error: BaseException | None) -> Outcome:
-        stage, loop = self._listening.result()
+        conversation, loop = self._listening.result()
         with _imposing:
             options.imposed = None if options.imposed is self._options else options.imposed
         if error and not _from_closing(error):
             loop.call_soon_threadsafe(self._playing.cancel)
-        loop.call_soon_threadsafe(stage.client_ended)
+        loop.call_soon_threadsafe(conversation.client_ended)
         loop.call_soon_threadsafe(self._left.set)
         if isinstance(mistake := self._served.exception(), TracekitError):
             raise mistake.with_traceback(None) from None  # the server's frames would only bury it
         outcome = self._served.result()
         writer.flush(seconds=self._timeout)
-        return outcome.with_traces(stage, self._options.folder)
+        return outcome.with_traces(conversation, self._options.folder)
 
     def _judge(self, error: BaseException | None, outcome: Outcome) -> bool:
         """True to swallow `error`."""

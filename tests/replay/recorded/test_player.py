@@ -12,7 +12,7 @@ from tests.replay import clients
 from tests.replay.running import faults, reference, replayed, rules, together
 from tracekit.demo.agents import Correct, Naive
 from tracekit.errors import TracekitError
-from tracekit.replay.recorded.steps import read_cues
+from tracekit.replay.recorded.steps import read_plan
 from tracekit.replay.server import messages
 from tracekit.trace.source import open_source
 
@@ -237,11 +237,11 @@ async def test_a_fixed_client_is_not_made_to_repeat_the_recorded_faults():
     runs = {}
     for name in names:
         path = imported(CASES / f"{name}.jsonl")
-        runs[name] = replayed(path, reference(read_cues(open_source(path)).model), 1000)
+        runs[name] = replayed(path, reference(read_plan(open_source(path)).model), 1000)
     found = {name: (one.problem, faults(one)) for name, one in (await together(runs)).items()}
     assert found == dict.fromkeys(names, (None, []))
 
 
 def test_a_log_with_nothing_from_the_server_is_refused():
     with pytest.raises(TracekitError, match="nothing from the server"):
-        read_cues(open_source(Log().user().write()))
+        read_plan(open_source(Log().user().write()))

@@ -1,4 +1,4 @@
-"""A client that is a command, in any language: point it at the stage, play, and end it."""
+"""A client that is a command, in any language: point it at the conversation, play, and end it."""
 
 import asyncio
 import os
@@ -14,8 +14,8 @@ from typing import IO, Any, TypeVar
 from tracekit.capture.launch import environment, runner
 from tracekit.capture.recorder.options import Options
 from tracekit.replay.harness.outcome import Outcome, play
-from tracekit.replay.server.admission import Door
-from tracekit.replay.server.conversation import Stage
+from tracekit.replay.server.admission import Admission
+from tracekit.replay.server.conversation import Conversation
 from tracekit.replay.server.deadlines import GRACE, KEEP_RECEIVING, TO_LEAVE, Script
 from tracekit.replay.server.live_server import DUMMY_KEY, LiveServer
 
@@ -57,17 +57,19 @@ async def play_to_command(
         streams: dict[str, runner.Stream] = {"stdout": _STDERR}
         if quiet:
             streams = {"stdin": stdin, "stdout": log, "stderr": log}
-        async with _door(script, options, scratch, timeout) as door:
-            changes = _pointing_at(door.server, scratch) | environment.instrumented(
+        async with _admission(script, options, scratch, timeout) as admission:
+            changes = _pointing_at(admission.server, scratch) | environment.instrumented(
                 replace(options, folder=scratch / "client"), scratch / "notes", impose=True
             )
             async with runner.running(command, os.environ | changes, **streams) as child:
-                outcome = await _accompany(script, door.stage, child)
+                outcome = await _accompany(script, admission.conversation, child)
                 outcome = replace(outcome, output=_last_output(log))
-                await door.stage.end()
+                await admission.conversation.end()
                 keyboard.close()
-                await _dismiss(door, child)
-        return outcome.with_traces(door.stage, scratch / "client").kept_in(options.folder)
+                await _dismiss(admission, child)
+        return outcome.with_traces(admission.conversation, scratch / "client").kept_in(
+            options.folder
+        )
 
 
 async def play_to_anyone(
@@ -76,15 +78,17 @@ async def play_to_anyone(
     """For a client that the user starts, with the variables given to `announce`."""
     with tempfile.TemporaryDirectory(prefix="tracekit-") as name:
         scratch = Path(name)
-        async with _door(script, options, scratch, timeout) as door:
-            announce(_pointing_at(door.server, scratch))
-            outcome = await play(script, door.stage)
-            await door.stage.end()
-        return outcome.with_traces(door.stage, scratch / "client").kept_in(options.folder)
+        async with _admission(script, options, scratch, timeout) as admission:
+            announce(_pointing_at(admission.server, scratch))
+            outcome = await play(script, admission.conversation)
+            await admission.conversation.end()
+        return outcome.with_traces(admission.conversation, scratch / "client").kept_in(
+            options.folder
+        )
 
 
-def _door(script: Script, options: Options, scratch: Path, timeout: float) -> Door:
-    return Door(replace(options, folder=scratch / "server"), script.openings, timeout)
+def _admission(script: Script, options: Options, scratch: Path, timeout: float) -> Admission:
+    return Admission(replace(options, folder=scratch / "server"), script.openings, timeout)
 
 
 def _last_output(log: IO[bytes]) -> str:
@@ -97,14 +101,14 @@ def _pointing_at(server: LiveServer, scratch: Path) -> dict[str, str]:
     return environment.pointed_at(server.url, server.certificate.authority_pem, scratch) | _KEYS
 
 
-async def _accompany(script: Script, stage: Stage, child: runner.Child) -> Outcome:
+async def _accompany(script: Script, conversation: Conversation, child: runner.Child) -> Outcome:
     exited = asyncio.create_task(child.wait())
-    exited.add_done_callback(lambda _: stage.client_ended())
+    exited.add_done_callback(lambda _: conversation.client_ended())
     try:
-        outcome = await play(script, stage)
+        outcome = await play(script, conversation)
         # The SDK raises when a server closes, so only an exit that we did not cause is a crash.
-        last = stage.links[-1].close if stage.links else None
-        if last and not stage.open_links:
+        last = conversation.sessions[-1].close if conversation.sessions else None
+        if last and not conversation.open_sessions:
             await asyncio.wait([exited], timeout=GRACE)
     finally:
         exited.cancel()
@@ -119,10 +123,10 @@ async def _accompany(script: Script, stage: Stage, child: runner.Child) -> Outco
     return replace(outcome, problem=problem)
 
 
-async def _dismiss(door: Door, child: runner.Child) -> None:
+async def _dismiss(admission: Admission, child: runner.Child) -> None:
     """Ctrl-C comes before anything harsher, because on that a client finishes its trace."""
-    until = time.monotonic() + (TO_LEAVE if door.stage.links else 0)
-    while child.exit_code is None and not door.came_back and time.monotonic() < until:
+    until = time.monotonic() + (TO_LEAVE if admission.conversation.sessions else 0)
+    while child.exit_code is None and not admission.came_back and time.monotonic() < until:
         await asyncio.sleep(0.02)
     if child.exit_code is None:
         with suppress(ProcessLookupError, PermissionError):

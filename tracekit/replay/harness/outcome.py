@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tracekit.analysis.run import Report, check_source
 from tracekit.protocol import parts as p
-from tracekit.replay.server.conversation import Stage
+from tracekit.replay.server.conversation import Conversation
 from tracekit.replay.server.deadlines import Script, Unchecked, Unmet
 from tracekit.rules import catalogue
 from tracekit.rules.engine.rule import Finding, Severity
@@ -35,13 +35,16 @@ class Outcome:
             [skipped for report in reports for skipped in report.not_checked],
         )
 
-    def with_traces(self, stage: Stage, folder: Path) -> "Outcome":
+    def with_traces(self, conversation: Conversation, folder: Path) -> "Outcome":
         """The client's own, in `folder`, which have its signals; unless they miss a connection."""
-        own, setups = sorted(folder.glob("*.jsonl")), sum(bool(one.setup) for one in stage.links)
-        if own and not stage.got_signals and _setups(own) >= setups:
+        own, setups = (
+            sorted(folder.glob("*.jsonl")),
+            sum(bool(one.setup) for one in conversation.sessions),
+        )
+        if own and not conversation.got_signals and _setups(own) >= setups:
             return replace(self, traces=tuple(own))
-        tapes = (link.recorder.tape for link in stage.links)
-        paths = dict.fromkeys(tape.path for tape in tapes if tape and tape.path)
+        buffers = (session.recorder.buffer for session in conversation.sessions)
+        paths = dict.fromkeys(buffer.path for buffer in buffers if buffer and buffer.path)
         return replace(self, traces=tuple(path for path in paths if path.exists()), tapped=False)
 
     def kept_in(self, folder: Path) -> "Outcome":
@@ -51,18 +54,18 @@ class Outcome:
         return replace(self, traces=tuple(kept))
 
 
-async def play(script: Script, stage: Stage) -> Outcome:
+async def play(script: Script, conversation: Conversation) -> Outcome:
     """The connections are left open."""
     outcome = Outcome()
     try:
-        await script.play(stage)
+        await script.play(conversation)
     except Unmet as problem:
         outcome = Outcome(str(problem), problem.help, problem.rule)
     except Unchecked as reason:
         outcome = Outcome(unchecked=str(reason))
-    if stage.refusal:
-        outcome = Outcome(f"The server refused a frame with 1007. {stage.refusal}")
-    return replace(outcome, started=any(link.ready for link in stage.links))
+    if conversation.refusal:
+        outcome = Outcome(f"The server refused a frame with 1007. {conversation.refusal}")
+    return replace(outcome, started=any(session.ready for session in conversation.sessions))
 
 
 def _setups(paths: Sequence[Path]) -> int:

@@ -1,4 +1,4 @@
-"""Plays a trace's cues to a client.
+"""Plays a trace's steps to a client.
 
 Speed scales the server's gaps but not the client's tools. So wherever the server would overtake
 the client, at an IDLE or a deadline, the client first gets the real time that it had before.
@@ -13,8 +13,8 @@ from tracekit.lifecycle.calls import Call
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event, elapsed
 from tracekit.replay.recorded.restore import Restorer
-from tracekit.replay.recorded.steps import Cue, CueSheet, Do
-from tracekit.replay.server.conversation import Link, Stage
+from tracekit.replay.recorded.steps import Action, Plan, Step
+from tracekit.replay.server.conversation import Conversation, Session
 from tracekit.replay.server.deadlines import GRACE, KEEP_RECEIVING, Left, Unmet
 from tracekit.replay.server.refusals import close_code
 from tracekit.text import duration
@@ -23,72 +23,72 @@ _MARGIN = 1.0
 _SAME_BURST = 0.003
 _SILENT_TURNS = 2  # after that many in a row, nobody is there to speak
 _HELP = {
-    Do.TURN: "A replay plays only the model. The client must take each of the caller's turns: "
+    Action.TURN: "A replay plays only the model. The client must take each of the caller's turns: "
     "any text, or a stream of audio, will do."
 }
 
 
-class Rerun:
-    def __init__(self, sheet: CueSheet, speed: float, first_wait: float | None = None) -> None:
+class RecordingPlayer:
+    def __init__(self, plan: Plan, speed: float, first_wait: float | None = None) -> None:
         self.openings = {
             number: replace(opening, delay=opening.delay / speed)
-            for number, opening in sheet.openings.items()
+            for number, opening in plan.openings.items()
         }
         self.notes: list[str] = []
-        self._sheet, self._speed, self._first_wait = sheet, speed, first_wait
-        self._links: dict[int, Link] = {}
-        self._go_aways: dict[Link, Event] = {}
+        self._plan, self._speed, self._first_wait = plan, speed, first_wait
+        self._sessions: dict[int, Session] = {}
+        self._go_aways: dict[Session, Event] = {}
         self._calls: dict[int, int] = {}  # the rerun's number for each recorded call
         self._clock: tuple[float, float] | None = None  # a moment, here and in the recording
         self._silent_turns = 0
         self._previous: Event | None = None
-        self._stage: Stage
+        self._conversation: Conversation
 
-    async def play(self, stage: Stage) -> None:
-        self._stage, cues = stage, self._sheet.cues
-        for at, cue in enumerate(cues):
+    async def play(self, conversation: Conversation) -> None:
+        self._conversation, steps = conversation, self._plan.steps
+        for at, step in enumerate(steps):
             try:
-                await self._follow(cue)
+                await self._follow(step)
             except Left:
-                return self._judge_leaving(cues[at:])
-            self._previous = cue.event
+                return self._judge_leaving(steps[at:])
+            self._previous = step.event
         return None
 
-    def _judge_leaving(self, remaining: list[Cue]) -> None:
+    def _judge_leaving(self, remaining: list[Step]) -> None:
         hung_up = f"The client hung up before step {remaining[0].event.seq}"
-        advice = KEEP_RECEIVING if self._stage.links[-1].left_mid_task else None
-        if owed := next((cue for cue in remaining if cue.required), None):
+        advice = KEEP_RECEIVING if self._conversation.sessions[-1].left_mid_task else None
+        if owed := next((step for step in remaining if step.required), None):
             raise Unmet(
-                f"{hung_up}, and never sent {self._what(owed)}.", advice or _HELP.get(owed.do)
+                f"{hung_up}, and never sent {self._what(owed)}.", advice or _HELP.get(owed.action)
             )
-        parts = (part for cue in remaining for part in cue.event.parts)
+        parts = (part for step in remaining for part in step.event.parts)
         if advice and any(isinstance(part, p.ModelAudio | p.ToolCall) for part in parts):
             raise Unmet(f"{hung_up}, while the model was still working.", advice)
         self.notes.append(f"{hung_up}.")
 
-    async def _follow(self, cue: Cue) -> None:
-        stage = self._stage
-        match cue.do:
-            case Do.SEND:
-                await self._send(cue)
-            case Do.CLOSE:
-                await self._close(cue)
-            case Do.CONNECTION:
-                await self._connection(cue)
-            case Do.INPUT:
-                await self._await(cue, lambda: stage.ear.heard_anything)
-            case Do.TURN:
-                await self._await(cue, stage.ear.has_turn)
-                stage.ear.take()
-            case Do.VOICE:
-                await self._reach(cue.event)
-                await self._await(cue, stage.ear.has_input)
-                self._silent_turns = 0 if stage.ear.has_input() else self._silent_turns + 1
-                stage.ear.take()
-            case Do.RESPONSE:
-                await self._response(cue)
-            case Do.HANG_UP:
-                await self._hang_up(cue.event)
+    async def _follow(self, step: Step) -> None:
+        conversation = self._conversation
+        match step.action:
+            case Action.SEND:
+                await self._send(step)
+            case Action.CLOSE:
+                await self._close(step)
+            case Action.CONNECTION:
+                await self._connection(step)
+            case Action.INPUT:
+                await self._await(step, lambda: conversation.turns.had_input)
+            case Action.TURN:
+                await self._await(step, conversation.turns.has_turn)
+                conversation.turns.take()
+            case Action.VOICE:
+                await self._reach(step.event)
+                await self._await(step, conversation.turns.has_input)
+                self._silent_turns = 0 if conversation.turns.has_input() else self._silent_turns + 1
+                conversation.turns.take()
+            case Action.RESPONSE:
+                await self._response(step)
+            case Action.HANG_UP:
+                await self._hang_up(step.event)
 
     # The clock
 
@@ -100,9 +100,11 @@ class Rerun:
 
     async def _reach(self, event: Event) -> None:
         """Keep the recorded gap, unless nobody is left to notice."""
-        stage, remaining = self._stage, self._remaining(event)
+        conversation, remaining = self._conversation, self._remaining(event)
         if remaining > _SAME_BURST:
-            await stage.until(lambda: not (stage.open_links or self._go_aways), remaining)
+            await conversation.until(
+                lambda: not (conversation.open_sessions or self._go_aways), remaining
+            )
 
     def _count_from(self, event: Event, later: float = 0.0) -> None:
         if event.t_ms is not None:
@@ -114,132 +116,146 @@ class Rerun:
 
     # Waiting for the client
 
-    def _what(self, cue: Cue) -> str:
-        what = cue.do.value
-        if cue.do is Do.RESPONSE:
-            what = f"the response to {self._sheet.calls[cue.calls[0]].label}"
-        when = "" if cue.event.t_ms is None else f", at {duration(cue.event.t_ms)}"
-        return f"{what} (step {cue.event.seq} of the recording{when})"
+    def _what(self, step: Step) -> str:
+        what = step.action.value
+        if step.action is Action.RESPONSE:
+            what = f"the response to {self._plan.calls[step.calls[0]].label}"
+        when = "" if step.event.t_ms is None else f", at {duration(step.event.t_ms)}"
+        return f"{what} (step {step.event.seq} of the recording{when})"
 
-    def _patience(self, cue: Cue, since: Event | None) -> float:
-        took = max(0, elapsed(since, cue.event) or 0) / 1000
-        if cue.do is Do.VOICE:
+    def _patience(self, step: Step, since: Event | None) -> float:
+        took = max(0, elapsed(since, step.event) or 0) / 1000
+        if step.action is Action.VOICE:
             return GRACE if self._silent_turns < _SILENT_TURNS else 0.0
-        return took + self._stage.timeout if cue.required else max(GRACE, took + _MARGIN)
+        return took + self._conversation.timeout if step.required else max(GRACE, took + _MARGIN)
 
     async def _await(
-        self, cue: Cue, done: Callable[[], object], since: Event | None = None
+        self, step: Step, done: Callable[[], object], since: Event | None = None
     ) -> None:
         def over() -> object:
-            return done() or not (self._stage.open_links or self._go_aways)
+            return done() or not (self._conversation.open_sessions or self._go_aways)
 
-        patience = self._patience(cue, since or self._previous)
-        await self._stage.until(over, patience)
-        if cue.required and not done():
-            if not self._stage.open_links:
+        patience = self._patience(step, since or self._previous)
+        await self._conversation.until(over, patience)
+        if step.required and not done():
+            if not self._conversation.open_sessions:
                 raise Left
             raise Unmet(
-                f"Waited {duration(patience * 1000)} for {self._what(cue)}.", _HELP.get(cue.do)
+                f"Waited {duration(patience * 1000)} for {self._what(step)}.",
+                _HELP.get(step.action),
             )
-        self._count_from(cue.event)
+        self._count_from(step.event)
 
-    async def _connection(self, cue: Cue) -> None:
-        taken = max((link.number for link in self._links.values()), default=0)
-        patience = self._patience(cue, self._previous)
-        link = await self._stage.link(taken + 1, patience if taken else self._first_wait)
-        if link is None and not taken:
+    async def _connection(self, step: Step) -> None:
+        taken = max((session.number for session in self._sessions.values()), default=0)
+        patience = self._patience(step, self._previous)
+        session = await self._conversation.session(
+            taken + 1, patience if taken else self._first_wait
+        )
+        if session is None and not taken:
             raise Unmet("The client never connected and sent a setup.")
-        if link is None and cue.required:
-            raise Unmet(f"The client did not reconnect: it never opened {self._what(cue)}.")
-        self._links[cue.generation] = link or self._stage.links[taken - 1]
-        opening = self._sheet.openings.get(cue.generation)
-        self._count_from(cue.event, opening.delay if opening else 0.0)
-        asked = link and link.setup and link.setup.model
-        if not taken and asked and self._sheet.model not in (None, asked):
-            self.notes.append(f"The trace is of {self._sheet.model}; the client asked for {asked}.")
+        if session is None and step.required:
+            raise Unmet(f"The client did not reconnect: it never opened {self._what(step)}.")
+        self._sessions[step.generation] = session or self._conversation.sessions[taken - 1]
+        opening = self._plan.openings.get(step.generation)
+        self._count_from(step.event, opening.delay if opening else 0.0)
+        asked = session and session.setup and session.setup.model
+        if not taken and asked and self._plan.model not in (None, asked):
+            self.notes.append(f"The trace is of {self._plan.model}; the client asked for {asked}.")
 
-    async def _response(self, cue: Cue) -> None:
-        stage, number = self._stage, self._calls.get(cue.calls[0])
+    async def _response(self, step: Step) -> None:
+        conversation, number = self._conversation, self._calls.get(step.calls[0])
         if number is None:
             return
 
         def answered() -> bool:
-            call = stage.state.calls[number]
-            if not cue.required:
-                return stage.responses[number] >= cue.count
+            call = conversation.state.calls[number]
+            if not step.required:
+                return conversation.responses[number] >= step.count
             return bool(call.response or (call.lost and self._go_aways))
 
-        await self._await(cue, answered, self._sheet.calls[cue.calls[0]].issued)
+        await self._await(step, answered, self._plan.calls[step.calls[0]].issued)
 
     async def _time_to_answer(self, event: Event) -> None:
         """Calls that the recording left open at `event` get the time that they had."""
-        stage = self._stage
+        conversation = self._conversation
         for recorded, number in self._calls.items():
-            if (call := stage.state.calls[number]).is_open:
-                then = self._sheet.calls[recorded]
+            if (call := conversation.state.calls[number]).is_open:
+                then = self._plan.calls[recorded]
                 had = (elapsed(then.issued, event) or 0) / 1000
                 allowed = had if then.response else max(had, GRACE)
-                await self._answered(call, allowed - stage.seconds_since(call.issued))
+                await self._answered(call, allowed - conversation.seconds_since(call.issued))
         if self._remaining(event) < 0:
             self._count_from(event)
 
     async def _answered(self, call: Call, seconds: float) -> None:
-        await self._stage.until(lambda: not self._stage.state.calls[call.number].is_open, seconds)
+        await self._conversation.until(
+            lambda: not self._conversation.state.calls[call.number].is_open, seconds
+        )
 
     # The server's part
 
-    async def _link(self, cue: Cue) -> Link:
+    async def _session(self, step: Step) -> Session:
         """After a goAway, the conversation follows the client to its next connection."""
-        link = self._links[cue.generation]
-        if link.close and link in self._go_aways:
-            return await self._stage.link(link.number + 1) or link
-        return link
+        session = self._sessions[step.generation]
+        if session.close and session in self._go_aways:
+            return await self._conversation.session(session.number + 1) or session
+        return session
 
-    async def _send(self, cue: Cue) -> None:
-        event, stage = cue.event, self._stage
+    async def _send(self, step: Step) -> None:
+        event, conversation = step.event, self._conversation
         await self._reach(event)
         if any(
             isinstance(part, p.TurnEnd) and part.status is p.Status.IDLE for part in event.parts
         ):
             await self._time_to_answer(event)
-        link = await self._link(cue)
+        session = await self._session(step)
         # Only Vertex clients can answer a call that has no id.
-        ids = () if link.vertex else (f"call_{number}" for number in cue.calls)
-        schemas = self._sheet.schemas | link.schemas
-        message = Restorer(schemas, self._sheet.positions, iter(ids)).frame(event.body)
+        ids = () if session.vertex else (f"call_{number}" for number in step.calls)
+        schemas = self._plan.schemas | session.schemas
+        message = Restorer(schemas, self._plan.positions, iter(ids)).frame(event.body)
         for part in event.parts:
             if isinstance(part, p.GoAway):
-                self._go_aways[link] = event
+                self._go_aways[session] = event
                 if part.time_left_ms:
                     seconds = math.ceil(self._scaled(part.time_left_ms / 1000))
                     message["goAway"] = {"timeLeft": f"{seconds}s"}
-        known = len(stage.state.calls)
+        known = len(conversation.state.calls)
         if not (
-            await stage.send(link, message) or await stage.send(await self._link(cue), message)
+            await conversation.send(session, message)
+            or await conversation.send(await self._session(step), message)
         ):
             raise Left
-        fresh = range(known + 1, len(stage.state.calls) + 1)
+        fresh = range(known + 1, len(conversation.state.calls) + 1)
         if fresh:
-            recorded = (call.number for call in self._sheet.calls if call.issued.seq == event.seq)
+            recorded = (call.number for call in self._plan.calls if call.issued.seq == event.seq)
             self._calls.update(zip(recorded, fresh, strict=False))
 
-    async def _close(self, cue: Cue) -> None:
-        stage, link, close = self._stage, self._links[cue.generation], cue.event.parts[0]
+    async def _close(self, step: Step) -> None:
+        conversation, session, close = (
+            self._conversation,
+            self._sessions[step.generation],
+            step.event.parts[0],
+        )
         assert isinstance(close, p.Close)
-        await stage.until(lambda: link.close, self._remaining(cue.event))
-        if warned := stage.connection(link).go_away:
-            had = (elapsed(self._go_aways.get(link), cue.event) or GRACE * 1000) / 1000
-            await stage.until(lambda: link.close, self._scaled(had) - stage.seconds_since(warned))
-        await stage.caught_up(link)
-        await stage.close(link, close_code(close), close.reason)
-        self._count_from(cue.event)
+        await conversation.until(lambda: session.close, self._remaining(step.event))
+        if warned := conversation.connection(session).go_away:
+            had = (elapsed(self._go_aways.get(session), step.event) or GRACE * 1000) / 1000
+            await conversation.until(
+                lambda: session.close, self._scaled(had) - conversation.seconds_since(warned)
+            )
+        await conversation.caught_up(session)
+        await conversation.close(session, close_code(close), close.reason)
+        self._count_from(step.event)
 
     async def _hang_up(self, last: Event) -> None:
-        stage = self._stage
+        conversation = self._conversation
         quiet = (elapsed(self._previous, last) or 0) / 1000
-        await stage.until(lambda: not stage.open_links, self._remaining(last))
+        await conversation.until(lambda: not conversation.open_sessions, self._remaining(last))
         await self._time_to_answer(last)
-        for link in stage.open_links:
-            await stage.caught_up(link)
+        for session in conversation.open_sessions:
+            await conversation.caught_up(session)
         # When the client hangs up can itself be the finding, so let it go first.
-        await stage.until(lambda: not stage.open_links, min(quiet, GRACE) + _MARGIN / 2)
+        await conversation.until(
+            lambda: not conversation.open_sessions, min(quiet, GRACE) + _MARGIN / 2
+        )

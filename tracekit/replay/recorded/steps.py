@@ -22,7 +22,7 @@ from tracekit.rules.engine.checker import Checker
 from tracekit.trace.source import Source
 
 
-class Do(Enum):
+class Action(Enum):
     SEND = "send"
     CLOSE = "close"
     CONNECTION = "a connection with a setup"
@@ -34,8 +34,8 @@ class Do(Enum):
 
 
 @dataclass(frozen=True, slots=True)
-class Cue:
-    do: Do
+class Step:
+    action: Action
     event: Event
     generation: int
     required: bool = False
@@ -44,8 +44,8 @@ class Cue:
 
 
 @dataclass
-class CueSheet:
-    cues: list[Cue] = field(default_factory=list)
+class Plan:
+    steps: list[Step] = field(default_factory=list)
     openings: dict[int, Opening] = field(default_factory=dict)
     calls: Ledger = field(default_factory=Ledger)
     model: str | None = None
@@ -57,18 +57,21 @@ class CueSheet:
         return sorted({call.name for call in self.calls})
 
 
-def read_cues(source: Source) -> CueSheet:
+def read_plan(source: Source) -> Plan:
     reader = _Reader(source)
     for event in source.events():
         reader.read(event)
-    if not any(cue.do in (Do.SEND, Do.CLOSE) for cue in reader.sheet.cues) and not reader.met:
+    if (
+        not any(step.action in (Action.SEND, Action.CLOSE) for step in reader.plan.steps)
+        and not reader.met
+    ):
         raise TracekitError(f"{source.path}: it holds nothing from the server to replay")
     return reader.finished()
 
 
 class _Reader:
     def __init__(self, source: Source) -> None:
-        self.sheet = CueSheet()
+        self.plan = Plan()
         self.met = False  # the server answered a setup, one way or the other
         self._checker = Checker(initial(source.header.model), REFUSED, {})
         self._began: dict[int, Event] = {}
@@ -100,26 +103,26 @@ class _Reader:
         else:
             self._client(event, before, was)
 
-    def finished(self) -> CueSheet:
+    def finished(self) -> Plan:
         assert self._last
-        self._add(Do.HANG_UP, self._last)
-        self.sheet.calls = self._state.calls
-        self.sheet.positions = dict(enum_positions(list(self.sheet.schemas.values())))
-        return self.sheet
+        self._add(Action.HANG_UP, self._last)
+        self.plan.calls = self._state.calls
+        self.plan.positions = dict(enum_positions(list(self.plan.schemas.values())))
+        return self.plan
 
     def _add(
-        self, do: Do, event: Event, required: bool = False, *calls: int, count: int = 0
+        self, action: Action, event: Event, required: bool = False, *calls: int, count: int = 0
     ) -> None:
         generation = self._state.connection.generation
-        self.sheet.cues.append(Cue(do, event, generation, required, calls, count))
+        self.plan.steps.append(Step(action, event, generation, required, calls, count))
 
     def _connection(self, event: Event, before: State) -> None:
         earlier = [one for one in (before.connection, *before.others.values()) if one.generation]
         last = max(earlier, key=lambda one: one.generation, default=None)
         forced = last is None or last.go_away or (last.close and last.close.by != "client")
-        self._add(Do.CONNECTION, event, bool(forced and not (last and self._was_refused(last))))
+        self._add(Action.CONNECTION, event, bool(forced and not (last and self._was_refused(last))))
         self._began[self._state.connection.generation] = event
-        self.sheet.model = self.sheet.model or self._state.connection.model
+        self.plan.model = self.plan.model or self._state.connection.model
 
     def _was_refused(self, connection: Connection) -> bool:
         """Whether the client brought its close upon itself. If it does so again, so will we."""
@@ -136,14 +139,14 @@ class _Reader:
         if self._was_refused(now):
             return
         if now.generation in self._underway:
-            self._add(Do.CLOSE, event)
+            self._add(Action.CLOSE, event)
         else:
             self._open(event, now.close)
 
     def _open(self, event: Event, close: p.Close | None) -> None:
         generation = self._state.connection.generation
         delay = (elapsed(self._began[generation], event) or 0) / 1000
-        self.sheet.openings[generation] = Opening(delay, close)
+        self.plan.openings[generation] = Opening(delay, close)
 
     def _server(self, event: Event, before: State, was: Connection) -> None:
         now = self._state.connection
@@ -156,13 +159,13 @@ class _Reader:
         starts = now.turn.phase is Server.IN_PROGRESS and was.turn.phase is not Server.IN_PROGRESS
         if starts and not (was.calls.open or was.calls.unspoken):
             if (self._voice or not self._two_sided) and not self._asked:
-                self._add(Do.VOICE, event)
+                self._add(Action.VOICE, event)
             self._voice = self._asked = False
         if not self._two_sided and event.kind == p.ModelAudio.kind:
             for number in set(was.calls.open) - set(self._responses):
                 self._responses[number] = 1
-                self._add(Do.RESPONSE, event, False, number, count=1)
-        return self._add(Do.SEND, event, False, *self._unnamed_calls(event, before))
+                self._add(Action.RESPONSE, event, False, number, count=1)
+        return self._add(Action.SEND, event, False, *self._unnamed_calls(event, before))
 
     def _unnamed_calls(self, event: Event, before: State) -> list[int]:
         issued, numbers = len(before.calls), []
@@ -177,27 +180,27 @@ class _Reader:
     def _client(self, event: Event, before: State, was: Connection) -> None:
         now = self._state.connection
         self._two_sided |= event.is_frame
-        self.sheet.model = self.sheet.model or now.model
+        self.plan.model = self.plan.model or now.model
         for part in event.parts:
             if isinstance(part, p.Setup | p.ContextUpdate):
-                self.sheet.schemas |= declared_schemas(event.body)
+                self.plan.schemas |= declared_schemas(event.body)
             elif isinstance(part, p.ToolResponse):
                 self._response(event, part, before)
             elif isinstance(part, p.MicAudio | p.UserSpeechEnd):
                 self._voice = True
                 if not self._any_input:
-                    self._add(Do.INPUT, event, True)
+                    self._add(Action.INPUT, event, True)
                 self._any_input = True
         if event.is_frame and now.turn.asked is event:
             at_rest = was.turn.phase is not Server.IN_PROGRESS and was.turn.queued is None
             quiet = at_rest and not (was.calls.open or was.calls.unspoken or self._asked)
             # After a reconnect, a client may or may not prompt the model to carry on.
             prompt = now.generation > 1 and now.turn.progress is None
-            self._add(Do.TURN, event, quiet and not prompt)
+            self._add(Action.TURN, event, quiet and not prompt)
             self._asked = self._any_input = True
 
     def _response(self, event: Event, part: p.ToolResponse, before: State) -> None:
         if call := actions.answered_by(before, part):
             self._responses[call.number] += 1
             due = call.is_open and not part.interim and call.issued.conn == event.conn
-            self._add(Do.RESPONSE, event, due, call.number, count=self._responses[call.number])
+            self._add(Action.RESPONSE, event, due, call.number, count=self._responses[call.number])

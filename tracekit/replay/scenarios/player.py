@@ -16,7 +16,7 @@ from tracekit.replay.scenario import Scenario, Step
 from tracekit.replay.scenarios.allowed_tools import Tool, tool_for
 from tracekit.replay.scenarios.reconnection import Line
 from tracekit.replay.server import messages
-from tracekit.replay.server.conversation import Link, Stage
+from tracekit.replay.server.conversation import Conversation, Session
 from tracekit.replay.server.deadlines import GRACE, KEEP_RECEIVING, Left, Opening, Unchecked, Unmet
 from tracekit.rules.reset import ResetOnTurnComplete
 
@@ -41,21 +41,21 @@ class Performance:
         self._made_up = False  # some call had placeholders for arguments
         self._greets = greets
         # Where the client last had a whole answer, and so could leave, and after how many calls.
-        self._answered: tuple[Link, int] | None = None
+        self._answered: tuple[Session, int] | None = None
         self._greeted_in_vain = False
-        self._stage: Stage
+        self._conversation: Conversation
         self._line: Line
 
     @property
     def found_it_mute(self) -> bool:
-        return self._greeted_in_vain and not self._stage.ear.heard_anything
+        return self._greeted_in_vain and not self._conversation.turns.had_input
 
-    async def play(self, stage: Stage) -> None:
-        self._stage = stage
-        link = await stage.accepted_after(0)
-        if link is None:
+    async def play(self, conversation: Conversation) -> None:
+        self._conversation = conversation
+        session = await conversation.accepted_after(0)
+        if session is None:
             raise Unmet("The client never connected and sent a setup.")
-        self._line = line = Line(stage, link)
+        self._line = line = Line(conversation, session)
         kind = (
             "extended-thinking" if self._line.connection.profile.extended_thinking else "standard"
         )
@@ -70,7 +70,7 @@ class Performance:
             self._judge_leaving(steps[at:])
         else:
             await self._let_it_react()
-        for call in stage.state.calls:
+        for call in conversation.state.calls:
             if call.number in self._should_fail and call.outcome == "success":
                 raise Unchecked(f'{call.name} did not fail: its response has no "error" key.')
             if call.cancelled and call.response:
@@ -81,21 +81,21 @@ class Performance:
 
     @property
     def _open_calls(self) -> list[Call]:
-        return [call for call in self._stage.state.calls if call.is_open]
+        return [call for call in self._conversation.state.calls if call.is_open]
 
     @property
     def _about_arguments(self) -> str | None:
         return _PLACEHOLDERS if self._made_up else None
 
     def _require_declared(self) -> None:
-        declared = self._line.link.schemas  # none at all: they may come later, or with a token
+        declared = self._line.session.schemas  # none at all: they may come later, or with a token
         for tool in self._tools:
             if declared and tool.name not in declared:
                 has = ", ".join(declared)
                 raise TracekitError(f"the client declares no tool {tool.name}; it has {has}")
 
     def _blocks(self, tool: Tool | Call) -> bool:
-        declarations = self._line.link.setup.declarations if self._line.link.setup else ()
+        declarations = self._line.session.setup.declarations if self._line.session.setup else ()
         behavior = next((one.behavior for one in declarations if one.name == tool.name), None)
         return behavior == "BLOCKING" if behavior else not self._line.connection.profile.since(3, 8)
 
@@ -107,7 +107,7 @@ class Performance:
                 await self._results()
             case "await", "error":
                 await self._results()
-                self._should_fail.add(len(self._stage.state.calls))
+                self._should_fail.add(len(self._conversation.state.calls))
             case "await", "reconnect":
                 await self._line.reconnected()
             case "say", words:
@@ -139,9 +139,9 @@ class Performance:
         for chunk in range(max(1, round(seconds / _CHUNK_SECONDS))):
             await self._line.send(messages.audio(_CHUNK_SECONDS * 1000, None if chunk else words))
             if final and not self._open_calls:
-                self._answered = self._line.link, len(self._stage.state.calls)
+                self._answered = self._line.session, len(self._conversation.state.calls)
             if not at_once:
-                await self._stage.until(lambda: self._line.link.close, _CHUNK_SECONDS)
+                await self._conversation.until(lambda: self._line.session.close, _CHUNK_SECONDS)
 
     def _request(self, label: str, step: Step) -> Json:
         tool = tool_for(step, self._tools)
@@ -151,7 +151,7 @@ class Performance:
             raise Unchecked("It cannot happen here: this model waits for the tool's result.")
         args = tool.args_for(step)
         if args is None:
-            args = Filler(self._line.link.schemas.get(tool.name)).example()
+            args = Filler(self._line.session.schemas.get(tool.name)).example()
             self._made_up |= bool(args)
         request = {"id": f"call_{label}_{self._unique}", "name": tool.name, "args": args}
         return self._requests.setdefault(label, request)
@@ -163,14 +163,14 @@ class Performance:
         if how == "continues":
             # A fast client may have answered already. The model would not have waited to see.
             numbers = (*connection.calls.open, *connection.calls.unspoken)
-            calls = [self._stage.state.calls[number] for number in numbers]
+            calls = [self._conversation.state.calls[number] for number in numbers]
             if thinking or (calls and not any(map(self._blocks, calls))):
                 await self._line.send(generated, messages.turn_complete("IN_PROGRESS" * thinking))
             return
         if how == "ends" and any(map(self._blocks, self._open_calls)):
             await self._results()
         if thinking or not (connection.calls.open or connection.calls.unspoken):
-            self._answered = self._line.link, len(self._stage.state.calls)
+            self._answered = self._line.session, len(self._conversation.state.calls)
         first = messages.content(interrupted=True) if how == "interrupted" else generated
         await self._line.send(first, messages.turn_complete("IDLE" * thinking))
         if not self._open_calls:
@@ -180,18 +180,18 @@ class Performance:
 
     async def _user(self) -> None:
         """Some clients wait to be greeted, and some never speak. The model carries on anyway."""
-        stage, ear = self._stage, self._stage.ear
+        conversation, turns = self._conversation, self._conversation.turns
 
         async def speaks_within(seconds: float) -> bool:
-            link = self._line.link
-            await stage.caught_up(link)
-            await stage.until(lambda: ear.has_input() or link.close, seconds)
+            session = self._line.session
+            await conversation.caught_up(session)
+            await conversation.until(lambda: turns.has_input() or session.close, seconds)
             await self._line.follow()
-            if self._line.link is not link:
+            if self._line.session is not session:
                 return await speaks_within(seconds)
-            return ear.has_input() or stage.connection(link).mic.in_activity
+            return turns.has_input() or conversation.connection(session).mic.in_activity
 
-        silent = not await speaks_within(_BEFORE_GREETING) and not ear.heard_anything
+        silent = not await speaks_within(_BEFORE_GREETING) and not turns.had_input
         if silent and not self._greets:
             return
         if silent:
@@ -199,45 +199,45 @@ class Performance:
             await self._turn("ends")
             await self._line.pause(1)  # a client that was only slow may take that for its answer
         if await speaks_within(GRACE):
-            await stage.until(lambda: ear.has_turn() or self._line.link.close)
-            ear.take()
+            await conversation.until(lambda: turns.has_turn() or self._line.session.close)
+            turns.take()
         await self._line.follow()
         self._answered = None
         self._greeted_in_vain |= silent
 
     async def _results(self) -> None:
         waiting = [call.number for call in self._open_calls]
-        await self._stage.until(lambda: not self._open_calls)
+        await self._conversation.until(lambda: not self._open_calls)
         if unanswered := self._open_calls:
             labels = ", ".join(call.label for call in unanswered)
             raise Unmet(
-                f"The client did not answer {labels} within {self._stage.limit}.",
+                f"The client did not answer {labels} within {self._conversation.limit}.",
                 self._about_arguments,
             )
-        if any(self._stage.state.calls[number].lost for number in waiting):
+        if any(self._conversation.state.calls[number].lost for number in waiting):
             await self._line.follow()
 
     async def _let_it_react(self) -> None:
-        stage = self._stage
-        for link in stage.open_links:
-            await stage.caught_up(link)
-        await stage.until(lambda: not self._open_calls, GRACE)
+        conversation = self._conversation
+        for session in conversation.open_sessions:
+            await conversation.caught_up(session)
+        await conversation.until(lambda: not self._open_calls, GRACE)
         # The tool of a lost call may still be running, and its id must not turn up.
-        lost = any(call.lost for call in list(stage.state.calls)[-1:])
-        await stage.until(lambda: not stage.open_links, GRACE if lost else 0.5)
+        lost = any(call.lost for call in list(conversation.state.calls)[-1:])
+        await conversation.until(lambda: not conversation.open_sessions, GRACE if lost else 0.5)
 
     def _judge_leaving(self, remaining: list[Step]) -> None:
-        link = self._line.link
-        answered = self._answered[1] if self._answered and self._answered[0] is link else None
-        calls = list(self._stage.state.calls)[:answered]
-        dropped = [call.label for call in calls if call.lost and call.lost.conn == link.number]
+        session = self._line.session
+        answered = self._answered[1] if self._answered and self._answered[0] is session else None
+        calls = list(self._conversation.state.calls)[:answered]
+        dropped = [call.label for call in calls if call.lost and call.lost.conn == session.number]
         if answered is None and self._line.connection.go_away:
             raise Unmet("The client hung up after goAway, and did not reconnect.")
         if dropped or answered is None:
             how = f"without answering {', '.join(dropped)}" if dropped else _TOO_EARLY
             problem = f"The client hung up {how}."
-            tool_raised = dropped and self._made_up and link.close and link.close.code != 1000
-            if link.left_mid_task and not tool_raised:
+            tool_raised = dropped and self._made_up and session.close and session.close.code != 1000
+            if session.left_mid_task and not tool_raised:
                 raise Unmet(problem, KEEP_RECEIVING, ResetOnTurnComplete.name)
             raise Unmet(problem, self._about_arguments if dropped else None)
         if any(step.action not in _CLOSING_WORDS for step in remaining):

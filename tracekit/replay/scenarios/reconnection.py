@@ -5,87 +5,91 @@ import secrets
 from tracekit.lifecycle.state import Connection
 from tracekit.protocol.shape import Json
 from tracekit.replay.server import messages
-from tracekit.replay.server.conversation import Link, Stage
+from tracekit.replay.server.conversation import Conversation, Session
 from tracekit.replay.server.deadlines import GRACE, Left, Unmet
 
 
 class Line:
     """Its methods raise `Left` once the client has hung up."""
 
-    def __init__(self, stage: Stage, link: Link) -> None:
-        self.link = link
+    def __init__(self, conversation: Conversation, session: Session) -> None:
+        self.session = session
         self.settling = True  # the model has done nothing yet but greet
-        self._stage = stage
+        self._conversation = conversation
         self._handles: set[str] = set()
-        self._doomed: Link | None = None  # we closed it, or said that we would
+        self._doomed: Session | None = None  # we closed it, or said that we would
 
     @property
     def connection(self) -> Connection:
-        return self._stage.connection(self.link)
+        return self._conversation.connection(self.session)
 
     async def new_handle(self) -> None:
         """Some clients, on resuming, send again all that came after their last handle."""
         self._handles.add(handle := f"handle-{secrets.token_hex(8)}")
-        await self._stage.send(self.link, messages.handle(handle))
+        await self._conversation.send(self.session, messages.handle(handle))
 
     async def follow(self) -> None:
         """A client that was told to go away may do so at any moment."""
-        while self.link.close:
-            if self.link is self._doomed:
-                await self._next_link()
+        while self.session.close:
+            if self.session is self._doomed:
+                await self._next_session()
             # Frameworks connect again when they learn their tools or instructions.
-            elif self.settling and (link := await self._stage.accepted_after(self.link.number)):
-                await self._adopt(link)
+            elif self.settling and (
+                session := await self._conversation.accepted_after(self.session.number)
+            ):
+                await self._adopt(session)
             else:
                 raise Left
 
     async def send(self, *messages: Json) -> None:
         for message in messages:
-            while not await self._stage.send(self.link, message):
-                if self.link.close is None:
+            while not await self._conversation.send(self.session, message):
+                if self.session.close is None:
                     raise Left
                 await self.follow()
 
     async def pause(self, seconds: float) -> None:
-        stage = self._stage
-        if not await stage.caught_up(self.link):
-            raise Unmet(f"The client hangs: it took nothing from its socket for {stage.limit}.")
-        await stage.until(lambda: self.link.close, seconds)
+        conversation = self._conversation
+        if not await conversation.caught_up(self.session):
+            raise Unmet(
+                f"The client hangs: it took nothing from its socket for {conversation.limit}."
+            )
+        await conversation.until(lambda: self.session.close, seconds)
         await self.follow()
 
     async def go_away(self, seconds: float) -> None:
         await self.send({"goAway": {"timeLeft": f"{seconds:g}s"}})
-        self._doomed = self.link
+        self._doomed = self.session
 
     async def cut(self, code: int) -> None:
         await self.pause(0)
-        self._doomed = self.link
-        await self._stage.close(self.link, code)
+        self._doomed = self.session
+        await self._conversation.close(self.session, code)
 
     async def reconnected(self) -> None:
-        if self._doomed in (None, self.link):
+        if self._doomed in (None, self.session):
             await self._hold_to_go_away()
-            await self._next_link()
+            await self._next_session()
         await self.pause(0.3)
 
     async def _hold_to_go_away(self) -> None:
-        stage, old, connection = self._stage, self.link, self.connection
+        conversation, old, connection = self._conversation, self.session, self.connection
         if connection.go_away is None or connection.deadline_ms is None:
             return
 
         def moved() -> object:
-            return old.close or stage.links[-1] is not old
+            return old.close or conversation.sessions[-1] is not old
 
         left = (connection.deadline_ms - (connection.go_away.t_ms or 0)) / 1000
-        left -= stage.seconds_since(connection.go_away)
-        await stage.caught_up(old)
-        if not await stage.until(moved, max(left, GRACE)):
-            await stage.close(old, 1011, "Deadline expired.")
+        left -= conversation.seconds_since(connection.go_away)
+        await conversation.caught_up(old)
+        if not await conversation.until(moved, max(left, GRACE)):
+            await conversation.close(old, 1011, "Deadline expired.")
             raise Unmet("The client was still on its connection when goAway's time ran out.")
 
-    async def _next_link(self) -> None:
-        old = self.link
-        new = await self._stage.accepted_after(old.number)
+    async def _next_session(self) -> None:
+        old = self.session
+        new = await self._conversation.accepted_after(old.number)
         if new is None or new.setup is None:
             if old.close and old.close.by == "client":
                 raise Left
@@ -98,6 +102,6 @@ class Line:
             raise Unmet("The client asked for resumption, and then reconnected without its handle.")
         await self._adopt(new)
 
-    async def _adopt(self, link: Link) -> None:
-        self.link = link
+    async def _adopt(self, session: Session) -> None:
+        self.session = session
         await self.new_handle()

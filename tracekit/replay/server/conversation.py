@@ -23,7 +23,7 @@ from tracekit.protocol.shape import Json
 from tracekit.replay.server.deadlines import GRACE, Unmet
 from tracekit.replay.server.live_server import Peer
 from tracekit.replay.server.refusals import REFUSED
-from tracekit.replay.server.turn_detection import Ear
+from tracekit.replay.server.turn_detection import TurnDetector
 from tracekit.rules.engine.checker import Checker
 from tracekit.text import duration
 
@@ -34,7 +34,7 @@ _THE_END = "tracekit has played the call to its end. This close is not a fault."
 
 
 @dataclass(eq=False)
-class Link:
+class Session:
     """One attempt to connect."""
 
     number: int
@@ -48,11 +48,11 @@ class Link:
     left_mid_task: bool = False  # it hung up on a turnComplete, with the model's work unfinished
 
 
-class Stage:
+class Conversation:
     def __init__(self, timeout: float) -> None:
         self.timeout = timeout
-        self.links: list[Link] = []
-        self.ear = Ear()
+        self.sessions: list[Session] = []
+        self.turns = TurnDetector()
         self.responses: Counter[int] = Counter()  # by call number
         self.refusal: str | None = None
         self.got_signals = False
@@ -71,12 +71,12 @@ class Stage:
         return duration(self.timeout * 1000)
 
     @property
-    def open_links(self) -> list[Link]:
-        return [link for link in self.links if link.close is None]
+    def open_sessions(self) -> list[Session]:
+        return [session for session in self.sessions if session.close is None]
 
-    def connection(self, link: Link) -> Connection:
+    def connection(self, session: Session) -> Connection:
         current = self.state.connection
-        return current if current.number == link.number else self.state.others[link.number]
+        return current if current.number == session.number else self.state.others[session.number]
 
     def seconds_since(self, event: Event) -> float:
         return time.monotonic() - self._started - (event.t_ms or 0) / 1000
@@ -91,7 +91,7 @@ class Stage:
         deadline = time.monotonic() + (self.timeout if seconds is None else seconds)
         while not condition():
             left = deadline - time.monotonic()
-            if left <= 0 or self.refusal or (self._client_gone and not self.open_links):
+            if left <= 0 or self.refusal or (self._client_gone and not self.open_sessions):
                 return False
             self._changed.clear()
             with suppress(TimeoutError):
@@ -99,80 +99,86 @@ class Stage:
                     await self._changed.wait()
         return True
 
-    async def link(self, number: int, seconds: float | None = None) -> Link | None:
+    async def session(self, number: int, seconds: float | None = None) -> Session | None:
         """That attempt, once it has been accepted or has failed."""
-        links = self.links
+        sessions = self.sessions
 
         def settled() -> object:
-            return len(links) >= number and (links[number - 1].ready or links[number - 1].close)
+            return len(sessions) >= number and (
+                sessions[number - 1].ready or sessions[number - 1].close
+            )
 
-        return links[number - 1] if await self.until(settled, seconds) else None
+        return sessions[number - 1] if await self.until(settled, seconds) else None
 
-    async def accepted_after(self, number: int) -> Link | None:
+    async def accepted_after(self, number: int) -> Session | None:
         """The first later attempt that got through its setup."""
 
-        def first() -> Link | None:
-            return next((link for link in self.links[number:] if link.ready), None)
+        def first() -> Session | None:
+            return next((session for session in self.sessions[number:] if session.ready), None)
 
         await self.until(first)
         return first()
 
-    async def send(self, link: Link, message: Json) -> bool:
+    async def send(self, session: Session, message: Json) -> bool:
         """False if the connection has closed."""
-        if link.close:
+        if session.close:
             return False
         payload = orjson.dumps(message)
-        link.recorder.server(payload)
-        self.feed(link, "server", None, message)
-        _cork(link.socket)
+        session.recorder.server(payload)
+        self.feed(session, "server", None, message)
+        _cork(session.socket)
         try:
             async with asyncio.timeout(self.timeout):
-                await link.socket.send(payload)
+                await session.socket.send(payload)
         except TimeoutError:
             raise Unmet("The client stopped reading from its socket.") from None
         except ConnectionClosed:
-            await self.until(lambda: link.close)
+            await self.until(lambda: session.close)
             return False
         return True
 
-    async def caught_up(self, link: Link) -> bool:
+    async def caught_up(self, session: Session) -> bool:
         """Wait until all that was sent has reached the client, however slow the machine is."""
         try:
             async with asyncio.timeout(self.timeout):
-                await (await link.socket.ping())
+                await (await session.socket.ping())
         except ConnectionClosed:
-            await self.until(lambda: link.close)
+            await self.until(lambda: session.close)
         except TimeoutError:
             return False
         return True
 
-    async def close(self, link: Link, code: int, reason: str = "") -> None:
-        if link.close is None:
+    async def close(self, session: Session, code: int, reason: str = "") -> None:
+        if session.close is None:
             reason = reason.encode()[:_REASON_BYTES].decode(errors="ignore")
-            self.closed(link, "server", code, reason)
-            await Peer(link.socket, link.number).close(code, reason)
+            self.closed(session, "server", code, reason)
+            await Peer(session.socket, session.number).close(code, reason)
 
     async def end(self) -> None:
         self.over = True
-        await asyncio.gather(*(self.close(link, 1000, _THE_END) for link in self.open_links))
+        await asyncio.gather(
+            *(self.close(session, 1000, _THE_END) for session in self.open_sessions)
+        )
 
-    def closed(self, link: Link, side: str, code: int | None, reason: str, **more: bool) -> None:
-        if link.close is None:
-            link.left_mid_task = side == "client" and link.ready and self._mid_task(link)
-            link.recorder.closed(side, code, reason, **more)
-            self.feed(link, side, "close", {"code": code, "reason": reason})
-            link.close = p.Close("client" if side == "client" else "server", code, reason)
+    def closed(
+        self, session: Session, side: str, code: int | None, reason: str, **more: bool
+    ) -> None:
+        if session.close is None:
+            session.left_mid_task = side == "client" and session.ready and self._mid_task(session)
+            session.recorder.closed(side, code, reason, **more)
+            self.feed(session, side, "close", {"code": code, "reason": reason})
+            session.close = p.Close("client" if side == "client" else "server", code, reason)
 
-    def feed(self, link: Link, side: str, name: str | None, body: Json) -> Event:
+    def feed(self, session: Session, side: str, name: str | None, body: Json) -> Event:
         self._seq += 1
         t_ms = (time.monotonic() - self._started) * 1000
-        event = parse(self._seq, Entry(t_ms, link.number, side, name, body))
+        event = parse(self._seq, Entry(t_ms, session.number, side, name, body))
         self.checker.feed(event)
         self._changed.set()
         return event
 
-    def _mid_task(self, link: Link) -> bool:
-        connection = self.connection(link)
+    def _mid_task(self, session: Session) -> bool:
+        connection = self.connection(session)
         turn, calls = connection.turn, connection.calls
         if connection.go_away or turn.ended is None or self.seconds_since(turn.ended) > GRACE:
             return False

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Protocol
 from tracekit.protocol import parts as p
 
 if TYPE_CHECKING:
-    from tracekit.replay.server.conversation import Stage
+    from tracekit.replay.server.conversation import Conversation
 
 TIMEOUT = 20.0  # seconds for anything that the client has to do
 GRACE = 3.0  # and for what it may do
@@ -49,4 +49,4 @@ class Script(Protocol):
     def openings(self) -> Mapping[int, Opening]:
         """By attempt, from 1. Any other is accepted at once."""
 
-    async def play(self, stage: "Stage") -> None: ...
+    async def play(self, conversation: "Conversation") -> None: ...

@@ -12,19 +12,19 @@ _ONLY_QUIET = 1.5  # a microphone in an empty room must not hold the script up
 _ONLY_SOUND = 5.0  # nor a test tone
 
 
-class Ear:
+class TurnDetector:
     def __init__(self) -> None:
-        self.heard_anything = False
+        self.had_input = False
         self._commits = 0
         self._audio_since: float | None = None
         self._speech_at: float | None = None
         self._detected = False  # the last turn was taken from the audio alone
 
-    def hear(self, event: Event, connection: Connection) -> None:
+    def feed(self, event: Event, connection: Connection) -> None:
         """`connection` is as the event left it."""
         for part in event.parts:
             if isinstance(part, p.MicAudio):
-                self.heard_anything = True
+                self.had_input = True
                 if not (connection.setup and connection.setup.manual_activity):
                     self._audio(part)
             elif isinstance(part, p.AudioStreamEnd):
@@ -59,5 +59,5 @@ class Ear:
 
     def _commit(self) -> None:
         self._commits += 1
-        self.heard_anything = True
+        self.had_input = True
         self._audio_since, self._speech_at, self._detected = None, None, False
