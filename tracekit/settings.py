@@ -1,11 +1,12 @@
-"""Standing settings: `[tool.tracekit]` in the nearest pyproject.toml, and the environment."""
+"""Settings: `[tool.tracekit]` in pyproject.toml, and the TRACEKIT_ variables."""
 
+import difflib
 import os
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from tracekit.errors import TracekitError
 
@@ -13,6 +14,8 @@ StrPath: TypeAlias = str | os.PathLike[str]
 
 CONTENT_LEVELS = ("hashed", "masked", "full")
 FAIL_LEVELS = ("error", "warning", "info", "never")
+
+_PRIVACY = ("content", "keep", "seal_to")
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,14 @@ class Settings:
     fail_on: str = "error"
     thresholds: Mapping[str, float] = field(default_factory=dict)  # milliseconds, by rule
     prices: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    models: Mapping[str, str] = field(default_factory=dict)  # the known model that each is like
+
+
+class Problem(NamedTuple):
+    """A setting that could not be used."""
+
+    message: str
+    about_privacy: bool  # it may have been meant to say what a trace holds
 
 
 def trace_dir(given: StrPath | None = None) -> Path:
@@ -32,29 +43,84 @@ def trace_dir(given: StrPath | None = None) -> Path:
 
 
 def load_settings() -> Settings:
+    """Raises if any setting is wrong."""
+    settings, problems = usable_settings()
+    if problems:
+        raise TracekitError(problems[0].message)
+    return settings
+
+
+def usable_settings() -> tuple[Settings, list[Problem]]:
+    """The settings that are right, and what is wrong with the others.
+
+    They come from the nearest pyproject.toml that has the table. `seal_to` alone is also taken
+    from one further up, so that a package inside a larger project does not stop sealing.
+    """
+    found: dict[str, Any] = {}
+    problems: list[Problem] = []
+    for distance, (path, table) in enumerate(_tables(problems)):
+        for key, value in table.items():
+            if distance == 0 or key == "seal_to":
+                try:
+                    found[key] = _read(key, value, path.parent)
+                except ValueError as error:
+                    meant = difflib.get_close_matches(key, _READERS, n=1) or [key]
+                    message = f"{path}: [tool.tracekit] {error}"
+                    problems.append(Problem(message, meant[0] in _PRIVACY))
+        if "seal_to" in table:
+            break
+    if seal_to := os.environ.get("TRACEKIT_SEAL_TO", "").strip():
+        found["seal_to"] = seal_to
+    return Settings(**found), problems
+
+
+def usable_tags() -> tuple[dict[str, str], list[Problem]]:
+    """The tags in TRACEKIT_TAGS, and what is wrong with any that is left out."""
+    tags: dict[str, str] = {}
+    problems = []
+    for pair in filter(str.strip, os.environ.get("TRACEKIT_TAGS", "").split(",")):
+        try:
+            tags |= parse_tags([pair])
+        except ValueError as error:
+            problems.append(Problem(f"TRACEKIT_TAGS: {error}", about_privacy=False))
+    return tags, problems
+
+
+def parse_tags(pairs: Iterable[str]) -> dict[str, str]:
+    tags = {}
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        if not (equals and name.strip()):
+            raise ValueError(f"expected KEY=VALUE, such as release=1.4, not {pair!r}")
+        tags[name.strip()] = value.strip()
+    return tags
+
+
+def _tables(problems: list[Problem]) -> Iterator[tuple[Path, dict[str, Any]]]:
+    """Each `[tool.tracekit]` from the working folder upwards."""
     here = Path.cwd()
     for path in (folder / "pyproject.toml" for folder in (here, *here.parents)):
-        if path.is_file():
-            try:
-                return _settings(tomllib.loads(path.read_text(encoding="utf-8-sig")))
-            except (OSError, ValueError, RecursionError) as error:
-                raise TracekitError(f"{path}: {error}") from None
-    return Settings()
-
-
-def _settings(document: dict[str, Any]) -> Settings:
-    tools = _table(document).get("tool", {})
-    found = {}
-    for key, value in _table(_table(tools).get("tracekit", {})).items():
-        if key not in _READERS:
-            raise ValueError(
-                f"[tool.tracekit] has no setting {key!r}; it has {', '.join(_READERS)}"
-            )
         try:
-            found[key] = _READERS[key](value)
-        except ValueError as error:
-            raise ValueError(f"[tool.tracekit] {key}: {error}") from None
-    return Settings(**found)
+            text = path.read_text(encoding="utf-8-sig") if path.is_file() else ""
+            if "tracekit" in text.lower():  # another project's mistakes are not ours to report
+                tools = _table(_table(tomllib.loads(text)).get("tool", {}))
+                if "tracekit" in tools:
+                    yield path, _table(tools["tracekit"])
+        except (OSError, ValueError, RecursionError) as error:
+            problems.append(Problem(f"{path}: {error}", about_privacy=True))
+
+
+def _read(key: str, value: object, folder: Path) -> Any:
+    if key not in _READERS:
+        raise ValueError(f"has no setting {key!r}; it has {', '.join(_READERS)}")
+    try:
+        setting = _READERS[key](value)
+    except ValueError as error:
+        raise ValueError(f"{key}: {error}") from None
+    # A key file is looked for beside the pyproject.toml that names it, wherever the app starts.
+    if key == "seal_to" and os.path.isfile(folder / setting):  # noqa: PTH113 (it never raises)
+        return str(folder / setting)
+    return setting
 
 
 def _table(value: object) -> dict[str, Any]:
@@ -102,6 +168,18 @@ def _prices(value: object) -> dict[str, dict[str, float]]:
     return prices
 
 
+def _models(value: object) -> dict[str, str]:
+    return {model.lower(): _like(model, given) for model, given in _mapping(value).items()}
+
+
+def _like(model: str, given: object) -> str:
+    if isinstance(given, dict):
+        if (table := _table(given)).keys() != {"like"}:
+            raise ValueError(f'{model}: expected like = "KNOWN-MODEL", with the name in quotes')
+        given = table["like"]
+    return _text(given).lower()
+
+
 _READERS: dict[str, Callable[[object], Any]] = {
     "content": _one_of(CONTENT_LEVELS),
     "keep": _names,
@@ -111,4 +189,5 @@ _READERS: dict[str, Callable[[object], Any]] = {
     "fail_on": _one_of(FAIL_LEVELS),
     "thresholds": _amounts,
     "prices": _prices,
+    "models": _models,
 }

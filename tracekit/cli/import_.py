@@ -5,9 +5,8 @@ import click
 from tracekit.cli import options
 from tracekit.cli.output import print_json, say
 from tracekit.cli.paths import Batch
-from tracekit.settings import load_settings
+from tracekit.cli.recording import ready_to_record, tag_option
 from tracekit.text import plain
-from tracekit.trace.format.encoder import Privacy
 from tracekit.trace.importing import import_source
 from tracekit.trace.keys import Keys
 from tracekit.trace.source import open_source
@@ -16,6 +15,7 @@ from tracekit.trace.source import open_source
 @click.command("import")
 @click.argument("files", nargs=-1, required=True, metavar="FILE...")
 @options.privacy
+@tag_option
 @options.output_format()
 @options.folder
 def command(
@@ -23,21 +23,25 @@ def command(
     content: str | None,
     keep: tuple[str, ...] | None,
     seal_to: str | None,
+    tags: dict[str, str],
     output: str,
     folder: Path,
 ) -> None:
     """Turn logs into redacted traces, and print where each went. The originals are left alone.
 
-    It reads frame logs, flat logs, .websocket.log and HAR files, gzipped or not.
+    Each file's form is told from its content. One that cannot be read gets a list of the forms.
 
     \b
     Example:
       tracekit import session.har --dir traces
     """
-    privacy, keys = Privacy.choose(load_settings(), content, keep, seal_to), Keys.load()
     batch, done = Batch(files, folder), []
+    chosen, keys = ready_to_record(folder, content, keep, seal_to, tags), Keys.load()
     for file, (trace, gaps) in batch.each(
-        lambda file: (file, import_source(open_source(file), folder, privacy, keys))
+        lambda file: (
+            file,
+            import_source(open_source(file), folder, chosen.privacy, keys, chosen.tags),
+        )
     ):
         for reason in gaps:
             say(f"tracekit: {file}: {reason}; the trace has a gap there")

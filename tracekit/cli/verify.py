@@ -17,7 +17,7 @@ from tracekit.trace.format.verify import verify
     "--trust",
     multiple=True,
     metavar="PUBLIC_KEY",
-    help="A public signing key, or its file. Repeatable. [default: your own]",
+    help="Trust this public signing key, or its file, as well as your own. Repeatable.",
 )
 @options.output_format()
 @options.folder
@@ -32,8 +32,8 @@ def command(paths: tuple[str, ...], trust: tuple[str, ...], output: str, folder:
       tracekit verify traces
     """
     trusted = [keys.read_key("signing-public", given) for given in trust]
-    if not trust and (own := keys.stored_key("signing")):
-        trusted = [keys.public_signing_key(own)]
+    if own := keys.stored_key("signing"):
+        trusted.append(keys.public_signing_key(own))
     batch, verdicts = Batch(paths, folder), []
     for verdict in batch.each(lambda path: verify(path, trusted)):
         verdicts.append(verdict)

@@ -3,6 +3,7 @@
 import hmac
 import os
 import tempfile
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -20,7 +21,9 @@ class Imported(NamedTuple):
     gaps: list[str]  # why each line that could not be read was left out
 
 
-def import_source(source: Source, folder: Path, privacy: Privacy, keys: Keys) -> Imported:
+def import_source(
+    source: Source, folder: Path, privacy: Privacy, keys: Keys, tags: Iterable[tuple[str, str]] = ()
+) -> Imported:
     """The name follows from the content, so importing a file again makes no second trace."""
     if source.is_trace:
         raise TracekitError(f"{source.path}: this is a trace already; copy it into the folder")
@@ -28,7 +31,7 @@ def import_source(source: Source, folder: Path, privacy: Privacy, keys: Keys) ->
     for block in lines.blocks(source.path, longest=limits.DOCUMENT_BYTES):
         identity.update(block)
     content_id = identity.hexdigest()[:16]
-    header = source.header
+    header = replace(source.header, tags={**source.header.tags, **dict(tags)})
     if header.trace_id == path_id(source.path):
         header = replace(header, trace_id=content_id)
     name = file_name(header)

@@ -1,14 +1,14 @@
 """Where to record, and how much."""
 
-import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tracekit.capture.recorder.warn_once import warn
 from tracekit.errors import TracekitError
-from tracekit.settings import Settings, StrPath, load_settings, trace_dir
+from tracekit.settings import Problem, StrPath, trace_dir, usable_settings, usable_tags
 from tracekit.trace.format.encoder import Privacy
+from tracekit.trace.keys import read_key
 
 
 @dataclass(frozen=True)
@@ -27,14 +27,31 @@ def choose(
     keep: Iterable[str] | None = None,
     seal_to: StrPath | None = None,
 ) -> Options:
-    """A wrong argument raises. Wrong standing settings only warn, and give way to the safest."""
+    """For a running app: a wrong argument raises, and a wrong setting is logged and left out."""
     if imposed:
         return imposed
-    try:
-        settings = load_settings()
-        settings = replace(settings, seal_to=os.environ.get("TRACEKIT_SEAL_TO", settings.seal_to))
-        Privacy.choose(settings)
-    except (TracekitError, OSError) as error:
-        warn(f"{error}; recording with the default settings")
-        settings = Settings()
-    return Options(trace_dir(folder).absolute(), Privacy.choose(settings, content, keep, seal_to))
+    options, problems = resolve(folder, content, keep, seal_to)
+    for problem in problems:
+        warn(f"{problem.message}; recording without that setting")
+    return options
+
+
+def resolve(
+    folder: StrPath | None,
+    content: str | None,
+    keep: Iterable[str] | None,
+    seal_to: StrPath | None,
+    tags: Mapping[str, str] = {},
+) -> tuple[Options, list[Problem]]:
+    """The arguments, then the variables, then the settings. Every way of recording starts here."""
+    settings, problems = usable_settings()
+    if settings.seal_to and not seal_to:
+        try:
+            read_key("seal-public", settings.seal_to)
+        except TracekitError as error:
+            problems.append(Problem(f"cannot seal traces: {error}", about_privacy=True))
+            settings = replace(settings, seal_to=None)
+    standing_tags, tag_problems = usable_tags()
+    privacy = Privacy.choose(settings, content, keep, seal_to)
+    options = Options(trace_dir(folder).absolute(), privacy, (*{**standing_tags, **tags}.items(),))
+    return options, problems + tag_problems

@@ -1,10 +1,21 @@
 """A WebSocket payload as an entry."""
 
+from collections.abc import Iterable
+
 import orjson
 
 from tracekit.protocol.event import Entry
+from tracekit.protocol.shape import MESSAGE, Json, fields, fold
 from tracekit.trace import limits
 from tracekit.trace.format import envelope
+
+CLIENT_KEYS = frozenset(
+    ("setup", "clientContent", "realtimeInput", "toolResponse", "contextUpdate")
+)
+
+
+class NotLive(ValueError):
+    """The file is in a form that tracekit reads, and holds no Gemini Live call."""
 
 
 def frame_entry(t_ms: float | None, conn: int, direction: str, payload: bytes | str) -> Entry:
@@ -27,3 +38,25 @@ def frame_or_gap(where: str, t_ms: float | None, conn: int, side: str, payload: 
         raise limits.OverLimit(f"{where}: {error}") from None
     except ValueError as error:
         return envelope.gap(f"{where} is damaged: {error}", t_ms)
+
+
+def folded(value: object) -> Json:
+    """An object of another tool's, with keys that are compared without case or separators."""
+    return {fold(key): child for key, child in value.items()} if isinstance(value, dict) else {}
+
+
+def is_live(message: object) -> bool:
+    return not MESSAGE.keys().isdisjoint(fields(message))
+
+
+def require_live(
+    entries: Iterable[Entry], problem: str = "none of its messages is a Gemini Live message"
+) -> None:
+    """Another API's messages would break no rule, and so would pass for a healthy call."""
+    if not any(map(_shows_live, entries)):
+        raise NotLive(problem)
+
+
+def _shows_live(entry: Entry) -> bool:
+    # A client whose only frame is malformed is known by the service's answer.
+    return is_live(entry.body) if entry.name is None else entry.body.get("code") == 1007
