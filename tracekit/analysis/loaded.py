@@ -4,7 +4,8 @@ import sys
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tracekit.analysis.run import Analysis, Report, check_source
+from tracekit.analysis.run import Analysis, Report, check_source, validate
+from tracekit.errors import TracekitError
 from tracekit.lifecycle.state import State
 from tracekit.protocol.event import Event
 from tracekit.rules.engine.rule import Finding
@@ -51,11 +52,11 @@ def check(path: StrPath) -> Report:
     """Run the rules on a trace, a folder of them, a trace id prefix or an importable file."""
     finish_writing()
     settings = load_settings()
-    reports = [check_source(open_source(file), settings) for file in resolve(path)]
-    return Report(
-        [finding for report in reports for finding in report.findings],
-        [skipped for report in reports for skipped in report.not_checked],
-    )
+    validate(settings)
+    files = resolve(path)
+    if not files:
+        raise TracekitError(f"{path}: there is no trace in this folder, so nothing was checked")
+    return Report.joined([check_source(open_source(file), settings) for file in files])
 
 
 def finish_writing() -> None:

@@ -1,19 +1,21 @@
 """One pass over a trace, in memory that follows its calls and turns but not its events."""
 
 from collections import deque
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 
 from tracekit.errors import TracekitError
 from tracekit.lifecycle.cost import total_usd
 from tracekit.lifecycle.measures import Measures, Meter
 from tracekit.lifecycle.state import State, initial
 from tracekit.protocol.event import Event, elapsed
+from tracekit.protocol.profiles import assumed, profile_of
 from tracekit.rules import catalogue
 from tracekit.rules.engine.checker import Checker
 from tracekit.rules.engine.needs import Need
 from tracekit.rules.engine.rule import Finding, NotChecked, Rule, Severity
 from tracekit.settings import Settings
+from tracekit.text import plain
 from tracekit.trace.source import Source
 
 # What each kind of file shows by its nature, even when no event of that sort occurred.
@@ -26,9 +28,27 @@ _GIVEN = {
 
 
 @dataclass(frozen=True)
+class Assumed:
+    """What was taken for granted about a model that tracekit does not know."""
+
+    path: str
+    model: str
+    text: str
+
+
+@dataclass(frozen=True)
 class Report:
     findings: list[Finding]
     not_checked: list[NotChecked]
+    assumed: list[Assumed] = field(default_factory=list)
+
+    @classmethod
+    def joined(cls, reports: Sequence["Report"]) -> "Report":
+        return cls(
+            [finding for report in reports for finding in report.findings],
+            [skipped for report in reports for skipped in report.not_checked],
+            [one for report in reports for one in report.assumed],
+        )
 
 
 @dataclass(frozen=True)
@@ -79,6 +99,12 @@ def validate(settings: Settings) -> None:
     """Call it first, so that a wrong rule name is one error, and not one for each file."""
     chosen_rules(settings)
     thresholds(settings)
+    for model, like in settings.models.items():
+        if not profile_of(like).known:
+            raise TracekitError(
+                f"[tool.tracekit.models] says that {model} is like {like}, which tracekit does "
+                "not know either; name a model such as gemini-3.8-live"
+            )
 
 
 class Analysis:
@@ -90,7 +116,7 @@ class Analysis:
         self.events = 0
         header = source.header
         self._checker = Checker(
-            initial(header.model),
+            initial(header.model, settings.models),
             chosen_rules(settings),
             thresholds(settings),
             _GIVEN.get(header.source, (Need.SPEECH,)),
@@ -134,7 +160,16 @@ class Analysis:
 
     def report(self) -> Report:
         """Every finding, in step order and linked to its cause."""
-        return Report(self._located(self._checker.findings()), self.not_checked())
+        return Report(self._located(self._checker.findings()), self.not_checked(), self._assumed())
+
+    def _assumed(self) -> list[Assumed]:
+        unknown = {
+            plain(one.model, 200): one.profile
+            for one in self.state.connections
+            if one.model and not one.profile.known
+        }
+        path = str(self.source.path)
+        return [Assumed(path, model, assumed(model, profile)) for model, profile in unknown.items()]
 
     def _located(self, findings: list[Finding]) -> list[Finding]:
         path, trace_id = str(self.source.path), self.source.header.trace_id
@@ -146,16 +181,13 @@ class Analysis:
     def summary(self) -> Summary:
         header, state, charges = self.source.header, self.state, self.meter.charges
         severities = [finding.severity for finding in self._checker.findings()]
-        connections = sorted(
-            (state.connection, *state.others.values()), key=lambda one: one.generation
-        )
         unpriced = sum(charge.tokens for charge in charges if charge.usd is None)
         return Summary(
             trace_id=header.trace_id,
             path=str(self.source.path),
             parent=header.parent,
             started_at=header.started_at,
-            model=next((one.model for one in connections if one.model), None),
+            model=next((one.model for one in state.connections if one.model), None),
             tags=dict(header.tags),
             duration_ms=elapsed(self._first, self._last),
             events=self.events,

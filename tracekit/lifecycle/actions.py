@@ -80,9 +80,10 @@ def respond(state: State, part: p.ToolResponse, event: Event) -> State:
     if part.interim:
         return state.with_call(call, interim=event)
     due = call.is_open and call.generation == state.connection.generation
-    if due and part.scheduling != "SILENT":
+    if due and not part.silent:
         state = state.with_outstanding(unspoken=(*state.connection.calls.unspoken, call.number))
-    return _end(state, call, response=event, outcome="success" if part.ok else "failure")
+    failed = not part.ok or call.outcome == "failure"  # the app knows better than its response
+    return _end(state, call, response=event, outcome="failure" if failed else "success")
 
 
 def cancel(state: State, part: p.Cancellation, event: Event) -> State:
@@ -145,7 +146,7 @@ def finish(state: State, part: p.ToolFinished, event: Event) -> State:
     call = signalled(state, part.call_id)
     if call is None:
         return state
-    known = part.ok is not None and call.response is None
+    known = part.ok is False or (part.ok and call.response is None)
     outcome = ("success" if part.ok else "failure") if known else call.outcome
     return state.with_call(call, finished=event, outcome=outcome)
 

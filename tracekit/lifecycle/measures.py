@@ -163,7 +163,7 @@ class Meter:
                 current.set_aside = current.answer or current.set_aside
                 current.answer = current.complete = None
             case p.ToolResponse():
-                if part.scheduling != "SILENT":
+                if not part.silent:
                     current.set_aside = None
                 elif _done(current, after):
                     current.complete = event

@@ -39,7 +39,7 @@ def unchanged(state: State, part: p.Part, event: Event) -> State:
 
 def _connect(state: State, number: int) -> State:
     generation, model = state.generations + 1, state.default_model
-    connection = Connection(number, generation, model, profile_of(model))
+    connection = Connection(number, generation, model, profile_of(model, None, state.declared))
     return state._replace(connection=connection, generations=generation)
 
 
@@ -49,7 +49,10 @@ def _setup(state: State, part: p.Setup, event: Event) -> State:
         state = _connect(actions.lose_open_calls(state, event), event.conn)
     model = part.model or state.default_model
     return state.with_connection(
-        setup=part, model=model, profile=profile_of(model), seeding=part.seeds_history
+        setup=part,
+        model=model,
+        profile=profile_of(model, part, state.declared),
+        seeding=part.seeds_history,
     )
 
 
@@ -138,6 +141,7 @@ TRANSITIONS: dict[type[p.Part], Transition] = {
     p.InputTranscript: turns.input_transcript,
     # The model
     p.ModelAudio: turns.model_audio,
+    p.ModelVideo: turns.model_video,
     p.ModelText: turns.model_text,
     p.OutputTranscript: turns.output_transcript,
     p.WaitingForInput: lambda state, *_: state.with_turn(asked=None),

@@ -6,6 +6,7 @@ that the server or the app says about one connection lives in its own `Connectio
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from enum import StrEnum
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from rpds import HashTrieMap
 from tracekit.lifecycle.calls import Call, Ledger, Tally
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event
-from tracekit.protocol.profiles import UNKNOWN, Profile, model_name, profile_of
+from tracekit.protocol.profiles import Profile, model_name, profile_of
 
 
 class Server(StrEnum):
@@ -118,11 +119,17 @@ class State(NamedTuple):
     tally: Tally
     generations: int
     default_model: str | None
+    declared: Mapping[str, str]  # for each of the user's own models, the known one that it is like
     reconnected: int = 0  # connections after the first that got setupComplete
 
     @property
     def server(self) -> Server:
         return self.connection.server
+
+    @property
+    def connections(self) -> list[Connection]:
+        """Oldest first."""
+        return sorted((self.connection, *self.others.values()), key=lambda one: one.generation)
 
     @property
     def open_calls(self) -> list[Call]:
@@ -149,8 +156,8 @@ class State(NamedTuple):
         return self._replace(tally=self.tally._replace(**{name: getattr(self.tally, name) + 1}))
 
 
-def initial(model: str | None = None) -> State:
+def initial(model: str | None = None, declared: Mapping[str, str] | None = None) -> State:
     """The state before any event. `model` stands in for a log that has no setup frame."""
     model = model and model_name(model)
-    nothing = Connection(-1, 0, model, profile_of(model) if model else UNKNOWN)
-    return State(nothing, HashTrieMap(), Ledger(), Tally(), 0, model)
+    nothing = Connection(-1, 0, model, profile_of(model, None, declared))
+    return State(nothing, HashTrieMap(), Ledger(), Tally(), 0, model, declared or {})

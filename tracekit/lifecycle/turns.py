@@ -56,6 +56,10 @@ def model_audio(state: State, part: p.ModelAudio, event: Event) -> State:
     return state.with_connection(playback=playback, turn=connection.turn._replace(progress=event))
 
 
+def model_video(state: State, part: p.ModelVideo, event: Event) -> State:
+    return actions.model_spoke(_output(state).with_turn(progress=event))
+
+
 def model_text(state: State, part: p.ModelText, event: Event) -> State:
     state = _output(state).with_turn(progress=event)
     return state if part.thought else actions.model_spoke(state)
@@ -104,7 +108,7 @@ def turn_end(state: State, part: p.TurnEnd, event: Event) -> State:
         return state if _working(turn) else _resume(state)
     if part.status is p.Status.IDLE:
         return _finish(state.counting("idles"), event)
-    reports_status = connection.profile.extended_thinking or turn.status is not None
+    reports_status = connection.profile.sends_status or turn.status is not None
     return state if reports_status else _finish(state, event)
 
 

@@ -18,6 +18,8 @@ _WIRE_NAMES: dict[type[p.Part], str] = {
     p.GenerationComplete: "generationComplete",
     p.WaitingForInput: "waitingForInput",
     p.NewHandle: "resumption handle",
+    p.NotResumable: "not resumable now",
+    p.ModelVideo: "video",
 }
 
 
@@ -25,7 +27,7 @@ def describe(event: Event) -> str:
     if event.dir == "app":
         shown = (f"{key}={_short(value)}" for key, value in event.body.items())
         text = _words("app:", event.name != "state" and event.name, *shown)
-    elif event.parts:
+    elif event.parts and not isinstance(event.parts[0], p.UnknownKey):
         parts = sorted(event.parts, key=lambda part: isinstance(part, p.Usage))
         text = ", ".join(map(_part, parts))
     else:
@@ -76,6 +78,8 @@ def _part(part: p.Part) -> str:
             return "user starts speaking" if part.started else "user stops speaking"
         case p.Open():
             return _words("open", part.browser and "from a browser", part.credential)
+        case p.Close() if part.is_ordinary_exit:
+            return "closed by client (ordinary Python shutdown)"
         case p.Close():
             what = "handshake failed" if part.handshake_failed else f"closed by {part.by}"
             return _words(what, part.code, _short(part.reason))
@@ -83,6 +87,8 @@ def _part(part: p.Part) -> str:
             return f"gap: {part.reason}"
         case p.NoFooter():
             return "the file ends with no footer"
+        case p.UnknownKey():
+            return "an unknown key"
         case p.Note():
             return part.name
     return _WIRE_NAMES.get(type(part), part.kind)

@@ -1,12 +1,13 @@
 """A wire message as parts, in the order in which they take effect."""
 
+import re
 from collections.abc import Iterator
 from typing import Literal
 
 from tracekit.protocol import audio, values
 from tracekit.protocol import parts as p
 from tracekit.protocol.profiles import model_name
-from tracekit.protocol.shape import Json, fields, items
+from tracekit.protocol.shape import MESSAGE, Json, fields, fold, items
 
 # REQUIRES_ACTION is the deprecated name of IDLE. It does not mean that a tool is waiting.
 _STATUSES = {
@@ -20,6 +21,9 @@ _VOICE_STARTED = {
     "VAD_SIGNAL_TYPE_SOS": True,
     "VAD_SIGNAL_TYPE_EOS": False,
 }
+# Inside `response` it is private and gets hashed, but no other scheduling has six letters.
+_SILENT = re.compile(r"SILENT|<text:6:[0-9a-f]+>", re.IGNORECASE)
+_RESULT_KEYS = {"functionResponse", "functionResponses"}
 _TOKEN_GROUPS: dict[str, Literal["in", "out"]] = {
     "prompt": "in",
     "toolUsePrompt": "in",
@@ -41,6 +45,8 @@ def client_parts(message: object) -> Iterator[p.Part]:
         yield _response(response)
     if isinstance(top.get("clientContent"), dict):
         yield _client_content(fields(top["clientContent"]))
+    if unknown := [key for key in top.keys() - MESSAGE.keys() if top[key] is not None]:
+        yield p.UnknownKey(has_result=not _RESULT_KEYS.isdisjoint(unknown))
 
 
 def server_parts(message: object) -> Iterator[p.Part]:
@@ -66,6 +72,8 @@ def server_parts(message: object) -> Iterator[p.Part]:
     handle = values.string(resumption.get("newHandle"))
     if handle and resumption.get("resumable") is not False:
         yield p.NewHandle(handle)
+    elif isinstance(top.get("sessionResumptionUpdate"), dict):
+        yield p.NotResumable()
     name = values.enum(content.get("interactionStatus")) or values.enum(
         top.get("interactionStatus")
     )
@@ -83,10 +91,11 @@ def _objects(value: object) -> list[Json]:
 def _setup(setup: Json) -> p.Setup:
     generation = fields(setup.get("generationConfig"))
     detection = fields(fields(setup.get("realtimeInputConfig")).get("automaticActivityDetection"))
+    thinking = fields(generation.get("thinkingConfig"))
     model = values.string(setup.get("model"))
     return p.Setup(
         model=model and model_name(model),
-        thinking_level=values.enum(fields(generation.get("thinkingConfig")).get("thinkingLevel")),
+        thinking_level=values.enum(thinking.get("thinkingLevel")),
         declarations=_declarations(setup.get("tools")),
         affective_dialog=generation.get("enableAffectiveDialog") is True,
         proactive_audio=values.flag(fields(setup.get("proactivity")).get("proactiveAudio")),
@@ -96,32 +105,65 @@ def _setup(setup: Json) -> p.Setup:
         seeds_history=(
             fields(setup.get("historyConfig")).get("initialHistoryInClientContent") is True
         ),
+        modalities=tuple(
+            filter(None, map(values.enum, items(generation.get("responseModalities"))))
+        ),
+        proactivity=isinstance(setup.get("proactivity"), dict),
+        code_execution=any(
+            isinstance(tool.get("codeExecution"), dict) for tool in _objects(setup.get("tools"))
+        ),
+        thinking_budget=values.number(thinking.get("thinkingBudget")) is not None,
+        input_transcription=isinstance(setup.get("inputAudioTranscription"), dict),
+        vertex="publishers/" in (model or ""),
     )
 
 
 def _declarations(tools: object) -> tuple[p.Declaration, ...]:
     return tuple(
-        p.Declaration(values.string(found.get("name")) or "", values.enum(found.get("behavior")))
+        _declaration(found)
         for tool in _objects(tools)
         for found in _objects(tool.get("functionDeclarations"))
     )
 
 
+def _declaration(found: Json) -> p.Declaration:
+    schema = found.get("parameters") or found.get("parametersJsonSchema")
+    schema = {fold(key): value for key, value in schema.items()} if isinstance(schema, dict) else {}
+    required = tuple(filter(values.string, items(schema.get("required"))))
+    name = values.string(found.get("name")) or ""
+    return p.Declaration(name, values.enum(found.get("behavior")), required)
+
+
 def _client_content(content: Json) -> p.ClientContent:
-    parts = [
-        part for turn in _objects(content.get("turns")) for part in _objects(turn.get("parts"))
-    ]
+    turns = _objects(content.get("turns"))
+    by_turn = [_objects(turn.get("parts")) for turn in turns]
+    by_model = [values.enum(turn.get("role")) == "MODEL" for turn in turns]
+    parts = [part for turn in by_turn for part in turn]
+    last = by_turn[-1] if turns and not by_model[-1] else []
     blobs = [fields(part.get("inlineData")) for part in parts]
+    results = (_response(one) for part in last for one in _objects(part.get("functionResponse")))
     return p.ClientContent(
-        text=" ".join(part["text"] for part in parts if values.string(part.get("text"))),
+        text=_text(parts),
         complete=content.get("turnComplete") is True,
         audio=tuple(audio.measure(blob, audio.MIC_RATE) for blob in blobs if _is_audio(blob)),
+        turns=len(turns),
+        has_model_turn=any(by_model),
+        question=_text(last),
+        results=tuple(result.id or result.name or "" for result in results),
     )
 
 
-def _is_audio(blob: Json) -> bool:
+def _text(parts: list[Json]) -> str:
+    return " ".join(part["text"] for part in parts if values.string(part.get("text")))
+
+
+def _holds(blob: Json, kind: str) -> bool:
     mime = blob.get("mimeType")
-    return audio.is_mime(mime) and str(mime).lower().startswith("audio/")
+    return audio.is_mime(mime) and str(mime).lower().startswith(kind)
+
+
+def _is_audio(blob: Json) -> bool:
+    return _holds(blob, "audio/")
 
 
 def _realtime_input(realtime: Json) -> Iterator[p.Part]:
@@ -145,13 +187,16 @@ def _realtime_input(realtime: Json) -> Iterator[p.Part]:
 
 def _response(response: Json) -> p.ToolResponse:
     result = response.get("response")
-    error = result.get("error") if isinstance(result, dict) else None
+    inside = result if isinstance(result, dict) else {}
+    error, scheduling = inside.get("error"), values.enum(response.get("scheduling"))
     return p.ToolResponse(
         id=values.string(response.get("id")),
         name=values.string(response.get("name")),
         ok=error is None or error is False or error == "",
         interim=response.get("willContinue") is True,
-        scheduling=values.enum(response.get("scheduling")),
+        scheduling=scheduling,
+        malformed=not (result is None or isinstance(result, dict)),
+        silent=bool(_SILENT.fullmatch(scheduling or str(inside.get("scheduling")))),
     )
 
 
@@ -172,6 +217,8 @@ def _server_content(content: Json) -> Iterator[p.Part]:
     for part in _objects(fields(content.get("modelTurn")).get("parts")):
         if _is_audio(blob := fields(part.get("inlineData"))):
             yield p.ModelAudio(audio.measure(blob, audio.MODEL_RATE))
+        elif _holds(blob, "video/"):
+            yield p.ModelVideo()
         if text := values.string(part.get("text")):
             yield p.ModelText(text, part.get("thought") is True)
         for call in _objects(part.get("functionCall")):
@@ -191,6 +238,7 @@ def _call(call: Json, in_model_turn: bool) -> p.ToolCall:
         name=values.string(call.get("name")) or "",
         args=None if args is None else values.fingerprint(args),
         in_model_turn=in_model_turn,
+        given=frozenset(args) if isinstance(args, dict) else None,
     )
 
 

@@ -34,6 +34,7 @@ class Status(StrEnum):
 class Declaration:
     name: str
     behavior: str | None
+    required: tuple[str, ...] = ()  # the names of arguments
 
 
 @_part
@@ -48,6 +49,12 @@ class Setup(Part):
     wants_resumption: bool
     handle: str | None
     seeds_history: bool
+    modalities: tuple[str, ...] = ()  # of the replies
+    proactivity: bool = False  # it has that field, whatever is in it
+    code_execution: bool = False
+    thinking_budget: bool = False
+    input_transcription: bool = False
+    vertex: bool = False  # by the model's path, which redaction removes: False is "not known"
 
 
 @_part
@@ -62,6 +69,10 @@ class ClientContent(Part):
     text: str
     complete: bool
     audio: tuple[Audio, ...] = ()
+    turns: int = 0
+    has_model_turn: bool = False
+    question: str = ""  # the text of the last turn, if that is the user's
+    results: tuple[str, ...] = ()  # ids, or else names, of functionResponse parts in its last turn
 
 
 @_part
@@ -111,10 +122,20 @@ class ToolResponse(Part):
     ok: bool
     interim: bool
     scheduling: str | None
+    malformed: bool = False  # its `response` is not an object
+    silent: bool = False  # SILENT, beside `response` or inside it
 
     @property
     def label(self) -> str:
         return " ".join(filter(None, (self.name, self.id))) or "a call with no id or name"
+
+
+@_part
+class UnknownKey(Part):
+    """A client frame has a top-level key that is not in the protocol as we know it."""
+
+    kind = "other"
+    has_result: bool  # the key is one that belongs inside toolResponse
 
 
 # From the server
@@ -129,6 +150,13 @@ class SetupComplete(Part):
 class ModelAudio(Part):
     kind = "model_audio"
     audio: Audio
+
+
+@_part
+class ModelVideo(Part):
+    """An avatar's answer."""
+
+    kind = "model_video"
 
 
 @_part
@@ -157,6 +185,7 @@ class ToolCall(Part):
     name: str
     args: str | None  # JSON that is equal for equal arguments; None when they were not given
     in_model_turn: bool = False
+    given: frozenset[str] | None = None  # the names of its arguments, if the log has them
 
 
 @_part
@@ -217,6 +246,13 @@ class NewHandle(Part):
 
 
 @_part
+class NotResumable(Part):
+    """A resumption update with no handle. The last handle still holds."""
+
+    kind = "other"
+
+
+@_part
 class VoiceActivity(Part):
     kind = "voice_activity"
     started: bool
@@ -230,6 +266,7 @@ class Open(Part):
     kind = "open"
     browser: bool
     credential: str | None  # api_key, ephemeral or bearer; never the credential itself
+    framework: str | None = None  # pipecat, livekit or adk
 
 
 @_part
@@ -239,6 +276,11 @@ class Close(Part):
     code: int | None
     reason: str
     handshake_failed: bool = False
+
+    @property
+    def is_ordinary_exit(self) -> bool:
+        """How Python's `websockets` closes when a cancellation or an exception ends its block."""
+        return self.by == "client" and self.code == 1011 and not self.reason
 
 
 @_part
@@ -293,6 +335,15 @@ class PlaybackFlushed(Part):
 @_part
 class PlaybackDrained(Part):
     kind = "playback_drained"
+
+
+@_part
+class HangUp(Part):
+    """The user's call ended, which may be before or after the socket closes."""
+
+    kind = "hang_up"
+    by: str | None  # app or caller
+    unplayed_ms: float | None  # the speech that was thrown away
 
 
 @_part

@@ -75,7 +75,7 @@ _SETUP: Shape = {
         },
     },
     "systemInstruction": _CONTENT,
-    "tools": {"functionDeclarations": DECLARATION},
+    "tools": {"functionDeclarations": DECLARATION, **_flags("codeExecution")},
     "sessionResumption": {"handle": Leaf.HANDLE},
     "realtimeInputConfig": {
         **_all(Leaf.ENUM, "activityHandling turnCoverage"),

@@ -18,6 +18,7 @@ _HISTORY = 1024  # how many state-changing frames an app may be behind and still
 _EVIDENCE: dict[type[p.Part], Need] = {
     p.Setup: Need.SETUP,
     p.ModelAudio: Need.SPEECH,
+    p.ModelVideo: Need.SPEECH,
     p.ModelText: Need.SPEECH,
     p.OutputTranscript: Need.SPEECH,
     p.ReadLate: Need.READS,
@@ -121,7 +122,7 @@ class Checker:
         connections = (self.state.connection, *self.state.others.values())
         derived = {
             Need.TIMES: self._step.latest is not None,
-            Need.MODEL: any(one.profile.version for one in connections),
+            Need.MODEL: any(one.profile.known for one in connections),
         }
         return self._has | {need for need, present in derived.items() if present}
 

@@ -8,7 +8,10 @@ class Need(Enum):
     CLIENT = "the log has no client frames: record both sides with tracekit.wrap(client)"
     SERVER = "the log has no server frames: record both sides with tracekit.wrap(client)"
     SETUP = "the log has no setup frame: record with tracekit.wrap(client)"
-    MODEL = 'the model is not one that tracekit knows: name it, {"event": "header", "model": ...}'
+    MODEL = (
+        "the model is not one that tracekit knows: declare it under [tool.tracekit.models], "
+        'or name it in a log with no setup, {"event": "header", "model": ...}'
+    )
     SPEECH = "the log leaves out the model's speech: record with tracekit.wrap(client)"
     READS = "only the SDK tap sees when the app reads a frame: client = tracekit.wrap(client)"
     ORIGIN = "only the proxy sees a browser's handshake: tracekit proxy"

@@ -1,14 +1,16 @@
 """Settings that a model does not take."""
 
 from tracekit.protocol import parts as p
+from tracekit.protocol.profiles import Feature
 from tracekit.rules.engine.needs import Need
 from tracekit.rules.engine.rule import Rule, Severity, on
 from tracekit.rules.engine.symptoms import Symptom
 
 
 class BlockingTool(Rule):
-    """The extended-thinking model is given a `BLOCKING` tool, in `setup` or `contextUpdate`.
+    """A model with extended thinking is given a `BLOCKING` tool, in `setup` or `contextUpdate`.
 
+    That is the extended-thinking model, or `gemini-4-live` with a thinking level above `MINIMAL`.
     Google's documentation requires `NON_BLOCKING`. Leaving `behavior` out is only a warning:
     Pipecat and ADK do, trusting it to be the default, and no recording settles that.
     """
@@ -33,14 +35,18 @@ class BlockingTool(Rule):
 
     @on(p.Setup, p.ContextUpdate)
     def _declared(self, part: p.Setup | p.ContextUpdate) -> None:
-        if not self.step.after.connection.profile.extended_thinking:
+        now = self.step.after.connection
+        if not now.profile.extended_thinking:
             return
+        model = "The extended-thinking model"
+        if now.profile.thinking_level == "switches":
+            model = f"With its thinking level, {now.model} reasons in the background, and"
         for behavior, wording, severity, fix in (
             ("BLOCKING", "as BLOCKING", Severity.ERROR, self.help),
             (None, "with no behavior", Severity.WARNING, self._IF_YOURS),
         ):
             if names := [tool.name for tool in part.declarations if tool.behavior == behavior]:
-                message = f"The extended-thinking model is given {', '.join(names)} {wording}."
+                message = f"{model} is given {', '.join(names)} {wording}."
                 self.report(
                     self.step.event,
                     message,
@@ -85,18 +91,44 @@ class BadThinkingLevel(Rule):
             )
 
 
-class UnsupportedSetting(Rule):
-    """The client uses something that this model refuses.
+# What to call each feature, and what to do instead.
+_ADVICE = {
+    Feature.AFFECTIVE_DIALOG: ("support enableAffectiveDialog", "Remove enable_affective_dialog."),
+    Feature.CODE_EXECUTION: (
+        "support code execution",
+        "Remove the code_execution tool, and run code in a function of your own.",
+    ),
+    Feature.MEDIA_CHUNKS: (
+        "accept realtimeInput.mediaChunks",
+        "Send media as audio= or video=, not media=.",
+    ),
+    Feature.PROACTIVE_AUDIO_OFF: (
+        "let proactiveAudio be switched off",
+        "Remove the proactivity setting.",
+    ),
+    Feature.TEXT_REPLIES: (
+        "reply in TEXT: it is a voice model",
+        'Ask for response_modalities=["AUDIO"], and use output transcription for the text: '
+        "output_audio_transcription={}.",
+    ),
+    Feature.THINKING_BUDGET: ("take a thinking budget", "Set thinking_level instead."),
+}
 
-    That is affective dialog or `mediaChunks` from Gemini 3.1 on, and proactive audio switched
-    off from 3.8 on. The server closes with 1007, sometimes only after the first turn.
+
+class UnsupportedSetting(Rule):
+    """The client uses something that this model does not support.
+
+    That is a TEXT reply from a voice model; affective dialog or `mediaChunks` from Gemini 3.1 on;
+    code execution, or proactive audio switched off, from 3.8 on; and a thinking budget on
+    `gemini-4-live`. The server closes the connection, sometimes only after the first turn. From
+    3.8 on it ignores `mediaChunks` instead, so the model never hears that audio.
     """
 
     name = "unsupported-setting"
     severity = Severity.ERROR
     needs = (Need.CLIENT, Need.MODEL)
     gap_proof = refusable = True
-    explains = (Symptom.CLOSE,)
+    explains = (Symptom.CLOSE, Symptom.SILENCE)
     help = "Remove the setting. Send media as audio= or video=, not media=."
     bad = """
         await session.send_realtime_input(media=blob)
@@ -109,21 +141,28 @@ class UnsupportedSetting(Rule):
 
     @on(p.Setup)
     def _setup(self, setup: p.Setup) -> None:
-        now, event = self.step.after.connection, self.step.event
-        if setup.affective_dialog and now.profile.since(3, 1):
-            self.report(event, f"{now.model} does not support enableAffectiveDialog.", refusal=1007)
-        if setup.proactive_audio is False and now.profile.since(3, 8):
-            self.report(
-                event, f"{now.model} does not let proactiveAudio be switched off.", refusal=1007
-            )
+        asked = {
+            Feature.AFFECTIVE_DIALOG: setup.affective_dialog,
+            Feature.CODE_EXECUTION: setup.code_execution,
+            Feature.PROACTIVE_AUDIO_OFF: setup.proactive_audio is False,
+            Feature.TEXT_REPLIES: "TEXT" in setup.modalities,
+            Feature.THINKING_BUDGET: setup.thinking_budget,
+        }
+        for feature in filter(asked.get, asked):
+            self._uses(feature)
 
     @on(p.MediaChunks)
     def _chunks(self, part: p.MediaChunks) -> None:
+        generation = self.step.after.connection.generation
+        if generation != self._chunks_reported_on:
+            self._chunks_reported_on = generation
+            self._uses(Feature.MEDIA_CHUNKS)
+
+    def _uses(self, feature: Feature) -> None:
         now = self.step.after.connection
-        if now.generation != self._chunks_reported_on and now.profile.since(3, 1):
-            self._chunks_reported_on = now.generation
-            self.report(
-                self.step.event,
-                f"{now.model} does not accept realtimeInput.mediaChunks.",
-                refusal=1007,
-            )
+        if feature in now.profile.unsupported:
+            (what, fix), code = _ADVICE[feature], now.profile.unsupported[feature]
+            message = f"{now.model} does not {what}."
+            if code is None:
+                message += " It ignores them, and sends no error."
+            self.report(self.step.event, message, help=fix, refusal=code)

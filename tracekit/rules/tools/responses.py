@@ -144,7 +144,8 @@ class ResponseNameMismatch(Rule):
         call = actions.answered_by(self.step.before, part)
         if call is None or not call.name or part.name == call.name:
             return
-        if part.name or self.step.after.connection.profile.since(3, 8):
+        profile = self.step.after.connection.profile
+        if part.name or (profile.known and profile.since(3, 8)):
             message = f"The response to {call.label} names {part.name or 'no tool'}."
             self.report(self.step.event, message, call.issued)
 

@@ -15,7 +15,8 @@ from tracekit.text import duration
 class ResultNeverSpoken(Rule):
     """No progress for {threshold} after a final result, with no other call open.
 
-    The tool ran and the caller was never told. `SILENT` results are exempt.
+    The tool ran and the caller was never told. A result is exempt if its `scheduling` is `SILENT`,
+    beside `response` or inside it.
     """
 
     name = "result-never-spoken"
@@ -54,7 +55,10 @@ class ResultNeverSpoken(Rule):
 
 
 class SchedulingUnsupported(Rule):
-    """A response to the extended-thinking model has `scheduling`. The server closes with 1007."""
+    """A response to a model with extended thinking has `scheduling`.
+
+    The server closes with 1007. So does `gemini-4-live` with a thinking level above `MINIMAL`.
+    """
 
     name = "scheduling-unsupported"
     severity = Severity.ERROR
@@ -62,7 +66,7 @@ class SchedulingUnsupported(Rule):
     gap_proof = True
     explains = (Symptom.CLOSE,)
     refusable = True
-    help = "Leave scheduling out of responses to the extended-thinking model."
+    help = "Leave scheduling out of responses to a model with extended thinking."
     bad = """
         FunctionResponse(id=call.id, name=call.name, response=result, scheduling="INTERRUPT")
     """
@@ -97,6 +101,6 @@ class InterimResponseUnsupported(Rule):
 
     @on(p.ToolResponse)
     def _answered(self, part: p.ToolResponse) -> None:
-        if part.interim and self.step.after.connection.profile.extended_thinking:
+        if part.interim and self.step.after.connection.profile.sends_status:
             message = f"The response to {part.label} has willContinue; the model takes it as final."
             self.report(self.step.event, message)
