@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Literal
 
 from tracekit.protocol import parts as p
+from tracekit.protocol import places
 from tracekit.protocol.shape import Json, Leaf, Shape
 from tracekit.protocol.values import count, enum, fingerprint, flag, number, string
 
@@ -39,8 +40,32 @@ def _side_effect(line: Json) -> p.Part:
     )
 
 
+def _task(line: Json) -> tuple[str | None, str | None, float | None]:
+    return _call_id(line), string(line.get("tool_name")), number(line.get("ran_ms"))
+
+
+def _exception_type(line: Json) -> str | None:
+    return string(line.get("exception_type"))
+
+
+def _task_failed(line: Json) -> p.Part:
+    return places.TaskFailed(*_task(line), _exception_type(line), _word(line.get("caught_by")))
+
+
+def _loop_blocked(line: Json) -> p.Part:
+    blocked_ms, neighbour = number(line.get("blocked_ms")), string(line.get("neighbour"))
+    return places.LoopBlocked(blocked_ms, _word(line.get("by")), neighbour)
+
+
+def _log(line: Json) -> p.Part:
+    logger, text = string(line.get("logger_name")), string(line.get("text"))
+    return places.AppLog(_word(line.get("level")), logger, text, _exception_type(line))
+
+
 _CALL: dict[str, Shape] = {"call_id": Leaf.NAME}
 _WAITED: dict[str, Shape] = {"waited_ms": Leaf.NUMBER}
+_TASK: dict[str, Shape] = {**_CALL, "tool_name": Leaf.NAME, "ran_ms": Leaf.NUMBER}
+_RAISED: dict[str, Shape] = {"exception_type": Leaf.CODE}
 
 # Each signal: the fields that are not private, and how it is read.
 SIGNALS: dict[str, tuple[dict[str, Shape], Callable[[Json], p.Part]]] = {
@@ -60,6 +85,16 @@ SIGNALS: dict[str, tuple[dict[str, Shape], Callable[[Json], p.Part]]] = {
         {**_CALL, "outcome": Leaf.ENUM},
         lambda line: p.ActionConfirmed(_call_id(line), _word(line.get("outcome"))),
     ),
+    "task_failed": ({**_TASK, **_RAISED, "caught_by": Leaf.ENUM}, _task_failed),
+    "task_waiting": (_TASK, lambda line: places.TaskWaiting(*_task(line))),
+    "task_cancelled": (_TASK, lambda line: places.TaskCancelled(*_task(line))),
+    "task_returned": (_TASK, lambda line: places.TaskReturned(*_task(line))),
+    "loop_blocked": (
+        {"blocked_ms": Leaf.NUMBER, "by": Leaf.ENUM, "neighbour": Leaf.NAME},
+        _loop_blocked,
+    ),
+    "app_exception": (_RAISED, lambda line: places.AppException(_exception_type(line))),
+    "app_log": ({"level": Leaf.ENUM, "logger_name": Leaf.CODE, **_RAISED}, _log),
 }
 
 

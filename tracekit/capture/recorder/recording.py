@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from pathlib import Path
 
 from tracekit.capture.recorder import writer
-from tracekit.capture.recorder.buffer import Tape
+from tracekit.capture.recorder.buffer import TraceBuffer
 from tracekit.capture.recorder.warn_once import harmless
 from tracekit.capture.recorder.watch import Watch
 from tracekit.capture.sdk.tap import Tap
@@ -22,19 +22,19 @@ class Recording:
     When nothing is being recorded it is inert, and `trace_id` and `path` are None.
     """
 
-    def __init__(self, tape: Tape | None = None, tap: Tap | None = None) -> None:
-        self._tape = tape
+    def __init__(self, buffer: TraceBuffer | None = None, tap: Tap | None = None) -> None:
+        self._buffer = buffer
         self._tap = tap  # for a conversation: its newest connection
         self._watch = tap.watch if tap else Watch()
 
     @property
     def trace_id(self) -> str | None:
-        return self._tape.header.trace_id if self._tape else None
+        return self._buffer.header.trace_id if self._buffer else None
 
     @property
     def path(self) -> Path | None:
         """The trace's file. A conversation has none until its first connection."""
-        return self._tape.path if self._tape else None
+        return self._buffer.path if self._buffer else None
 
     def watch(
         self,
@@ -47,13 +47,13 @@ class Recording:
     ) -> None:
         """Record the app's own state whenever it changes. Getters must be quick."""
         getters = {"busy": busy, "pending": pending, "playback_ms": playback_ms, "mic": mic}
-        if self._tape:
+        if self._buffer:
             _watch(self._watch, self._tap, getters | unknown)
 
     def mark(self, event: str, /, **fields: object) -> None:
         """Record a signal, such as `tool_started`, or a note. Safe from any thread."""
-        if self._tape:
-            _mark(self._tape, self._tap, event, fields)
+        if self._buffer:
+            _mark(self._buffer, self._tap, event, fields)
 
 
 @harmless
@@ -64,20 +64,20 @@ def _watch(watch: Watch, tap: Tap | None, getters: dict[str, object]) -> None:
 
 
 @harmless
-def _mark(tape: Tape, tap: Tap | None, event: str, fields: Json) -> None:
+def _mark(buffer: TraceBuffer, tap: Tap | None, event: str, fields: Json) -> None:
     name = str(event) or "note"
-    if tap and (not tap.closed or tap.conn == tape.connections):
+    if tap and (not tap.closed or tap.conn == buffer.connections):
         tap.mark(name, fields)
     else:
-        tape.signal(tape.connections or 1, "app", name, fields)
+        buffer.signal(buffer.connections or 1, "app", name, fields)
 
 
 class Conversation(Recording):
     """The inside of `conversation()`. Its watches follow the newest connection."""
 
-    def __init__(self, tape: Tape) -> None:
-        super().__init__(tape)
-        self.tape = tape
+    def __init__(self, buffer: TraceBuffer) -> None:
+        super().__init__(buffer)
+        self.buffer = buffer
 
     def joined_by(self, tap: Tap) -> None:
         self._tap = tap
@@ -105,9 +105,9 @@ def conversation(
 
     Tags are stored in clear. `parent` is the id of the trace that this one takes over from.
     """
-    inside = Conversation(Tape(tags, parent))
+    inside = Conversation(TraceBuffer(tags, parent))
     outer = current.get(), current_conversation.get()
-    inside.tape.hold()
+    inside.buffer.hold()
     current.set(inside)
     current_conversation.set(inside)
     try:
@@ -116,11 +116,11 @@ def conversation(
         # Not reset(): that raises if a framework leaves the block in another task.
         current.set(outer[0])
         current_conversation.set(outer[1])
-        _finish(inside.tape)
+        _finish(inside.buffer)
 
 
 @harmless
-def _finish(tape: Tape) -> None:
-    tape.release()
+def _finish(buffer: TraceBuffer) -> None:
+    buffer.release()
     # Only the footer is left to write. Other calls may share this loop, so barely wait for it.
-    writer.flush(tape, seconds=0.02 if asyncio._get_running_loop() else 1.0)
+    writer.flush(buffer, seconds=0.02 if asyncio._get_running_loop() else 1.0)

@@ -18,7 +18,7 @@ from websockets.asyncio.client import ClientConnection
 from websockets.exceptions import InvalidStatus, WebSocketException
 
 from tracekit.capture.recorder import recording, writer
-from tracekit.capture.recorder.buffer import Tape
+from tracekit.capture.recorder.buffer import TraceBuffer
 from tracekit.capture.recorder.options import Options, choose
 from tracekit.capture.recorder.warn_once import cause, harmless, warn
 from tracekit.capture.sdk.socket import TappedConnection
@@ -136,26 +136,26 @@ class _Attempt:
     @harmless
     def start(self) -> Tap:
         if self.tap is None:
-            tape, inside = self._tape(), self.conversation
+            buffer, inside = self._buffer(), self.conversation
             version = getattr(sys.modules.get("google.genai"), "__version__", "unknown")
             model = model_name(str(self._kwargs.get("model")))
-            tape.bind(self._options, "tap", model, f"google-genai {version}")
-            self.tap = Tap(tape, inside.watch_for if inside else lambda _: None)
-            if inside and tape is inside.tape:
+            buffer.bind(self._options, "tap", model, f"google-genai {version}")
+            self.tap = Tap(buffer, inside.watch_for if inside else lambda _: None)
+            if inside and buffer is inside.buffer:
                 inside.joined_by(self.tap)
         return self.tap
 
-    def _tape(self) -> Tape:
-        resumed = Tape.resumed_by(self._handle(), self._options)
+    def _buffer(self) -> TraceBuffer:
+        resumed = TraceBuffer.resumed_by(self._handle(), self._options)
         if self.conversation is None:
-            return resumed or Tape()
-        tape = self.conversation.tape
-        if tape.options is None and resumed and tape.header.parent is None:
-            tape.header = replace(tape.header, parent=resumed.header.trace_id)
-        if tape.options in (None, self._options):
-            return tape
+            return resumed or TraceBuffer()
+        buffer = self.conversation.buffer
+        if buffer.options is None and resumed and buffer.header.parent is None:
+            buffer.header = replace(buffer.header, parent=resumed.header.trace_id)
+        if buffer.options in (None, self._options):
+            return buffer
         # This client was promised another folder or content level.
-        return resumed or Tape(tape.header.tags, tape.header.trace_id)
+        return resumed or TraceBuffer(buffer.header.tags, buffer.header.trace_id)
 
     def _handle(self) -> str | None:
         found: Any = self._kwargs.get("config")
@@ -180,7 +180,7 @@ class _Attempt:
         if self.tap is None:
             _cannot_tap("its socket was opened some other way")
             return
-        handle = recording.Recording(self.tap.tape, self.tap)
+        handle = recording.Recording(self.tap.buffer, self.tap)
         recording.current.set(handle)
         setattr(session, recording.SESSION_ATTRIBUTE, handle)
 
@@ -188,7 +188,7 @@ class _Attempt:
     def end(self) -> None:
         if self.tap:
             self.tap.leaving()
-            self.tap.tape.release()
+            self.tap.buffer.release()
 
 
 @asynccontextmanager
@@ -219,4 +219,4 @@ async def _session(inner: Any, attempt: _Attempt) -> AsyncIterator[Any]:
         recording.current.set(outer)
         attempt.end()
         if wait and attempt.tap:
-            await writer.written(attempt.tap.tape)
+            await writer.written(attempt.tap.buffer)

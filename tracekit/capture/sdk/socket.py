@@ -79,8 +79,8 @@ class TappedConnection(ClientConnection):
             self._tap = tap
             kind, secrets = credentials(self.request.path, self.request.headers.raw_items())
             for secret in secrets:
-                tap.tape.hide(secret)
-            tap.tape.signal(tap.conn, "client", "open", {"credential": kind})
+                tap.buffer.hide(secret)
+            tap.buffer.signal(tap.conn, "client", "open", {"credential": kind})
             tap.fileno = self.transport.get_extra_info("socket").fileno()
 
     @harmless

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from tracekit.capture.recorder import ticker, watch
-from tracekit.capture.recorder.buffer import Tape
+from tracekit.capture.recorder.buffer import TraceBuffer
 from tracekit.capture.recorder.warn_once import harmless
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import parse
@@ -32,19 +32,21 @@ def parts_of(direction: str, payload: bytes | str) -> tuple[p.Part, ...]:
         return ()
 
 
-def note_handle(tape: Tape, payload: bytes) -> None:
+def note_handle(buffer: TraceBuffer, payload: bytes) -> None:
     if len(payload) < _SMALL_FRAME and (b"newHandle" in payload or b"new_handle" in payload):
         for part in parts_of("server", payload):
             if isinstance(part, p.NewHandle):
-                tape.issued(part.handle)
+                buffer.issued(part.handle)
 
 
 class Tap:
     """Every method is called on the connection's event loop, except `mark` and `probe`."""
 
-    def __init__(self, tape: Tape, shared_watch: Callable[["Tap"], watch.Watch | None]) -> None:
-        self.tape = tape
-        self.conn = tape.connect()
+    def __init__(
+        self, buffer: TraceBuffer, shared_watch: Callable[["Tap"], watch.Watch | None]
+    ) -> None:
+        self.buffer = buffer
+        self.conn = buffer.connect()
         self.watch = watch.Watch()
         self.closed = False
         self.fileno = -1
@@ -64,13 +66,13 @@ class Tap:
     def sent(self, payload: bytes | str) -> None:
         if payload[: len(_MIC_FRAME)] != _MIC_FRAME:
             self.sample()
-        self.tape.frame(self.conn, "client", payload)
+        self.buffer.frame(self.conn, "client", payload)
 
     @harmless
     def arrived(self, payload: bytes) -> None:
-        seq = self.tape.frame(self.conn, "server", payload)
+        seq = self.buffer.frame(self.conn, "server", payload)
         self._unread.append((seq, self._readable_since or time.monotonic(), payload))
-        note_handle(self.tape, payload)
+        note_handle(self.buffer, payload)
 
     @harmless
     def reading(self) -> None:
@@ -115,10 +117,10 @@ class Tap:
         if not self.closed:
             self.closed = True
             body = {"code": code, "reason": reason, **more}
-            self._close_seq = self.tape.signal(self.conn, side, "close", body)
+            self._close_seq = self.buffer.signal(self.conn, side, "close", body)
 
     def mark(self, name: str, body: Json) -> None:
-        self.tape.signal(self.conn, "app", name, body, self._read)
+        self.buffer.signal(self.conn, "app", name, body, self._read)
 
     def sample(self) -> None:
         getters = self.watch.getters
