@@ -118,7 +118,7 @@ class Call(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Ledger:
+class CallTable:
     """Every call so far, numbered from 1, in persistent maps: an update copies nothing."""
 
     _calls: HashTrieMap[int, Call] = field(default_factory=HashTrieMap)
@@ -142,12 +142,15 @@ class Ledger:
         """Ids can start again on a new connection, so that connection's own call comes first."""
         return self.find(f"id on {generation}", call_id) or self.find("id", call_id)
 
-    def put(self, call: Call, *aliases: tuple[str, str | None]) -> Ledger:
+    def put(self, call: Call, *aliases: tuple[str, str | None]) -> CallTable:
         filed = self._aliases
         for alias in aliases:
             filed = filed.insert(alias, call.number)
-        return Ledger(self._calls.insert(call.number, call), filed)
+        return CallTable(self._calls.insert(call.number, call), filed)
 
-    def add(self, call: Call) -> Ledger:
+    def add(self, call: Call) -> CallTable:
         own = f"id on {call.generation}"
         return self.put(call, ("id", call.id), (own, call.id), ("name", call.name))
+
+
+Ledger = CallTable

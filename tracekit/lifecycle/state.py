@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from rpds import HashTrieMap
 
-from tracekit.lifecycle.calls import Call, Ledger, Tally
+from tracekit.lifecycle.calls import Call, CallTable, Tally
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event
 from tracekit.protocol.profiles import Profile, model_name, profile_of
@@ -115,7 +115,7 @@ class Connection(NamedTuple):
 class State(NamedTuple):
     connection: Connection  # the one that the latest event was on
     others: HashTrieMap[int, Connection]
-    calls: Ledger
+    calls: CallTable
     tally: Tally
     generations: int
     default_model: str | None
@@ -160,4 +160,4 @@ def initial(model: str | None = None, declared: Mapping[str, str] | None = None)
     """The state before any event. `model` stands in for a log that has no setup frame."""
     model = model and model_name(model)
     nothing = Connection(-1, 0, model, profile_of(model, None, declared))
-    return State(nothing, HashTrieMap(), Ledger(), Tally(), 0, model, declared or {})
+    return State(nothing, HashTrieMap(), CallTable(), Tally(), 0, model, declared or {})

@@ -314,12 +314,14 @@ class AppState(Part):
 class ReadLate(Part):
     kind = "read_late"
     waited_ms: float | None
+    receiver: str | None = None  # its task: waiting, returned, failed or cancelled
 
 
 @_part
 class ReadingStopped(Part):
     kind = "reading_stopped"
     waited_ms: float | None
+    receiver: str | None = None  # its task: waiting, returned, failed or cancelled
 
 
 @_part

@@ -51,6 +51,11 @@ class Profile:
         """Whether it may choose not to answer speech, whatever the setup says."""
         return not self.blocking_default
 
+    @property
+    def stuck_on_lost_call(self) -> bool:
+        """Whether a resumed session gives empty turns until its lost call gets an error."""
+        return self.since(3, 8) and not self.extended_thinking
+
 
 UNKNOWN = Profile(None, known=False)
 

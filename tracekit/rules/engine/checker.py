@@ -151,8 +151,10 @@ class Checker:
                     self._has.add(Need.BUSY)
                 if report.playback_ms is not None:
                     self._has.add(Need.PLAYBACK)
-            case p.Open(browser=True):
-                self._has.add(Need.ORIGIN)
+            case p.Open() as opened:
+                step.framework = opened.framework or step.framework
+                if opened.browser:
+                    self._has.add(Need.ORIGIN)
             case p.SideEffect():
                 self._has.update((Need.EFFECTS, Need.EXECUTION))
         step.seen = self._seen_by_app(event)

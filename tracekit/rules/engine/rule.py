@@ -1,7 +1,7 @@
 """What a rule is, what it can see, and what it reports."""
 
 import heapq
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from itertools import chain, zip_longest
@@ -13,13 +13,14 @@ from tracekit.protocol.parts import Part
 from tracekit.protocol.places import Place
 from tracekit.rules.engine.needs import Need
 from tracekit.rules.engine.symptoms import Symptom
+from tracekit.rules.frameworks import Advice
 from tracekit.text import duration, plain
 
 IN_PART = "in part; "
 
 _Handler = TypeVar("_Handler", bound=Callable[..., None])
 
-Side: TypeAlias = Literal["client", "server", "recorder"]
+Side: TypeAlias = Literal["client", "framework", "server", "recorder"]
 
 
 class Severity(StrEnum):
@@ -82,6 +83,7 @@ class Step:
         "event",
         "explaining",
         "findings",
+        "framework",
         "has",
         "last_gap",
         "latest",
@@ -101,6 +103,7 @@ class Step:
         self.findings: list[Finding] = []
         self.explaining: dict[tuple[Symptom, int], Finding] = {}  # the latest, by connection
         self.has: set[Need] = set()  # the evidence so far
+        self.framework: str | None = None  # that the app runs in
         self.last_gap: Event | None = None
         self.latest: Event | None = None  # the last event that has a time
         self.timers: list[tuple[float, int, int, Callable[[], None]]] = []
@@ -161,6 +164,7 @@ class Rule:
     gap_proof: ClassVar[bool] = False  # rests only on events that are there
     rests_on_timing: ClassVar[bool] = False  # a busy machine can cause it in a correct client
     refusable: ClassVar[bool] = False  # its findings can have a `refusal`
+    in_framework: ClassVar[Mapping[str, Advice]] = {}  # in place of `help`, by framework
     shows: ClassVar[tuple[Symptom, ...]] = ()
     explains: ClassVar[tuple[Symptom, ...]] = ()  # what other findings may show because of it
     handlers: ClassVar[dict[type[Part], list[str]]]  # method names, from their `on`
@@ -203,13 +207,21 @@ class Rule:
         help: str | None = None,
         blames: Side | None = None,
         refusal: int | None = None,
+        culprit: Event | None = None,
+        in_framework: Mapping[str, Advice] | None = None,
     ) -> Finding | None:
-        """None if events were lost after `since`, by default the earliest one given."""
-        by_seq = {one.seq: one for one in (*related, event) if one is not None}
+        """None if events were lost after `since`, by default the earliest one given.
+
+        `culprit` is more evidence, whose place in the app's code is the most telling.
+        """
+        by_seq = {one.seq: one for one in (*related, culprit, event) if one is not None}
         gap = self.step.last_gap
         if gap and not self.gap_proof and gap.seq > (min(by_seq) if since is None else since):
             self.misled_by = gap
             return None
+        advice = self.in_framework if in_framework is None else in_framework
+        if own := advice.get(self.step.framework or ""):
+            help, blames = own.help, "framework" if own.its_fault else blames
         return Finding(
             rule=self.name,
             severity=severity or self.severity,
@@ -222,7 +234,7 @@ class Rule:
             related=tuple(seq for seq in sorted(by_seq) if seq != event.seq),
             inferred=inferred,
             evidence=tuple(by_seq[seq] for seq in sorted(by_seq)),
-            at=places(event, *related),
+            at=tuple(dict.fromkeys((*places(culprit), *places(event, *related)))),
             blames=blames or self.blames,
             refusal=refusal,
         )

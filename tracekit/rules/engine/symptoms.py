@@ -15,3 +15,4 @@ class Symptom(Enum):
     SILENCE = auto()  # the caller waited and heard nothing
     CLOSE = auto()  # the connection ended badly
     EXPOSED_KEY = auto()
+    REDUCER_WRONG = auto()  # the function given to --reducer lost track of the model
