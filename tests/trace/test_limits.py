@@ -22,7 +22,7 @@ def trace_then(more):
 
 
 INPUTS = {
-    "a long line": (lambda: OPENING + b"a" * (70 * MIB), "a line is over 64 MiB"),
+    "a long line": (lambda: OPENING + b"a" * (17 * MIB), "line 2: it is over 16 MiB"),
     "a long line in a trace": (lambda: trace_then(b"a" * (70 * MIB)), "a line is over 64 MiB"),
     "a large frame": (lambda: b">1 " + b'"aaaaaaa",\n' * (2 * MIB), "a frame is over 16 MiB"),
     "deep nesting": (lambda: OPENING + NESTED, "line 2: JSON is nested more than 100 deep"),

@@ -13,7 +13,7 @@ from tracekit.capture.proxy.server import Proxy
 from tracekit.capture.recorder import trace_file
 from tracekit.cli import options
 from tracekit.cli.output import say
-from tracekit.cli.recording import ready_to_record, upstream_options
+from tracekit.cli.recording import ready_to_record, tag_option, upstream_options
 from tracekit.trace.keys import home
 
 _PORT = click.IntRange(0, 65535)
@@ -31,6 +31,7 @@ _PORT = click.IntRange(0, 65535)
 )
 @upstream_options
 @options.privacy
+@tag_option
 @options.folder
 def command(
     port: int,
@@ -38,7 +39,7 @@ def command(
     url: str | None,
     location: str | None,
     folder: Path,
-    **privacy: Any,
+    **choices: Any,
 ) -> None:
     """Record any client through a reverse proxy on loopback.
 
@@ -52,7 +53,7 @@ def command(
     if plain_port is None:
         plain_port = port and (port + 1) % 65536
     chosen = upstream.choose(url, location, own_ports=(port, plain_port))
-    proxy = Proxy(chosen, ready_to_record(folder, **privacy), port, plain_port)
+    proxy = Proxy(chosen, ready_to_record(folder, **choices), port, plain_port)
     with ExitStack() as stack:
         # On a fixed port, what was exported stays right when the proxy is started again.
         files = home() / f"proxy-{port}" if port else stack.enter_context(TemporaryDirectory())

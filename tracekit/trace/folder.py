@@ -7,11 +7,10 @@ from pathlib import Path
 
 from tracekit.errors import TracekitError
 from tracekit.settings import StrPath, trace_dir
+from tracekit.trace import conversation
 from tracekit.trace.format.header import Header, safe_id
+from tracekit.trace.importers import registry
 from tracekit.trace.source import open_source
-
-_PLAIN = (".jsonl", ".ndjson", ".websocket.log", ".har")
-_SUFFIXES = (*_PLAIN, *(f"{suffix}.gz" for suffix in _PLAIN))
 
 
 def file_name(header: Header) -> str:
@@ -26,12 +25,17 @@ def require_folder(folder: Path) -> None:
 
 
 def walk(folder: Path) -> Iterator[Path]:
+    """Each log under `folder`, and the first file of each conversation."""
+    return (path for path in walk_files(folder) if not conversation.earlier(path))
+
+
+def walk_files(folder: Path) -> Iterator[Path]:
     """Every file under `folder` that is named like a trace or a log. Hidden ones are skipped."""
     for parent, folders, names in os.walk(folder):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         for name in sorted(names):
-            if name.lower().endswith(_SUFFIXES) and not name.startswith("."):
-                yield Path(parent, name)
+            if not name.startswith(".") and registry.looks_readable(path := Path(parent, name)):
+                yield path
 
 
 def resolve(given: StrPath, folder: StrPath | None = None) -> list[Path]:
@@ -40,7 +44,7 @@ def resolve(given: StrPath, folder: StrPath | None = None) -> list[Path]:
     if os.path.isdir(path):  # noqa: PTH112 (unlike Path's, it does not raise on an odd name)
         return list(walk(path))
     if os.path.lexists(path):
-        return [path]
+        return [conversation.first(path)]
     matches = _with_id(str(given), trace_dir(folder)) if safe_id(str(given)) else []
     if not matches:
         raise TracekitError(f"{given}: no such file, folder or trace id")
@@ -66,6 +70,6 @@ def _matching(prefix: str, paths: Iterable[Path]) -> list[Path]:
     ids = {}
     for path in paths:
         with suppress(TracekitError):
-            ids[path] = open_source(path).header.trace_id
+            ids[path] = open_source(path).trace_id
     exact = [path for path, trace_id in ids.items() if trace_id == prefix]
     return exact or [path for path, trace_id in ids.items() if trace_id.startswith(prefix)]

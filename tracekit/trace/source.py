@@ -4,30 +4,29 @@ import hashlib
 import os
 import re
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-from itertools import chain, islice
+from dataclasses import replace
+from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 
 from tracekit.errors import TracekitError
 from tracekit.protocol.event import Entry, Event, parse
-from tracekit.protocol.runs import Run
+from tracekit.protocol.runs import Run, expand
 from tracekit.protocol.shape import Json
 from tracekit.protocol.values import string
 from tracekit.settings import StrPath
-from tracekit.trace import keys, limits, lines
-from tracekit.trace.format.header import FORMAT, Header, parse_header
-from tracekit.trace.format.reader import TraceReader, read_header
+from tracekit.trace import conversation, keys, limits, lines
+from tracekit.trace.conversation import TraceReader
+from tracekit.trace.format.header import FORMAT, Header, read_header
 from tracekit.trace.format.sealing import Seal, public_seal_key
-from tracekit.trace.importers import flat_log, frame_log, har, json_lines, websocket_log
+from tracekit.trace.importers import registry
 from tracekit.trace.redaction.redactor import Redactor
 
-_HAR = re.compile(rb'\{\s*"log"\s*:\s*\{|"_webSocketMessages"\s*:', re.IGNORECASE)
-_ARRAY = re.compile(rb"\[\s*\{")
-_PROBED_LINES = 50
+_TRACE_LINE = re.compile(rb'^\{"trace_id":"[^"]*","seq":\d.*,"link":"[0-9a-f]{32}"\}\r?$', re.M)
 
 
-class Unrecognised(TracekitError):
-    """The file is nothing that tracekit reads, as opposed to a trace with a problem."""
+class HeaderLost(TracekitError):
+    """The file has the lines of a trace, and does not start with its header."""
 
 
 class Source:
@@ -38,10 +37,23 @@ class Source:
         path: Path,
         header: Header,
         entries: Callable[[], Iterator[Entry]] | None = None,
-        seal: Seal | None = None,
+        seal_of: Callable[[Path], Seal | None] | None = None,
+        alone: bool = False,
     ) -> None:
-        self.path, self.header = path, header
-        self._entries, self._seal = entries, seal
+        self.path, self.trace_id = path, header.trace_id
+        self._written_header, self._entries = header, entries
+        self._seal_of, self._alone = seal_of, alone
+
+    @cached_property
+    def header(self) -> Header:
+        """With the tags that were added during the call, which takes a quick pass over it."""
+        header = self._written_header
+        if (header.version or 1) == 1:
+            return header
+        tags = dict(header.tags)
+        for path in [self.path] if self._alone else conversation.files(self.path):
+            tags |= conversation.tags_in(path)
+        return replace(header, tags=tags)
 
     @property
     def is_trace(self) -> bool:
@@ -50,11 +62,11 @@ class Source:
 
     @property
     def unsealed(self) -> bool:
-        return self._seal is not None
+        return self._seal_of is not None
 
     def reader(self) -> TraceReader:
         """For a trace: a reader that can follow it as it grows."""
-        return TraceReader(self.path, self._seal)
+        return TraceReader(self.path, self._seal_of, self._alone)
 
     def entries(self) -> Iterator[Entry]:
         """For an importable file: its entries as they are."""
@@ -65,18 +77,18 @@ class Source:
 
     def events(self, redactor: Redactor | None = None) -> Iterator[Event]:
         """Every event. Give a redactor if those of an importable file will be stored."""
+        return expand(self.events_and_runs(redactor))
+
+    def events_and_runs(self, redactor: Redactor | None = None) -> Iterator[Event | Run]:
+        """Like `events`, but routine frames that are stored as runs stay runs."""
         if self.is_trace:
             return chain.from_iterable(self._batches())
         entries = map(redactor.entry if redactor else _close_masked(), self.entries())
         return (parse(seq, entry) for seq, entry in enumerate(entries, 1))
 
-    def events_and_runs(self, redactor: Redactor | None = None) -> Iterator[Event | Run]:
-        """Like `events`, but routine frames that are stored as runs stay runs."""
-        return self.events(redactor)
-
-    def _batches(self) -> Iterator[list[Event]]:
+    def _batches(self) -> Iterator[list[Event | Run]]:
         reader = self.reader()
-        yield from reader.events()
+        yield from reader.batches()
         if not reader.finished:
             yield [reader.no_footer()]
 
@@ -92,84 +104,42 @@ def path_id(path: Path) -> str:
     return hashlib.sha256(os.fsencode(path.resolve())).hexdigest()[:16]
 
 
-def open_source(path: StrPath, key: StrPath | None = None, unseal: bool = False) -> Source:
-    """With `key`, or with `unseal` and a stored seal key, events hold the sealed originals."""
+def open_source(
+    path: StrPath, key: StrPath | None = None, unseal: bool = False, *, alone: bool = False
+) -> Source:
+    """The whole conversation that a file belongs to or, with `alone`, only that file.
+
+    With `key`, or with `unseal` and a stored seal key, events hold the sealed originals.
+    """
     path = Path(path)
     if path.exists() and not path.is_file():
         raise TracekitError(f"{path}: not a regular file")
-    opening = lines.opening(path)
-    own_id = path_id(path)
-    if websocket_log.MARKER.match(opening):
-        return Source(path, Header(own_id, "websocket-log"), lambda: websocket_log.entries(path))
-    if _HAR.match(opening) or (
-        opening[:1] == b"{" and not _probe(opening) and _HAR.search(opening)
-    ):
-        try:
-            started_at, frames = har.read(path)
-        except limits.OverLimit as error:
-            raise TracekitError(f"{path}: {error}") from None
-        return Source(path, Header(own_id, "har", started_at=started_at), lambda: iter(frames))
-    records = _first_records(path)
-    first = records[0]
-    if json_lines.is_header(first) and first.get("format") == FORMAT:
-        header = read_header(path, first)
-        return Source(path, header, seal=_seal(path, header, first, key, unseal))
-    about = first if json_lines.is_header(first) else {"trace_id": first.get("trace_id")}
-    if any(_is_frame(line) for line in records) or (len(records) == 1 and about is first):
-        return Source(
-            path, parse_header(about, own_id, "frame-log"), lambda: frame_log.entries(path)
-        )
-    if any(json_lines.snake(str(line.get("event"))) in flat_log.EVENTS for line in records):
-        about = about | {"model": first.get("model")}
-        return Source(path, parse_header(about, own_id, "flat-log"), lambda: flat_log.entries(path))
-    raise _foreign(path)
-
-
-def _probe(opening: bytes) -> bool:
-    """Whether the first line is a log line by itself."""
-    with suppress(ValueError):
-        return not {"dir", "event"}.isdisjoint(json_lines.record(opening.partition(b"\n")[0]))
-    return False
-
-
-def _is_frame(line: Json) -> bool:
-    sided = str(line.get("dir")).strip().lower() in ("client", "server", "app")
-    flat = json_lines.snake(str(line.get("event"))) in flat_log.EVENTS[1:]
-    return sided and ("message" in line or ("event" in line and not flat))
-
-
-def _first_records(path: Path) -> list[Json]:
-    records, problem = [], None
-    for number, line in islice(lines.numbered(path), _PROBED_LINES):
-        try:
-            records.append(json_lines.record(line))
-        except limits.OverLimit as error:
-            raise TracekitError(f"{path}: line {number}: {error}") from None
-        except ValueError as error:
-            problem = problem or f"line {number} is {error}"
-        if records and (records[0].get("format") == FORMAT or _is_frame(records[-1])):
-            break
-    if not records and _ARRAY.match(lines.opening(path)):
-        problem = "it is a JSON array; `jq -c '.[]'` puts one object on each line"
-    if not records:
-        raise _foreign(path, problem) if problem else Unrecognised(f"{path}: the file is empty")
-    return records
-
-
-def _foreign(path: Path, problem: str | None = None) -> Unrecognised:
-    kinds = "a trace, frame log, flat log, .websocket.log or HAR file in UTF-8"
-    return Unrecognised(f"{path}: not {kinds}" + (f": {problem}" if problem else ""))
-
-
-def _seal(path: Path, header: Header, line: Json, key: StrPath | None, unseal: bool) -> Seal | None:
-    wrapped = string(line.get("sealed_key"))
-    if wrapped is None or not (key or unseal):
-        return None
-    private = keys.read_key("seal", key) if key else keys.stored_key("seal")
-    seal = Seal.unwrap(header.trace_id, wrapped, private) if private else None
-    if private and seal is None and (key or os.environ.get("TRACEKIT_SEAL_KEY")):
+    private = keys.read_key("seal", key) if key else None
+    path = path if alone else conversation.first(path)
+    line = conversation.header_line(path)
+    if not (line.get("format") == FORMAT and line.get("event") == "header"):
+        if _TRACE_LINE.search(lines.opening(path)):
+            problem = "this trace has lost its header; put its first line back, or use another copy"
+            raise HeaderLost(f"{path}: {problem}")
+        return Source(path, *registry.recognise(path, path_id(path)))
+    header = read_header(path, line)
+    if unseal and not private and "sealed_key" in line:
+        private = keys.stored_key("seal")
+    if not (private and string(line.get("sealed_key"))):
+        return Source(path, header, alone=alone)
+    if _seal(private, line):
+        return Source(path, header, seal_of=partial(_seal_of, private), alone=alone)
+    if key or os.environ.get("TRACEKIT_SEAL_KEY"):
         raise TracekitError(
             f"{path}: wrong private key: the trace is sealed to key {header.keys.get('seal')}, "
             f"and this is key {keys.key_id(public_seal_key(private))}"
         )
-    return seal
+    return Source(path, header, alone=alone)
+
+
+def _seal(private: bytes, header: Json) -> Seal | None:
+    return Seal.unwrap(str(header.get("trace_id")), str(header.get("sealed_key")), private)
+
+
+def _seal_of(private: bytes, path: Path) -> Seal | None:
+    return _seal(private, conversation.header_line(path))

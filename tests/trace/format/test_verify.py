@@ -54,14 +54,14 @@ TAMPERINGS = {
     "an edited header": (lambda x: [x[0].replace(b"hashed", b"masked"), *x[1:]], "altered", 1),
     "a deleted header": (lambda x: x[1:], "altered", 1),
     "a deleted line": (lambda x: x[:4] + x[5:], "altered", 5),
-    "a deleted last event": (lambda x: x[:-2] + x[-1:], "altered", 15),
+    "a deleted last event": (lambda x: x[:-2] + x[-1:], "altered", 13),
     "a swap": (lambda x: [*x[:4], x[5], x[4], *x[6:]], "altered", 5),
     "a repeated line": (lambda x: x[:5] + x[4:], "altered", 6),
-    "a line after the footer": (lambda x: [*x, x[4]], "altered", 17),
+    "a line after the footer": (lambda x: [*x, x[4]], "altered", 15),
     "a cut": (lambda x: x[:6], "unfinished", 7),
     "a cut in a line": (lambda x: [*x[:6], x[6][:40]], "unfinished", 7),
-    "a recomputed chain": (lambda x: relinked(edited(x)), "altered", 16),
-    "another signer": (lambda x: relinked(edited(x), b"k" * 32), "untrusted", 16),
+    "a recomputed chain": (lambda x: relinked(edited(x)), "altered", 14),
+    "another signer": (lambda x: relinked(edited(x), b"k" * 32), "untrusted", 14),
 }
 
 
@@ -92,7 +92,7 @@ def test_line_ends_and_a_byte_order_mark_are_not_tampering(trace, verdict):
 def test_another_machines_trace_verifies_with_its_public_key(trace, verdict, cli, monkeypatch):
     public = json.loads(cli("keygen", "--format", "json").stdout)["trust"]
     monkeypatch.setenv("TRACEKIT_HOME", "elsewhere")
-    assert verdict(trace) == ("untrusted", 16)
+    assert verdict(trace) == ("untrusted", 14)
     assert verdict(trace, "--trust", public) == ("ok", None)
 
 

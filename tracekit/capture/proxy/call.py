@@ -1,35 +1,20 @@
 """One connection's messages, as a trace. No method raises."""
 
-import re
 from collections import deque
 from collections.abc import Callable, Sequence
 
 from tracekit.capture.recorder.buffer import TraceBuffer
 from tracekit.capture.recorder.options import Options
 from tracekit.capture.recorder.warn_once import harmless, warn
-from tracekit.capture.sdk.handshake import credentials
 from tracekit.capture.sdk.tap import note_handle, parts_of
 from tracekit.protocol import parts as p
+from tracekit.protocol.frameworks import framework_of
 from tracekit.protocol.shape import Json
-from tracekit.trace import limits
+from tracekit.trace.handshake import credentials, from_a_page
+from tracekit.trace.importers.signal_frames import is_signal, parse_signal
 
-_SIGNAL = re.compile(rb'\s*\{\s*"tracekit"\s*:')
 _MOST_EARLY = 100
 _MOST_UNREAD = 4096
-
-
-def is_signal(payload: bytes) -> bool:
-    return _SIGNAL.match(payload) is not None
-
-
-def parse_signal(payload: bytes) -> tuple[str, Json] | None:
-    """A signal's name and fields, or None if it is malformed."""
-    try:
-        body = limits.loads(payload)["tracekit"]
-    except ValueError:
-        return None
-    name = body.pop("event", None) if isinstance(body, dict) else None
-    return (name, body) if name and isinstance(name, str) else None
 
 
 class Call:
@@ -42,17 +27,16 @@ class Call:
         self._conn = 0
         self._closed = False
         self._credential, self._secrets = credentials(target, headers)
-        self._browser = _from_a_page({name.lower(): value for name, value in headers})
+        self._browser = from_a_page(headers)
+        self._framework = framework_of(headers)
         self._early: list[tuple[str, str, Json]] = []
         self._server_frames = 0
         self._steps: deque[int] = deque([0], maxlen=_MOST_UNREAD)  # of the latest server frames
 
-    @property
-    def tape(self) -> TraceBuffer | None:
-        return self.buffer
-
     def opened(self) -> None:
         body = {"credential": self._credential, "browser": self._browser}
+        if self._framework:
+            body["framework"] = self._framework
         self._early.append(("client", "open", body))
 
     def client(self, payload: bytes) -> bool:
@@ -140,9 +124,3 @@ class Call:
             for side, name, body in self._early:
                 buffer.signal(self._conn, side, name, body)
         return self.buffer
-
-
-def _from_a_page(headers: dict[str, str]) -> bool:
-    """Some libraries always send an Origin, and name the host that they dial. No page is there."""
-    origin = headers.get("origin")
-    return origin is not None and origin.partition("://")[2].rstrip("/") != headers.get("host")

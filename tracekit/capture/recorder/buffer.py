@@ -1,18 +1,20 @@
-"""One trace while it is recorded: a queue that any thread fills and the writer empties."""
+"""One conversation while it is recorded: a queue that any thread fills and the writer empties."""
 
+import asyncio
+import json
 import os
 import time
-from collections import OrderedDict, deque
-from collections.abc import Callable, Mapping
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 import orjson
 
-from tracekit.capture.recorder import writer
+from tracekit.capture.recorder import exits, writer
 from tracekit.capture.recorder.options import Options
-from tracekit.capture.recorder.trace_file import Item, TraceFile
-from tracekit.capture.recorder.warn_once import warn
+from tracekit.capture.recorder.trace_file import Item, NoDescriptor, TraceFile
+from tracekit.capture.recorder.warn_once import cause, warn
 from tracekit.protocol.places import Place
 from tracekit.protocol.shape import Json
 from tracekit.trace import limits
@@ -21,45 +23,49 @@ from tracekit.trace.format.header import Header, new_trace_id, now, safe_id
 
 QUEUE_BYTES = 64 * limits.MIB  # for all buffers together
 _ITEM_BYTES = 200
-_BATCH = 128  # each write lets the event loop have the interpreter back
 _EARLY_SIGNALS = 1000
 _HANDLES = 4096
-_RETRY_FOOTER_MS = 60_000
+_RETRY_MS = 60_000  # after the end, for a disk that refuses the footer
+_LATE_MS = 2000  # marks that trail a signed trace this closely share one more file
 
 _by_handle: OrderedDict[tuple[Options, str], "TraceBuffer"] = OrderedDict()
 
 
 class TraceBuffer:
-    """It is finished, with a footer, whenever nothing holds it. A later event reopens it."""
+    """Its file is signed whenever nothing holds it. A later event goes to another file."""
 
     def __init__(self, tags: Mapping[str, object] | None = None, parent: str | None = None) -> None:
-        named = {str(name): str(value) for name, value in (tags or {}).items()}
+        named = {_text(name): _text(value) for name, value in (tags or {}).items()}
         self.header = Header(new_trace_id(), "", safe_id(parent), named, now())
         self.options: Options | None = None
-        self.path: Path | None = None
+        self.path: Path | None = None  # of the first file
         self.connections = 0
         self.waiting: list[Callable[[], object]] = []
         self._started = time.monotonic()
         self._pid = os.getpid()
-        self._queue: deque[Item] = deque()
-        self._seq = self._lost = self._holders = 0
-        self._ended_ms = 0.0
+        self._queue: list[Item] = []
+        self._taken = 0  # steps that have left the queue
+        self._bytes = self._lost = self._holders = 0
+        self._released_ms = 0.0
+        self._latest_ms = 0.0  # of the last item taken
         self._credentials: list[str] = []
         self._file: TraceFile | None = None
 
     @staticmethod
     def resumed_by(handle: str | None, options: Options) -> "TraceBuffer | None":
-        return _by_handle.get((options, handle)) if handle else None
+        found = _by_handle.get((options, handle)) if handle else None
+        return found if found and found._pid == writer.current.pid else None
 
     def bind(self, options: Options, source: str, model: str | None, sdk: str | None) -> None:
         """The first connection says where the trace goes."""
+        exits.watch()
         with writer.current.lock:
             if self.options is None:
                 tags = {**dict(options.tags), **self.header.tags}
                 self.header = replace(self.header, source=source, model=model, sdk=sdk, tags=tags)
                 self.path = options.folder / file_name(self.header)
                 self.options = options
-                writer.current.queued += sum(map(_size, self._queue))
+                writer.current.queued += self._bytes
 
     def now_ms(self) -> float:
         return (time.monotonic() - self._started) * 1000
@@ -78,14 +84,16 @@ class TraceBuffer:
     def release(self) -> None:
         with writer.current.lock:
             self._holders -= 1
-            self._ended_ms = self.now_ms()
-            if self.options and self._pid == writer.current.pid:
-                writer.current.add(self)
+            self._released_ms = self.now_ms()
+            self._schedule()
 
     def tag(self, name: str, value: object) -> None:
         """Add a tag at any time, even after the header is on disk."""
+        text = _text(value)
         with writer.current.lock:
-            self.header = replace(self.header, tags={**self.header.tags, name: str(value)})
+            if self.header.tags.get(name) != text:
+                self.header = replace(self.header, tags={**self.header.tags, name: text})
+                self._schedule()
 
     def hide(self, credential: str) -> None:
         if credential not in self._credentials:
@@ -100,8 +108,9 @@ class TraceBuffer:
                     _by_handle.popitem(last=False)
 
     def frame(
-        self, conn: int, direction: str, payload: bytes | str, at: tuple[Place, ...] = ()
+        self, conn: int, direction: str, payload: bytes | str, at: Iterable[Place] = ()
     ) -> int:
+        """Returns the frame's step. `at` is iterated later, on the writer thread."""
         if len(payload) <= limits.FRAME_BYTES:
             return self._put(conn, direction, None, payload, None, at)
         return self.oversized(conn, direction)
@@ -117,15 +126,15 @@ class TraceBuffer:
         name: str,
         body: Json,
         read: int | None = None,
-        at: tuple[Place, ...] = (),
+        at: Iterable[Place] = (),
     ) -> int:
         try:
-            payload = orjson.dumps(body, _plain, orjson.OPT_NON_STR_KEYS)
-        except orjson.JSONEncodeError:
+            payload = _json(body)
+        except (TypeError, ValueError, RuntimeError):
             return self._leave_out(conn, "a signal has a value that JSON cannot hold")
         if len(payload) > limits.FRAME_BYTES:
             return self._leave_out(conn, f"a signal is over {limits.FRAME_BYTES // limits.MIB} MiB")
-        return self._put(conn, side, name, payload, read, at)
+        return self._put(conn, side, limits.encodable(name), payload, read, at)
 
     def _leave_out(self, conn: int, why: str) -> int:
         warn(f"{why}; the trace has a gap there, and the call goes on")
@@ -138,71 +147,106 @@ class TraceBuffer:
         name: str | None,
         body: bytes | str,
         read: int | None,
-        at: tuple[Place, ...],
+        at: Iterable[Place],
     ) -> int:
         """Returns the step, or the one before if there was no room."""
         shared = writer.current
-        size = len(body) + _ITEM_BYTES
         if self._pid != shared.pid:
-            return self._seq  # a forked child must leave its parent's file alone
+            return 0  # a forked child must leave its parent's file alone
+        size = len(body) + _ITEM_BYTES
         with shared.lock:
             # Once full, wait for real room, so that there is one long gap and not hundreds.
             room = (QUEUE_BYTES // 2 if self._lost else QUEUE_BYTES) - shared.queued
-            if size <= room and (self.options or self._seq < _EARLY_SIGNALS):
+            if size <= room and (self.options or len(self._queue) < _EARLY_SIGNALS):
                 if self._lost:
                     self._note_gap()
-                self._seq = seq = self._seq + 1
-                self._ended_ms = t_ms = (time.monotonic() - self._started) * 1000
-                self._queue.append(_new(Item, (seq, t_ms, conn, side, name, body, read, at)))
+                t_ms = (time.monotonic() - self._started) * 1000
+                self._queue.append((t_ms, conn, side, name, body, read, at))
+                self._bytes += size
                 if self.options:
                     shared.queued += size
                     if self not in shared.buffers:
                         shared.add(self)
-                return seq
+                return self._taken + len(self._queue)
             self._lost += 1
         warn("the disk is not keeping up, so events are being dropped; the call goes on")
-        return self._seq
+        return self._taken + len(self._queue)
 
     def _note_gap(self) -> None:
         body = orjson.dumps({"reason": "the disk was not keeping up", "lost": self._lost})
-        self._seq, self._lost = self._seq + 1, 0
-        self._queue.append(Item(self._seq, self.now_ms(), 0, "recorder", "gap", body, None))
-        writer.current.queued += _size(self._queue[-1]) if self.options else 0
+        self._queue.append((self.now_ms(), 0, "recorder", "gap", body, None, ()))
+        self._lost = 0
 
-    def drain(self, exiting: bool) -> None:
+    def _schedule(self) -> None:
+        if self.options and self._pid == writer.current.pid:
+            writer.current.add(self)
+
+    def drain(self, exiting: bool, hurry: bool) -> None:
         """On the writer thread: write what is queued, and the footer if nothing holds it."""
-        shared, queue = writer.current, self._queue
-        assert self.options and self.path
-        file = self._file = self._file or TraceFile(self.path, self.header, self.options)
-        file.hide(self._credentials)
+        shared = writer.current
         with shared.lock:
-            ending = exiting or self._holders <= 0
-            if self._lost and ending:
+            idle = exiting or self._holders <= 0
+            if self._lost and idle:
                 self._note_gap()
-            left = len(queue)
-        while left:
-            batch = [queue.popleft() for _ in range(min(left, _BATCH))]
-            left -= len(batch)
-            try:
-                file.append(batch)
-            finally:
-                with shared.lock:
-                    shared.queued -= sum(map(_size, batch))
-        if ending and not queue:
-            done = file.finish(self._ended_ms)
+            items, size, tags = self._queue, self._bytes, self.header.tags
+            self._queue, self._bytes, self._taken = [], 0, self._taken + len(items)
+            trailing = self._latest_ms > self._released_ms or (
+                items and items[0][0] > self._released_ms
+            )
+        self._latest_ms = items[-1][0] if items else self._latest_ms
+        end_ms = max(self._latest_ms, self._released_ms)
+        quiet_ms = self.now_ms() - end_ms if idle else 0.0
+        ending = idle and (exiting or hurry or not trailing or quiet_ms > _LATE_MS)
+        try:
+            file = self._file or self._new_file()
+            file.hide(self._credentials)
+            file.write(items, tags, end_ms if ending else None)
+        except Exception as error:
+            if not isinstance(error, NoDescriptor):
+                warn(f"a trace could not be started ({cause(error)}); the call goes on")
             with shared.lock:
-                given_up = self.now_ms() - self._ended_ms > _RETRY_FOOTER_MS
-                if (done or given_up) and not queue:
-                    shared.buffers.pop(self, None)
+                self._queue[:0], self._taken = items, self._taken - len(items)
+                self._bytes += size
+                if quiet_ms > _RETRY_MS:
+                    self._retire()
+            return
+        with shared.lock:
+            shared.queued -= size
+            unchanged = not self._queue and tags is self.header.tags
+            if ending and unchanged and (not file.is_unsigned or quiet_ms > _RETRY_MS):
+                self._retire()
+
+    def _new_file(self) -> TraceFile:
+        assert self.options and self.path
+        self._file = TraceFile(self.path, self.header, self.options)
+        return self._file
+
+    def _retire(self) -> None:
+        """Leave the writer's list. Whatever is still queued could not be written, and is lost."""
+        writer.current.buffers.pop(self, None)
+        writer.current.queued -= self._bytes
+        self._lost += len(self._queue)
+        self._queue, self._bytes = [], 0
+        if self._file:
+            self._file.release_lock()
 
 
-Tape = TraceBuffer
-_new = tuple.__new__
-
-
-def _size(item: Item) -> int:
-    return len(item.payload) + _ITEM_BYTES
+def _json(body: Json) -> bytes:
+    try:
+        return orjson.dumps(body, _plain, orjson.OPT_NON_STR_KEYS)
+    except orjson.JSONEncodeError as error:
+        if isinstance(error.__cause__, KeyboardInterrupt):
+            raise error.__cause__ from None
+    # A lone surrogate, or a very large integer. `limits.loads` reads what this writes.
+    return json.dumps(body, default=_plain).encode()
 
 
 def _plain(value: object) -> object:
-    return list(value) if isinstance(value, set | frozenset) else str(value)
+    return list(value) if isinstance(value, set | frozenset) else _text(value)
+
+
+def _text(value: object) -> str:
+    try:
+        return str(value)
+    except (Exception, asyncio.CancelledError):
+        return f"unprintable {type(value).__name__}"

@@ -1,154 +1,244 @@
-"""One trace's file. Used only by the writer thread.
+"""A conversation's file on disk. Used only by the writer thread.
 
 The file always ends on a whole line with a right link: a write that fails is taken back, and the
-next one that succeeds starts with a gap.
+next one that succeeds starts with a gap. It is open only during a write, so any number of calls
+need one descriptor. Once it is signed, or found changed, writing goes on in a new file.
 """
 
+import errno
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import TypeAlias
 
 from tracekit.capture.recorder.options import Options
 from tracekit.capture.recorder.warn_once import cause, warn
 from tracekit.errors import TracekitError
 from tracekit.protocol.event import Entry
 from tracekit.protocol.places import Place
-from tracekit.trace import limits
+from tracekit.trace import conversation, limits, writers
 from tracekit.trace.format import envelope
-from tracekit.trace.format.chain import Chain
+from tracekit.trace.format.chain import link_of
 from tracekit.trace.format.encoder import Encoder
-from tracekit.trace.format.header import Header
+from tracekit.trace.format.header import Header, Predecessor
 from tracekit.trace.importers.frames import frame_entry
 from tracekit.trace.keys import Keys
 
-_BINARY = getattr(os, "O_BINARY", 0)
+# An entry whose body is still as it came off the wire: t_ms, conn, dir, name, body, read, at.
+Item: TypeAlias = tuple[float, int, str, str | None, bytes | str, int | None, Iterable[Place]]
+
+_APPEND = os.O_WRONLY | os.O_APPEND | getattr(os, "O_BINARY", 0)
+_BATCH = 64  # items. Each write lets the event loop have the interpreter back
 _throwaway_keys = Keys.throwaway()
 
 observers: list[Callable[[Path], None]] = []  # told of each new trace, on the writer thread
 
 
-class Item(NamedTuple):
-    """An entry whose body is still as it came off the wire."""
-
-    seq: int
-    t_ms: float
-    conn: int
-    dir: str
-    name: str | None
-    payload: bytes | str
-    read: int | None
-    at: tuple[Place, ...] = ()
+class NoDescriptor(Exception):
+    """The process has too many files open. Nothing was taken, so the write can be tried again."""
 
 
 class TraceFile:
     def __init__(self, path: Path, header: Header, options: Options) -> None:
-        self._path = path
+        self._path, self._trace_id = path, header.trace_id
         self._encoder = Encoder(header, options.privacy, _keys())
-        self._descriptor: int | None = None
-        self._size = 0  # up to the footer
-        self._written = 0  # the last step in the file
-        self._latest: Item | None = None
+        self._part = 1
+        self._lock: writers.WriterLock | None = None
+        self._size = 0
+        self._link = ""  # of the file's last line
+        self._signed = False
+        self._torn = False  # a failed write may have left something past `_size`
+        self._tags: Mapping[str, str] | None = None  # as written
+        self._taken, self._taken_ms = 0, 0.0  # the last step given to `write`, and its time
+        self._written = 0  # the last step on disk
         self._why_lost = ""
-        for observer in observers:
-            observer(path)
+        self._announce()
+
+    @property
+    def is_unsigned(self) -> bool:
+        """Whether there is a file on disk that still needs its footer."""
+        return self._size > 0 and not self._signed
 
     def hide(self, credentials: Iterable[str]) -> None:
         for credential in credentials:
             self._encoder.hide(credential)
 
-    def append(self, items: Sequence[Item]) -> None:
-        self._write(items, footer_at=None)
-
-    def finish(self, t_ms: float) -> bool:
-        """Write the footer and close the file. False if the disk would not take it."""
-        done = self._write((), footer_at=t_ms)
-        self._close()
-        return done
-
-    def _write(self, items: Sequence[Item], footer_at: float | None) -> bool:
-        encoder, owed = self._encoder, self._latest
-        self._latest = items[-1] if items else owed
-        before = encoder.chain.copy()
+    def write(self, items: Sequence[Item], tags: Mapping[str, str], end_ms: float | None) -> None:
+        """Append the next steps and, given the time of the end, the footer."""
+        if not (items or tags is not self._tags or (end_ms is not None and self.is_unsigned)):
+            return
+        descriptor, last = None, self._taken + len(items)
         try:
-            descriptor = self._descriptor if self._descriptor is not None else self._open()
-            before = encoder.chain.copy()
-            lines = [] if self._size else [encoder.header()]
-            if owed and owed.seq > self._written:
-                gap = envelope.gap(self._why_lost, round(owed.t_ms, 1), 0, owed.seq - self._written)
-                lines.append(encoder.line(owed.seq, gap))
-            lines += map(self._line, items)
-            last = self._latest.seq if self._latest else 0
-            data, chain, footer = b"".join(lines), encoder.chain, b""
-            if footer_at is not None:
-                chain = chain.copy()
-                footer = encoder.footer(last + 1, round(footer_at, 1))
-            rest = memoryview(data + footer)
-            while rest:
-                rest = rest[os.write(descriptor, rest) :]
-        except OSError as error:
-            encoder.chain, self._why_lost = before, f"the disk refused them ({cause(error)})"
-            self._take_back()
+            descriptor = self._open()
+            for start in range(0, len(items) or 1, _BATCH):
+                is_last = start + _BATCH >= len(items)
+                batch = items[start : start + _BATCH]
+                self._append(descriptor, batch, tags, end_ms if is_last else None)
+        except Exception as error:
             where = self._path.parent
             warn(f"cannot write to {where} ({cause(error)}); the call goes on", f"write {where}")
-            return False
-        encoder.chain = chain
-        self._size += len(data)
-        self._written = last
-        return True
+            if descriptor is None and getattr(error, "errno", 0) in (errno.EMFILE, errno.ENFILE):
+                raise NoDescriptor from None
+            self._why_lost = f"the disk refused them ({cause(error)})"
+            self._taken, self._taken_ms = last, _tenths(items[-1][0]) if items else self._taken_ms
+            self._take_back(descriptor)
+        finally:
+            if descriptor is not None:
+                with suppress(OSError):
+                    os.close(descriptor)
+            if not self.is_unsigned:
+                self.release_lock()
 
-    def _line(self, item: Item) -> bytes:
-        seq, t_ms, conn, direction, name, payload, read, at = item
-        t_ms = round(t_ms, 1)
+    def release_lock(self) -> None:
+        lock, self._lock = self._lock, None
+        if lock:
+            lock.release()
+
+    def _append(
+        self, descriptor: int, items: Sequence[Item], tags: Mapping[str, str], end_ms: float | None
+    ) -> None:
+        encoder, lines = self._encoder, []
+        before, last = encoder.chain.copy(), self._taken + len(items)
         try:
-            if name is None:
-                if not at and (
-                    line := self._encoder.bare_line(seq, t_ms, conn, direction, payload)
-                ):
-                    return line
-                entry = frame_entry(t_ms, conn, direction, payload)
-            else:
-                entry = Entry(t_ms, conn, direction, name, limits.loads(payload), read)
+            if not self._size:
+                lines.append(encoder.header(tags, self._lock.token if self._lock else None))
+            elif tags is not self._tags:
+                lines.append(encoder.tags(tags))
+            if lost := self._taken - self._written:
+                gap = envelope.gap(self._why_lost, self._taken_ms, 0, lost)
+                lines.append(encoder.single(self._taken, gap))
+            lines += self._lines(items)
+            lines.append(encoder.flush())
+            if end_ms is not None:
+                lines.append(encoder.footer(last + 1, _tenths(end_ms)))
+            data = b"".join(lines)
+            done = os.write(descriptor, data)
+            while done < len(data):
+                done += os.write(descriptor, memoryview(data)[done:])
+        except BaseException:
+            encoder.take_back(before)
+            raise
+        self._size += len(data)
+        self._link, self._signed, self._tags = link_of(data), end_ms is not None, tags
+        self._taken = self._written = last
+
+    def _lines(self, items: Sequence[Item]) -> list[bytes]:
+        lines, routine = [], self._encoder.routine
+        for seq, (t_ms, conn, direction, name, body, read, at) in enumerate(items, self._taken + 1):
+            t_ms, line = _tenths(t_ms), None
+            payload = body.encode("utf-8", "replace") if isinstance(body, str) else body
+            places = () if at == () else _places(at)
+            if name is None and not places:
+                line = routine(seq, t_ms, conn, direction, payload)
+            if line is None:
+                line = self._single(
+                    seq, Entry(t_ms, conn, direction, name, {}, read, places), payload
+                )
+            if line:
+                lines.append(line)
+        return lines
+
+    def _single(self, seq: int, entry: Entry, payload: bytes) -> bytes:
+        t_ms, conn, direction = entry[:3]
+        try:
+            is_frame = entry.name is None
+            body = (
+                frame_entry(t_ms, conn, direction, payload).body
+                if is_frame
+                else limits.loads(payload)
+            )
         except ValueError as error:
             why = str(error)
         else:
             try:
-                return self._encoder.line(seq, entry._replace(at=at))
+                return self._encoder.single(seq, entry._replace(body=body))
             except Exception as error:
                 why = f"a {direction} event could not be redacted ({cause(error)})"
         warn(f"{why}; the trace has a gap there, and the call goes on")
-        return self._encoder.line(seq, envelope.gap(why, t_ms, conn, 1))
+        return self._encoder.single(seq, envelope.gap(why, t_ms, conn, 1))
 
     def _open(self) -> int:
-        """A resumed conversation goes on where its footer was, so a trace has only ever one."""
+        if self._signed:
+            self._next_file()
+        elif self._size:
+            if (descriptor := self._reopen()) is not None:
+                return descriptor
+            warn(
+                f"{self._path} was moved, removed or cut short during its call; "
+                "the rest goes to a new file beside it",
+                f"changed {self._path.parent}",
+            )
+            self._next_file()
+            self._announce()
         self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | _BINARY
-        descriptor = os.open(self._path, flags, 0o600)
-        self._descriptor = descriptor
-        if os.fstat(descriptor).st_size < self._size:
-            self._encoder.chain, self._size, self._written = Chain(), 0, 0
-            self._why_lost = "they are in an earlier file of this trace, which was moved away"
-        os.ftruncate(descriptor, self._size)
-        return descriptor
+        self._lock = self._lock or writers.acquire(self._path.parent)
+        return os.open(self._path, _APPEND | os.O_CREAT | os.O_TRUNC, 0o600)
 
-    def _take_back(self) -> None:
-        if self._descriptor is not None:
-            with suppress(OSError):
-                os.ftruncate(self._descriptor, self._size)
-        self._close()
+    def _reopen(self) -> int | None:
+        """None if the file is not as it was left."""
+        try:
+            descriptor = os.open(self._path, _APPEND)
+        except FileNotFoundError:
+            return None
+        try:
+            size = os.lseek(descriptor, 0, os.SEEK_END)
+            if self._torn and size > self._size:
+                os.ftruncate(descriptor, size := self._size)
+            self._torn = False
+            if size == self._size:
+                return descriptor
+            if not size:
+                self._path.unlink()  # readers would refuse an empty file
+        except BaseException:
+            os.close(descriptor)
+            raise
+        os.close(descriptor)
+        return None
 
-    def _close(self) -> None:
-        descriptor, self._descriptor = self._descriptor, None
+    def _next_file(self) -> None:
+        part, encoder = self._part + 1, self._encoder
+        earlier = Predecessor(encoder.trace_id, self._written, self._link)
+        encoder.start_file(f"{self._trace_id}.part{part}", earlier)
+        name = conversation.part_name(conversation.name_of(self._path.name), part)
+        self._path, self._part = self._path.with_name(name), part
+        self._size, self._signed = 0, False
+        self.release_lock()
+
+    def _take_back(self, descriptor: int | None) -> None:
         if descriptor is not None:
+            self._torn = True
             with suppress(OSError):
-                os.close(descriptor)
+                if self._size:
+                    os.ftruncate(descriptor, self._size)
+                else:
+                    self._path.unlink()
+
+    def _announce(self) -> None:
+        for observer in observers:
+            with suppress(Exception):
+                observer(self._path)
+
+
+def _tenths(t_ms: float) -> float:
+    return (t_ms * 10 + 0.5) // 1 / 10  # several times faster than round()
+
+
+def _places(at: Iterable[Place]) -> tuple[Place, ...]:
+    """Finding them may read source files, which is why it was left to this thread."""
+    try:
+        return tuple(at)
+    except Exception as error:
+        warn(f"a place in code could not be recorded ({cause(error)}); the call goes on")
+        return ()
 
 
 def _keys() -> Keys:
     try:
         return Keys.load()
     except (TracekitError, OSError) as error:
+        if getattr(error, "errno", 0) in (errno.EMFILE, errno.ENFILE):
+            raise NoDescriptor from None
         warn(
             f"{cause(error)}; using keys that last only as long as this process. "
             "Set TRACEKIT_HOME, or TRACEKIT_DIGEST_KEY and TRACEKIT_SIGNING_KEY"

@@ -16,6 +16,13 @@ _SIGNATURE = b',"signature":"'
 _AFTER_LINK = 32 + len(b'"}\n')
 
 
+def link_of(lines: bytes) -> str:
+    """The link that ends these lines, or nothing if they do not end in one."""
+    end = lines[-len(_LINK) - _AFTER_LINK :]
+    is_link = end.startswith(_LINK) and end.endswith(b'"}\n')
+    return end[len(_LINK) : -3].decode(errors="replace") if is_link else ""
+
+
 class Chain:
     def __init__(self, running: "hashlib._Hash | None" = None) -> None:
         self._running = running or hashlib.sha256()

@@ -1,7 +1,8 @@
 """Entries as the lines of a trace. The caller does the I/O."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from itertools import islice
 
 import orjson
 
@@ -10,13 +11,18 @@ from tracekit.errors import TracekitError
 from tracekit.protocol.event import Entry, parse
 from tracekit.protocol.shape import Json
 from tracekit.settings import CONTENT_LEVELS, Settings, StrPath
-from tracekit.trace.format import bare_frames
+from tracekit.trace import limits
+from tracekit.trace.format import envelope
 from tracekit.trace.format.chain import Chain
-from tracekit.trace.format.envelope import ENVELOPE
-from tracekit.trace.format.header import FORMAT, VERSION, Header
+from tracekit.trace.format.header import FORMAT, VERSION, Header, Predecessor
+from tracekit.trace.format.routine_frames import recognise
+from tracekit.trace.format.run_lines import RunBuilder
 from tracekit.trace.format.sealing import Seal
 from tracekit.trace.keys import Keys, key_id, key_text, public_signing_key, read_key
 from tracekit.trace.redaction.redactor import Redactor
+
+_BASE64 = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/-_="
+_ENVELOPE_BYTES = 256
 
 
 @dataclass(frozen=True)
@@ -44,36 +50,51 @@ class Privacy:
 
 
 class Encoder:
-    """Encodes one trace. To take back lines that were not written, restore a copy of `chain`."""
+    """Encodes one conversation. Routine frames are held back until their run ends, or `flush`.
 
-    def __init__(self, header: Header, privacy: Privacy, keys: Keys) -> None:
-        self.chain = Chain()
-        self._header, self._privacy, self._keys = header, privacy, keys
-        self._start = b'{"trace_id":"%s","seq":' % header.trace_id.encode()
+    Only benchmarks and tests ask for version 1.
+    """
+
+    def __init__(
+        self, header: Header, privacy: Privacy, keys: Keys, version: int = VERSION
+    ) -> None:
+        self._header, self._privacy, self._keys, self._version = header, privacy, keys, version
         self._redactor = Redactor(keys.digest, privacy.content, privacy.keep)
         # Credentials and handles are not even sealed: nobody debugs with them.
         self._originals = Redactor(keys.digest, "full")
-        self._seal = None
-        if privacy.seal_to:
-            self._seal = Seal.for_recipient(header.trace_id, privacy.seal_to)
-        self._summarises = privacy.content != "full" and not self._seal
+        self._keeps_audio = privacy.content == "full" or privacy.seal_to is not None
+        self._run: RunBuilder | None = None
+        self.start_file(header.trace_id)
+
+    def start_file(self, trace_id: str, predecessor: Predecessor | None = None) -> None:
+        """Each file of a conversation has its own id, chain and seal."""
+        seal_to = self._privacy.seal_to
+        self._seal = Seal.for_recipient(trace_id, seal_to) if seal_to else None
+        self.trace_id, self._predecessor = trace_id, predecessor
+        self._start = b'{"trace_id":"%s",' % trace_id.encode()
+        self.chain = Chain()
+
+    def take_back(self, chain: Chain) -> None:
+        """Forget lines that were not written, given a copy of `chain` from before them."""
+        self.chain, self._run = chain, None
 
     def hide(self, credential: str) -> None:
         self._redactor.hide(credential)
         self._originals.hide(credential)
 
-    def header(self) -> bytes:
-        header = self._redactor.header(self._header)
+    def header(self, tags: Mapping[str, str] | None = None, writer: str | None = None) -> bytes:
+        """`tags` are the conversation's, if they have changed. For `writer`, see `writers`."""
+        header = self._redacted_header(self._header.tags if tags is None else tags)
         line: Json = {
             "event": "header",
             "format": FORMAT,
-            "version": VERSION,
-            "trace_id": header.trace_id,
+            "version": self._version,
+            "trace_id": self.trace_id,
             "parent": header.parent,
             "tags": header.tags,
             "started_at": header.started_at,
             "source": header.source,
-            "model": header.model,
+            "model": header.model and limits.encodable(header.model),
             "sdk": header.sdk,
             "tracekit": __version__,
             "content": self._privacy.content,
@@ -85,52 +106,97 @@ class Encoder:
         if self._seal and self._privacy.seal_to:
             line["keys"]["seal"] = key_id(self._privacy.seal_to)
             line["sealed_key"] = self._seal.wrapped
+        if self._predecessor:
+            line["continues"] = self._predecessor._asdict()
+        if writer:
+            line["writer"] = writer
         return self.chain.link(orjson.dumps(line)[:-1])
 
-    def line(self, seq: int, entry: Entry) -> bytes:
-        if entry.name is None:
-            message = self._redactor.frame(entry.dir, entry.body)
-            rest = _frame(entry.conn, entry.dir, message)
-        else:
-            entry = entry._replace(body=_apart_from_envelope(entry.body))
-            rest = _signal(self._redactor.entry(entry))
-        if entry.at:
-            rest += b',"at":' + orjson.dumps([place._asdict() for place in entry.at])
-        if self._seal and entry.body:
-            original = orjson.dumps(self._originals.entry(entry).body)
-            rest += b',"sealed":"%s"' % self._seal.close(seq, original)
-        return self.chain.link(self._envelope(seq, entry.t_ms) + rest)
+    def tags(self, tags: Mapping[str, str]) -> bytes:
+        """Tags that came after the header."""
+        stored = orjson.dumps(self._redacted_header(tags).tags)
+        return self.flush() + self.chain.link(b'%s"event":"tags","tags":%s' % (self._start, stored))
 
-    def bare_line(
-        self, seq: int, t_ms: float, conn: int, direction: str, payload: bytes | str
+    def line(self, seq: int, entry: Entry) -> bytes:
+        """The lines that this entry completes: none, its own, or a run and its own."""
+        t_ms, conn, direction, name, body, _, at = entry
+        if name is None and t_ms is not None and not at and self._version > 1:
+            lines = self.routine(seq, float(t_ms), conn, direction, orjson.dumps(body))
+            if lines is not None:
+                return lines
+        return self.single(seq, entry)
+
+    def routine(
+        self, seq: int, t_ms: float, conn: int, direction: str, payload: bytes
     ) -> bytes | None:
-        """What `line` would give for an empty frame or bare audio, without parsing it."""
-        rest = self._summarises and bare_frames.stored(direction, payload)
-        if not rest:
+        """Like `line`, for a frame as it came off the wire. None if it cannot be part of a run."""
+        found = recognise(direction, payload)
+        if found is None:
             return None
-        line = b'%s%d,"t_ms":%s,"conn":%d,%s' % (self._start, seq, orjson.dumps(t_ms), conn, rest)
-        return self.chain.link(line)
+        template, size, level, data = found
+        if self._keeps_audio and data.translate(None, _BASE64):
+            return None
+        kept = data if self._keeps_audio else None
+        if self._run and self._run.add(seq, t_ms, conn, template, size, level, kept):
+            return b""
+        ended, self._run = self.flush(), RunBuilder(seq, conn)
+        self._run.add(seq, t_ms, conn, template, size, level, kept)
+        return ended
+
+    def single(self, seq: int, entry: Entry) -> bytes:
+        """Like `line`, for an entry that gets a line of its own. If it raises, nothing changed."""
+        rest = self._fields(seq, entry)
+        if len(rest) > limits.LINE_BYTES - _ENVELOPE_BYTES:
+            why = f"its line would be over {limits.LINE_BYTES // limits.MIB} MiB"
+            rest = self._fields(seq, envelope.gap(why, entry.t_ms, entry.conn, 1))
+        return self.flush() + self.chain.link(self._envelope(seq, entry.t_ms) + rest)
+
+    def flush(self) -> bytes:
+        """The line of the run that is being collected, if there is one."""
+        run, self._run = self._run, None
+        if run is None:
+            return b""
+        if self._privacy.content == "full":
+            audio = b',"data":' + run.audio()
+        elif self._seal:
+            audio = b',"sealed":"%s"' % self._seal.close(run.seq, run.audio())
+        else:
+            audio = b""
+        start = self._envelope(run.seq, run.times[0])
+        return self.chain.link(b"".join((start, run.columns(), audio, run.messages())))
 
     def footer(self, seq: int, t_ms: float | None) -> bytes:
         public = key_text("signing-public", public_signing_key(self._keys.signing))
         rest = b'"event":"footer","public_key":"%s"' % public.encode()
-        return self.chain.sign(self._envelope(seq, t_ms) + rest, self._keys.signing)
+        return self.flush() + self.chain.sign(self._envelope(seq, t_ms) + rest, self._keys.signing)
+
+    def _redacted_header(self, tags: Mapping[str, str]) -> Header:
+        def storable(text: str) -> str:
+            return limits.encodable(text[: limits.TAG_CHARACTERS])
+
+        pairs = islice(tags.items(), limits.TAGS)
+        kept = {storable(name): storable(value) for name, value in pairs}
+        return self._redactor.header(replace(self._header, tags=kept))
+
+    def _fields(self, seq: int, entry: Entry) -> bytes:
+        if entry.name is not None:
+            entry = entry._replace(body=envelope.apart(entry.body))
+        stored = self._redactor.entry(entry)
+        line: Json = {"conn": entry.conn, "dir": entry.dir}
+        if entry.name is None:
+            line |= {"event": parse(0, stored).kind, "message": stored.body}
+        else:
+            line["event"] = stored.name
+            line |= envelope.escaped(stored.body) if self._version > 1 else stored.body
+            if entry.read is not None:
+                line["read"] = entry.read
+        if stored.at and self._version > 1:
+            line["at"] = list(map(envelope.place_fields, stored.at))
+        rest = orjson.dumps(line)[1:-1]
+        if self._seal and entry.body:
+            original = orjson.dumps(self._originals.entry(entry).body)
+            rest += b',"sealed":"%s"' % self._seal.close(seq, original)
+        return rest
 
     def _envelope(self, seq: int, t_ms: float | None) -> bytes:
-        return b'%s%d,"t_ms":%s,' % (self._start, seq, orjson.dumps(t_ms))
-
-
-def _frame(conn: int, direction: str, message: Json) -> bytes:
-    kind = parse(0, Entry(None, conn, direction, None, message)).kind
-    return orjson.dumps({"conn": conn, "dir": direction, "event": kind, "message": message})[1:-1]
-
-
-def _signal(entry: Entry) -> bytes:
-    line = {"conn": entry.conn, "dir": entry.dir, "event": entry.name, **entry.body}
-    if entry.read is not None:
-        line["read"] = entry.read
-    return orjson.dumps(line)[1:-1]
-
-
-def _apart_from_envelope(body: Json) -> Json:
-    return {f"{key}_" if key in ENVELOPE else key: value for key, value in body.items()}
+        return b'%s"seq":%d,"t_ms":%s,' % (self._start, seq, orjson.dumps(t_ms))

@@ -1,5 +1,6 @@
 """A parsed line of a trace or a frame log as an entry. A trace is a frame log with more fields."""
 
+import re
 from typing import Any
 
 import orjson
@@ -13,6 +14,7 @@ from tracekit.trace import limits
 ENVELOPE = frozenset(
     ("trace_id", "seq", "t_ms", "conn", "dir", "event", "read", "message", "sealed", "link")
 )
+_OWN_AT = re.compile("at_*")
 _DIRECTIONS = ("client", "server", "app", "recorder")
 
 
@@ -43,13 +45,13 @@ def whole(line: Json, key: str, default: Any) -> Any:
     return int(value)
 
 
-def entry_of(line: Json, signal_conn: int = 1) -> Entry:
+def entry_of(line: Json, signal_conn: int = 1, has_places: bool = True) -> Entry:
     """`signal_conn` is the connection of a signal that names none."""
     direction = str(line.get("dir")).strip().lower()
     if direction not in _DIRECTIONS:
         raise ValueError('dir must be "client", "server" or "app"')
     t_ms, name, message = time_of(line), line.get("event"), line.get("message")
-    at = places_of(line.get("at"))
+    at = places_of(line["at"]) if has_places and "at" in line else ()
     if direction in ("client", "server") and message is not None:
         if not isinstance(message, dict):
             raise ValueError("message must be a JSON object")
@@ -61,6 +63,30 @@ def entry_of(line: Json, signal_conn: int = 1) -> Entry:
     if at:
         del body["at"]
     return Entry(t_ms, conn, direction, name, body, whole(line, "read", None), at)
+
+
+def stored_entry(line: Json, version: int) -> Entry:
+    """A line of a trace. Version 1 has no places in code."""
+    entry = entry_of(line, has_places=version > 1)
+    if version > 1 and entry.name is not None and any(map(_OWN_AT.fullmatch, entry.body)):
+        body = {key[:-1] if _OWN_AT.fullmatch(key) else key: v for key, v in entry.body.items()}
+        return entry._replace(body=body)
+    return entry
+
+
+def apart(body: Json) -> Json:
+    """A signal's fields, renamed where they would clash with the envelope's."""
+    return {f"{key}_" if key in ENVELOPE else key: value for key, value in body.items()}
+
+
+def escaped(body: Json) -> Json:
+    """On the line, `at` is for places. A signal's own `at` gets its name back when it is read."""
+    return {f"{key}_" if _OWN_AT.fullmatch(key) else key: value for key, value in body.items()}
+
+
+def place_fields(place: Place) -> Json:
+    file, function = limits.encodable(place.file), limits.encodable(place.function)
+    return {"file": file, "line": place.line, "function": function, "checksum": place.checksum}
 
 
 def places_of(value: object) -> tuple[Place, ...]:

@@ -3,14 +3,18 @@
 import re
 import secrets
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
 
+from tracekit.errors import TracekitError
 from tracekit.protocol.shape import Json
-from tracekit.protocol.values import string
+from tracekit.protocol.values import count, string
 
 FORMAT = "tracekit"
-VERSION = 1
+VERSION = 2
+HEADER_START = b'{"event":"header","format":"tracekit",'
 
 _ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 
@@ -28,6 +32,14 @@ class Header:
     sdk: str | None = None
     tracekit: str | None = None
     keys: Mapping[str, str] = field(default_factory=dict)
+
+
+class Predecessor(NamedTuple):
+    """The file that a later file of the same conversation continues."""
+
+    trace_id: str
+    seq: int  # its last step
+    link: str  # of its last line
 
 
 def new_trace_id() -> str:
@@ -48,13 +60,34 @@ def parse_header(line: Json, fallback_id: str, source: str) -> Header:
         trace_id=safe_id(line.get("trace_id")) or fallback_id,
         source=source,
         parent=safe_id(line.get("parent")),
-        tags=_strings(line.get("tags")),
+        tags=strings(line.get("tags")),
         started_at=timestamp(line.get("started_at")),
         model=string(line.get("model")),
         sdk=string(line.get("sdk")),
         tracekit=string(line.get("tracekit")),
-        keys=_strings(line.get("keys")),
+        keys=strings(line.get("keys")),
     )
+
+
+def read_header(path: Path, line: Json) -> Header:
+    """The header of one of our own traces."""
+    version = line.get("version")
+    if type(version) is not int or version < 1:
+        raise TracekitError(f"{path}: the header has no valid format version")
+    if version > VERSION:
+        raise TracekitError(
+            f"{path}: format version {version} is newer than this tracekit reads ({VERSION}); "
+            "upgrade tracekit"
+        )
+    header = parse_header(line, "unknown", string(line.get("source")) or "tap")
+    return replace(header, version=version, content=string(line.get("content")) or "hashed")
+
+
+def predecessor_of(header: Json) -> Predecessor | None:
+    named = header.get("continues")
+    if not (isinstance(named, dict) and (trace_id := safe_id(named.get("trace_id")))):
+        return None
+    return Predecessor(trace_id, count(named.get("seq")) or 0, str(named.get("link")))
 
 
 def timestamp(value: object) -> str | None:
@@ -67,6 +100,6 @@ def timestamp(value: object) -> str | None:
     return moment.isoformat(timespec="milliseconds")
 
 
-def _strings(value: object) -> dict[str, str]:
+def strings(value: object) -> dict[str, str]:
     pairs = value.items() if isinstance(value, dict) else ()
     return {key: str(child) for key, child in pairs if isinstance(child, str | int | float)}

@@ -2,16 +2,21 @@
 
 from collections import deque
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Literal
 
 from tracekit.errors import TracekitError
-from tracekit.trace import lines
+from tracekit.trace import conversation
 from tracekit.trace.format import envelope
-from tracekit.trace.format.reader import TraceReader
+from tracekit.trace.format.header import predecessor_of
+from tracekit.trace.format.reader import FileReader
+from tracekit.trace.importers.importer import Unrecognised
 from tracekit.trace.keys import key_id, parse_key
-from tracekit.trace.source import Unrecognised, open_source
+from tracekit.trace.source import HeaderLost, open_source
+
+_WORST_FIRST = ("altered", "untrusted", "unfinished", "ok")
 
 
 @dataclass(frozen=True)
@@ -23,11 +28,33 @@ class Verdict:
 
 
 def verify(path: Path, trusted: Collection[bytes]) -> Verdict:
-    if not _is_trace(path):
-        return Verdict(str(path), "altered", 1, "line 1 was altered: the header is gone or damaged")
-    reader = TraceReader(path)
+    """Each file of the conversation, and that each follows the one before. The worst counts."""
     try:
-        deque(reader.events(), maxlen=0)
+        if not open_source(path).is_trace:
+            problem = "a log, not a trace, so it has no chain or signature to verify"
+            raise Unrecognised(f"{path}: {problem}")
+    except HeaderLost:
+        return Verdict(str(path), "altered", 1, "line 1 was altered: the header is gone or damaged")
+    readers = [FileReader(file) for file in conversation.files(path)]
+    verdicts = [_verdict(reader, trusted) for reader in readers]
+    for before, reader in pairwise(readers):
+        named = predecessor_of(conversation.header_line(reader.path))
+        if before.finished and named and named.link != before.link:
+            message = f"it is not the file that {reader.path.name} was written after"
+            verdicts.append(Verdict(str(before.path), "altered", before.line_number + 1, message))
+    worst = min(verdicts, key=lambda verdict: _WORST_FIRST.index(verdict.status))
+    if worst.status != "ok":
+        return worst
+    more = f"; so is what follows it, up to {readers[-1].path.name}" if readers[1:] else ""
+    if named := predecessor_of(conversation.header_line(readers[0].path)):
+        more += f"; it continues {named.trace_id}, which is not beside it"
+    return replace(worst, message=worst.message + more)
+
+
+def _verdict(reader: FileReader, trusted: Collection[bytes]) -> Verdict:
+    path = reader.path
+    try:
+        deque(reader.batches(), maxlen=0)
     except TracekitError:
         if reader.damage is None:
             raise
@@ -54,17 +81,3 @@ def verify(path: Path, trusted: Collection[bytes]) -> Verdict:
         )
         return Verdict(str(path), "untrusted", last, message)
     return Verdict(str(path), "ok", None, f"{last} lines, signed by key {key_id(public)}")
-
-
-def _is_trace(path: Path) -> bool:
-    """False for a trace that has lost its header. Any other file is refused."""
-    linked = b',"link":"' in lines.opening(path)
-    try:
-        if open_source(path).is_trace:
-            return True
-    except Unrecognised:
-        if not linked:
-            raise
-    if not linked:
-        raise Unrecognised(f"{path}: a log, not a trace, so it has no chain or signature to verify")
-    return False

@@ -10,11 +10,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tracekit.protocol import audio
+from tracekit.protocol.event import parse
+from tracekit.protocol.runs import is_routine
 from tracekit.replay.server import messages
+from tracekit.trace.format import run_lines
 from tracekit.trace.format.encoder import Encoder, Privacy
 from tracekit.trace.format.header import Header
 from tracekit.trace.importers.frames import frame_entry
 from tracekit.trace.keys import Keys
+from tracekit.trace.redaction.redactor import Redactor
 
 KEYS = Keys.throwaway()
 SOUNDS = (
@@ -51,23 +55,29 @@ SHAPES = [
 
 
 def both_ways(direction, payload, content="hashed"):
-    quick, slow = (Encoder(Header("t", "tap"), Privacy(content), KEYS) for _ in range(2))
-    entry = frame_entry(1.5, 1, direction, payload)
-    return quick.bare_line(1, 1.5, 1, direction, payload), slow.line(1, entry)
+    """The frame's event by way of a run, if it can be in one, and by way of the redactor."""
+    encoder = Encoder(Header("t", "tap"), Privacy(content), KEYS)
+    slow = parse(1, Redactor(KEYS.digest, content).entry(frame_entry(1.5, 1, direction, payload)))
+    if encoder.routine(1, 1.5, 1, direction, payload.encode()) is None:
+        return None, slow
+    line = json.loads(encoder.flush())
+    return run_lines.from_line(line, 1, 1, line.get("data")).event(0), slow
 
 
 @given(SOUNDS, ALPHABETS, st.sampled_from([None, 2]), st.sampled_from(["hashed", "masked", "full"]))
-def test_a_short_cut_writes_the_same_line_or_none(sound, encode, indent, content):
+def test_a_run_gives_back_the_same_event_or_does_not_take_it(sound, encode, indent, content):
     for direction, shape in SHAPES:
         payload = json.dumps(shape(encode(sound).decode()), indent=indent)
         quick, slow = both_ways(direction, payload, content)
-        assert quick in (None, slow)
+        assert repr(quick) in ("None", repr(slow))
 
 
+@pytest.mark.parametrize("content", ["hashed", "full"])
 @pytest.mark.parametrize(("direction", "shape"), [SHAPES[0], SHAPES[3], SHAPES[-1]])
-def test_the_common_frames_do_take_it(direction, shape):
-    quick, slow = both_ways(direction, json.dumps(shape("QUJD" * 200)))
+def test_the_common_frames_go_into_runs(direction, shape, content):
+    quick, slow = both_ways(direction, json.dumps(shape("QUJD" * 200)), content)
     assert quick == slow
+    assert is_routine(quick)
 
 
 @given(SOUNDS, ALPHABETS, st.booleans())
