@@ -1,29 +1,33 @@
 """Redaction: an allow-list over parsed values.
 
 Only what `protocol.shape` places is kept in clear; everything else is private, including any
-field that Google adds tomorrow. What replaces a value is a token, `<kind:length:digest>`, whose
-digest is keyed: equal values can be matched, and guessing one needs the key.
+field that Google adds tomorrow.
 """
 
-import hmac
 import re
-from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from pathlib import PureWindowsPath
 from typing import Any
 
 from tracekit.protocol import audio, shape, values
 from tracekit.protocol.event import Entry
+from tracekit.protocol.places import Place
 from tracekit.protocol.profiles import model_name
 from tracekit.protocol.shape import Json, Leaf, Shape, respell
 from tracekit.protocol.signals import SIGNALS
 from tracekit.trace.format.header import Header
-from tracekit.trace.redaction import masks
+from tracekit.trace.redaction.pieces import Streams
+from tracekit.trace.redaction.private_values import LARGEST, PrivateValues
+from tracekit.trace.redaction.text import TOKEN, Masker, digest_token
 
-TOKEN = re.compile(r"<(?P<kind>[a-z]+):(?P<length>[0-9]{1,9}):(?P<digest>[0-9a-f]{16})>")
+__all__ = ["MISFIT", "TOKEN", "Redactor", "digest_token"]
 
 MISFIT = [["<invalid>"]]  # no field of the protocol is a list of lists
 _NAME = re.compile(r"[\w.:/#-]{1,200}")
+_CODE = re.compile(r"[\w<][\w.<>/ +\[\]:-]{0,299}|\.[\w./ +-]{1,299}")
+_CHECKSUM = re.compile(r"[0-9a-f]{1,64}")
+_SCHEDULING = ("SILENT", "WHEN_IDLE", "INTERRUPT")
 _SIGNAL_NAME = re.compile(r"[A-Za-z][\w .:-]{0,63}", re.ASCII)
 _SOCKET: dict[str, Shape] = {"code": Leaf.NUMBER, "lost": Leaf.NUMBER, "credential": Leaf.ENUM}
 _NOTE: dict[str, Shape] = {"call_id": Leaf.NAME}
@@ -33,71 +37,100 @@ _SCHEMA_NAMES = {"required", "propertyordering", "format", "ref", "$ref"}
 _SCHEMA_SIZES = {"minitems", "maxitems", "minlength", "maxlength"}
 
 
-def digest_token(key: bytes, kind: str, text: str) -> str:
-    digest = hmac.digest(key, f"{kind}:{text}".encode(errors="replace"), "sha256")
-    return f"<{kind}:{len(text)}:{digest[:8].hex()}>"
-
-
 class Redactor:
-    """Redacts one trace. It remembers the keys that tools declared and the secrets it has met."""
+    """Redacts one trace. Give it the events in order: it learns secrets and names from them."""
 
     def __init__(self, key: bytes, content: str = "hashed", keep: Iterable[str] = ()) -> None:
-        self._key = key
+        self.streams = Streams()
         self._content = content
-        self._keep = frozenset(keep)
-        self._declared: set[str] = set()
-        self._credentials: set[str] = set()
-        self._handles: deque[str] = deque(maxlen=32)
+        self._masker = Masker(key)
+        self._private = PrivateValues(self._masker, content, keep)
+        self._pieces: dict[str, str] = {}  # this frame's streamed text, and its masked form
         self._rate = audio.MIC_RATE
 
     def hide(self, credential: str) -> None:
         """Mask this text wherever it turns up, such as a key that a close reason repeats."""
-        if len(credential) >= 6:
-            self._credentials.add(credential)
+        self._masker.hide_credential(credential)
 
     def entry(self, entry: Entry) -> Entry:
         name = entry.name
+        if entry.at:
+            entry = entry._replace(at=tuple(map(self._place, entry.at)))
         if name is None:
             return entry._replace(body=self.frame(entry.dir, entry.body))
+        self._private.start_event()
         if entry.dir == "app":
             known = SIGNALS[name][0] if name in SIGNALS else _NOTE
             body = self._fields(entry.body, known, name)
         else:
             body = self._fields(entry.body, _SOCKET, name)
             if reason := values.string(entry.body.get("reason")):
-                body["reason"] = self.masked(reason[:1000])
-        if not _SIGNAL_NAME.fullmatch(name) or masks.SECRETS_AND_PERSONAL.search(name):
-            name = self._token("text", name)
+                body["reason"] = self._masker.error(reason[:2000])
+        if name not in SIGNALS and not self._is_signal_name(name):
+            name = self._masker.token("text", name)
         return entry._replace(name=name, body=body)
 
     def header(self, header: Header) -> Header:
-        clean = self.without_secrets
         return replace(
             header,
-            tags={clean(name): clean(value) for name, value in header.tags.items()},
-            model=header.model and self.name(header.model),
-            sdk=header.sdk and self.masked(header.sdk[:80]),
+            tags=self.tags(header.tags),
+            model=header.model and self._model(header.model),
+            sdk=header.sdk and self._masker.error(header.sdk[:80]),
         )
+
+    def tags(self, tags: Mapping[str, str]) -> dict[str, str]:
+        return {self.without_secrets(key): self.without_secrets(tags[key]) for key in tags}
 
     def frame(self, direction: str, message: Json) -> Json:
         self._rate = audio.MIC_RATE if direction == "client" else audio.MODEL_RATE
-        return self._object(message, shape.MESSAGE)
+        self._private.start_event()
+        if self._content == "masked":
+            self._pieces = dict(self._masked_pieces(message))
+        redacted = self._object(message, shape.MESSAGE)
+        self._pieces = {}
+        return redacted
 
-    def masked(self, text: str) -> str:
-        return self._masked(text, masks.SECRETS_AND_PERSONAL)
+    def _masked_pieces(self, message: Json) -> Iterator[tuple[str, str]]:
+        for stream, text in self.streams.pieces_of(message):
+            before, after = stream.around(text)
+            if len(text) <= LARGEST["masked"]:
+                masked = self._masker.without_personal(text, before, after)
+                if masked != text:
+                    yield text, masked
 
     def without_secrets(self, text: str) -> str:
-        return self._masked(text, masks.SECRETS)
+        return self._masker.without_secrets(text)
 
     def name(self, text: str) -> str:
         """A model, a tool or a call id: in clear, unless it does not look like one."""
-        plain = not text or (_NAME.fullmatch(text) and not masks.SECRETS.search(text))
-        return text if plain else self._token("text", text)
+        return self._if_like(_NAME, text)
+
+    def _model(self, resource: str) -> str:
+        """Only the last part is kept: on Vertex the rest names the project."""
+        self._masker.hide_project_of(resource)
+        mistaken = self._masker.has_secret("/".join(resource.split("/")[-2:]))
+        return self._masker.token("text", resource) if mistaken else self.name(model_name(resource))
+
+    def _if_like(self, form: re.Pattern[str], text: str) -> str:
+        plain = not text or (form.fullmatch(text) and not self._masker.has_secret(text))
+        return text if plain else self._masker.token("text", text)
+
+    def _place(self, place: Place) -> Place:
+        path = PureWindowsPath(place.file)  # which takes both kinds of slash
+        outside = path.anchor or place.file.startswith("~") or ".." in path.parts
+        return place._replace(
+            file=self._if_like(_CODE, path.name if outside else place.file),
+            function=self._if_like(_CODE, place.function),
+            checksum=place.checksum if _CHECKSUM.fullmatch(place.checksum or "") else None,
+        )
+
+    def _is_signal_name(self, name: str) -> bool:
+        return bool(_SIGNAL_NAME.fullmatch(name)) and self._masker.error(name) == name
 
     def _fields(self, body: Json, known: dict[str, Shape], name: str) -> Json:
         placed = {key: self._value(body[key], known[key]) for key in known if key in body}
         rest = {key: value for key, value in body.items() if key not in known}
-        private: Json = self._private(rest, self._content, name)
+        private: Json = self._private.redact(rest, name) if rest else {}
         return placed | private
 
     def _object(self, message: Json, known: dict[str, Shape]) -> Json:
@@ -106,30 +139,33 @@ class Redactor:
             key = spelled if spelled in known else respell(spelled)
             place = known.get(key)
             if place is None:
-                out |= self._private({spelled: value}, self._content)
+                out |= self._private.redact({spelled: value})
             elif place is Leaf.BLOB:
                 out[key] = self._blob(value, shape.fields(message).get("mimeType"))
-            elif self._keep and place is Leaf.PRIVATE and key in ("args", "response"):
-                out[key] = self._private(value, self._content, f"{message.get('name')}.{key}")
+            elif place is Leaf.PRIVATE and key in ("args", "response"):
+                out[key] = self._private.redact(value, f"{message.get('name')}.{key}")
+                if key == "response" and isinstance(value, dict):
+                    out[key] |= _scheduling_in(value)
             elif key == "model" and isinstance(value, str):
-                out[key] = self.name(model_name(value))  # Vertex's path names the project
+                out[key] = self._model(value)
             else:
                 out[key] = self._value(value, place)
         return out
 
     def _value(self, value: Any, place: Shape) -> Any:
         if place is Leaf.PRIVATE:
-            return self._private(value, self._content)
+            masked = self._pieces.get(value) if isinstance(value, str) else None
+            return masked or self._private.redact(value)
         if isinstance(value, list):
             return [self._value(item, place) for item in value]
         if isinstance(place, dict):
             if isinstance(value, dict):
                 return self._object(value, place)
         elif place is Leaf.MIME:
-            if audio.is_mime(value):
+            if audio.is_mime(value) and not self._masker.has_secret(value):
                 return value
         elif place is Leaf.ENUM:
-            if values.is_enum(value):
+            if values.is_enum(value) and not self._masker.has_secret(value):
                 return value
         elif place is Leaf.NUMBER:
             if values.number(value) is not None:
@@ -138,10 +174,11 @@ class Redactor:
             return self._schema(value)
         elif place is Leaf.NAME and isinstance(value, str):
             return self.name(value)
+        elif place is Leaf.CODE and isinstance(value, str):
+            return self._if_like(_CODE, value)
         elif place is Leaf.HANDLE and isinstance(value, str):
-            if len(value) >= 6:
-                self._handles.append(value)
-            return value and self._token("secret", value)
+            self._masker.hide_handle(value)
+            return value and self._masker.token("secret", value)
         # A value of the wrong type must not become one of the right type by being redacted.
         return value if value is None or isinstance(value, bool) else MISFIT
 
@@ -157,12 +194,12 @@ class Redactor:
     def _schema(self, schema: object) -> Any:
         """A tool's parameters: their names and types are structure, their prose is not."""
         if not isinstance(schema, dict):
-            return self._private(schema, self._content)
+            return self._private.redact(schema)
         out: Json = {}
         for key, value in schema.items():
             word = shape.fold(key)
             if word in _SCHEMA_TABLES and isinstance(value, dict):
-                self._declared.update(value)
+                self._private.declared.update(name for name in value if self.name(name) == name)
                 out[key] = {self.name(name): self._schema(child) for name, child in value.items()}
             elif word in _SCHEMA_CHILDREN:
                 out[key] = self._value(value, Leaf.SCHEMA)
@@ -171,49 +208,11 @@ class Redactor:
             elif word == "type" or word in _SCHEMA_SIZES:
                 out[key] = self._value(value, Leaf.ENUM if word == "type" else Leaf.NUMBER)
             else:
-                out |= self._private({key: value}, self._content)
+                out |= self._private.redact({key: value})
         return out
 
-    def _private(self, value: Any, level: str, path: str | None = None) -> Any:
-        if path in self._keep:
-            level = "full"
-        if isinstance(value, dict):
-            return {
-                self._private_key(key, level, f"{path}.{key}"): self._private(
-                    child,
-                    "hashed" if level != "hashed" and masks.names_a_secret(key) else level,
-                    path and f"{path}.{key}",
-                )
-                for key, child in value.items()
-            }
-        if isinstance(value, list):
-            return [self._private(item, level, path) for item in value]
-        if value is None or isinstance(value, bool) or value == "":
-            return value
-        if isinstance(value, str):
-            if level == "hashed":
-                return self._token("text", value)
-            return self.masked(value) if level == "masked" else self.without_secrets(value)
-        digits = values.fingerprint(value)
-        # A card or a phone number is no less one for being sent as a number.
-        if level == "hashed" or (level == "masked" and abs(value) >= 1_000_000):
-            return self._token("number", digits)
-        return value
 
-    def _private_key(self, key: str, level: str, path: str) -> str:
-        if level != "hashed":
-            return self.masked(key) if level == "masked" else self.without_secrets(key)
-        if key in self._declared or path in self._keep or masks.is_plain_key(key):
-            return key
-        return self._token("key", key)
-
-    def _masked(self, text: str, patterns: re.Pattern[str]) -> str:
-        secrets = [known for known in (*self._credentials, *self._handles) if known in text]
-        if secrets:
-            secret = max(secrets, key=len)
-            pieces = (self._masked(piece, patterns) for piece in text.split(secret))
-            return self._token("secret", secret).join(pieces)
-        return patterns.sub(lambda match: self._token(match.lastgroup or "", match[0]), text)
-
-    def _token(self, kind: str, text: str) -> str:
-        return digest_token(self._key, kind, text)
+def _scheduling_in(response: Json) -> Json:
+    """Google's samples put it among the tool's own fields, and rules have to read it there."""
+    given = response.get("scheduling")
+    return {"scheduling": given} if str(given).upper() in _SCHEDULING else {}
