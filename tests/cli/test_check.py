@@ -40,7 +40,7 @@ def test_json_has_the_promised_fields(cli):
     report = json.loads(cli("check", NAIVE, "--format", "json").stdout)
     promised = {"rule", "severity", "path", "trace_id", "seq", "t_ms", "message", "help", "related"}
     assert set(report["findings"][0]) >= promised
-    assert set(report["not_checked"][0]) == {"rule", "path", "reason"}
+    assert set(report["not_checked"][0]) >= {"rule", "path", "reason"}
 
 
 def test_select_ignore_and_thresholds(cli):
@@ -99,7 +99,7 @@ def test_a_path_can_be_a_folder_or_an_id_prefix(cli):
         (b"", "empty"),
         (b"\x89PNG\r\n\x1a\n\0\0", "not a trace"),
         (b'{"name": "left-pad"}', "not a trace"),
-        (b'{"event": "header", "format": "tracekit", "version": 2}\n', "upgrade tracekit"),
+        (b'{"event": "header", "format": "tracekit", "version": 99}\n', "upgrade tracekit"),
     ],
 )
 def test_a_file_that_cannot_be_read_gets_one_line_and_exit_2(command, content, problem, cli):

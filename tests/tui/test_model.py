@@ -6,15 +6,16 @@ from hypothesis import strategies as st
 import tracekit
 from tests.logs import STANDARD, THINKING, Log
 from tracekit.protocol.event import Entry, parse
+from tracekit.report.feed import Feed
+from tracekit.report.scan import Scan
 from tracekit.settings import Settings
 from tracekit.trace.source import open_source
 from tracekit.tui.model.query import Filter
 from tracekit.tui.model.rows import Rows
-from tracekit.tui.model.scan import Scan
 
 
 def scanned(path):
-    scan = Scan(open_source(path), Settings())
+    scan = Scan(Feed(open_source(path)), Settings())
     while not scan.caught_up:
         scan.advance(77)
     return scan

@@ -44,9 +44,9 @@ async def test_each_finding_of_one_step_is_visited():
 async def test_both_sides_streaming_at_once_fold_into_one_row():
     async with opened(duplex(), LARGE, at=3) as ui:
         await ui.press("right")
-        assert ui.row.endswith("▸ audio 1.0 s, mic 200 ms (30 frames)") and ui.step == 33
+        assert ui.row.endswith("▸ mic 200 ms, audio 1.0 s (30 frames)") and ui.step == 33
         await ui.press("comma", "comma")
-        assert "→ mic 20 ms, in audio 1.0 s" in ui.row and ui.step == 31
+        assert "→ mic 20 ms, in mic 200 ms" in ui.row and ui.step == 31
         await ui.press("enter", "left")
         assert ui.row.endswith("┊ ← empty frame") and ui.text.count("┊ ← audio 100 ms") == 10
         await ui.press("enter")
@@ -54,8 +54,8 @@ async def test_both_sides_streaming_at_once_fold_into_one_row():
         await ui.click("turnComplete  ")
         await ui.click("user turn")
         assert ui.step == 3
-        await ui.click("▸ audio")
-        await ui.click("▸ audio")
+        await ui.click("▸ mic")
+        await ui.click("▸ mic")
         assert "┊ → mic 20 ms" in ui.text
 
 

@@ -84,7 +84,7 @@ async def test_the_lanes_mark_interruptions_reconnects_and_each_call():
     log.wait(900).call("c1", "lookup").call("c2", "refund").wait(900).result("c1", "lookup")
     log.wait(300).cancel("c2").wait(600).close().on(2).wait(600).setup(STANDARD).wait(900).turn()
     async with opened(log.write(), LARGE) as ui:
-        assert "▅▅▅" in ui.lane("user")
+        assert "▅▅▅" in ui.lane("caller")
         assert "▅↯ interrupted" in ui.lane("model")
         assert "╌╌╌" in ui.lane("playback")
         assert "lookup c1" in ui.lane("call 1") and "┤ ok" in ui.lane("call 1")

@@ -5,13 +5,13 @@ from pathlib import Path
 import click
 
 from tracekit.analysis.run import Analysis, Report, check_source, validate
-from tracekit.analysis.user_reducer import RULE, Comparison, UserReducer, load_reducer
+from tracekit.analysis.user_reducer import Comparison, UserReducer, load_reducer
 from tracekit.cli import options, reports
 from tracekit.cli.output import print_json
 from tracekit.cli.paths import Batch
-from tracekit.report.diagnostics import as_json, render
+from tracekit.report import ci
+from tracekit.report.diagnostics import as_json
 from tracekit.settings import FAIL_LEVELS, Settings, load_settings
-from tracekit.text import plain
 from tracekit.trace.source import open_source
 
 
@@ -78,14 +78,12 @@ def command(
     validate(settings)
     theirs = None if reducer is None else load_reducer(reducer)
     batch = Batch(paths, folder)
+    view_flags = "" if reducer is None else f" --reducer {shlex.quote(reducer)}"
     checked: dict[str, Report] = {}
     for path, report in batch.each(lambda path: (path, _check(path, settings, theirs))):
         checked[str(path)] = report
         if output == "text":
-            for finding in report.findings:
-                # The last line is the command that opens the finding, and needs the same flag.
-                flag = f" --reducer {shlex.quote(reducer or '')}" if finding.rule == RULE else ""
-                click.echo(f"{render(finding, colour=True)}{plain(flag)}\n")
+            reports.print_findings(report.findings, view_flags)
     _conclude(checked, batch, output, settings.fail_on)
 
 
@@ -102,18 +100,24 @@ def _check(path: Path, settings: Settings, theirs: UserReducer | None) -> Report
 
 
 def _conclude(checked: dict[str, Report], batch: Batch, output: str, fail_on: str) -> None:
-    findings = [finding for report in checked.values() for finding in report.findings]
-    skipped = [one for report in checked.values() for one in report.not_checked]
+    whole = Report.joined([*checked.values()])
     if output == "json":
-        print_json({"findings": [*map(as_json, findings)], "not_checked": [*map(asdict, skipped)]})
+        print_json(
+            {
+                "findings": [*map(as_json, whole.findings)],
+                "not_checked": [*map(asdict, whole.not_checked)],
+                "assumed": [*map(asdict, whole.assumed)],
+            }
+        )
     elif output == "junit":
-        cases = [reports.junit_case(path, report, fail_on) for path, report in checked.items()]
-        cases += (reports.Case(path, "error", problem) for path, problem in batch.problems)
-        click.echo(reports.junit("tracekit check", cases))
+        cases = [ci.trace_case(path, one.findings, fail_on) for path, one in checked.items()]
+        cases += (ci.Case(path, "error", problem) for path, problem in batch.problems)
+        click.echo(ci.junit("tracekit check", cases))
     elif output == "github":
-        for finding in findings:
-            click.echo(reports.github_annotation(finding))
+        for annotation in ci.github_annotations(whole.findings):
+            click.echo(annotation)
     elif checked:
-        reports.print_not_checked(skipped, len(checked))
-        click.secho(reports.tally(findings, len(checked)), bold=True)
-    raise SystemExit(batch.exit_code(any(reports.fails(one, fail_on) for one in findings)))
+        reports.print_not_checked(whole.not_checked, len(checked))
+        reports.print_assumed(whole.assumed)
+        click.secho(reports.tally(whole.findings, len(checked)), bold=True)
+    raise SystemExit(batch.exit_code(any(ci.fails(one, fail_on) for one in whole.findings)))

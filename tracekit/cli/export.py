@@ -12,8 +12,9 @@ from tracekit.cli.paths import Batch
 from tracekit.errors import TracekitError
 from tracekit.export import perfetto, wav
 from tracekit.export.files import drafted
-from tracekit.export.timeline import Timeline
-from tracekit.settings import load_settings
+from tracekit.report.feed import Feed
+from tracekit.report.scan import Scan
+from tracekit.settings import Settings, load_settings
 from tracekit.text import counted, duration
 from tracekit.trace.folder import resolve_one
 from tracekit.trace.source import open_source
@@ -89,9 +90,9 @@ def _perfetto(paths: tuple[str, ...], out: Path, key: str | None, folder: Path) 
     """
     batch, settings = Batch(paths, folder), load_settings()
     _spare(batch.files, out)
-    timelines = batch.each(lambda path: Timeline(open_source(path, key), settings))
+    scans = batch.each(lambda path: _timed(path, key, settings))
     with drafted(out) as draft, draft.open("wb") as file:
-        traces = _some(perfetto.write(timelines, file))
+        traces = _some(perfetto.write(scans, file))
     say(f"Wrote {counted(traces, 'trace')} to {out}")
     raise SystemExit(batch.exit_code())
 
@@ -125,7 +126,7 @@ def _otlp(
     batch, settings = Batch(paths, folder), load_settings()
     sender = Sender(url, with_content or bool(key))
     try:
-        sent = [*batch.each(lambda path: sender.send(Timeline(open_source(path, key), settings)))]
+        sent = [*batch.each(lambda path: sender.send(_timed(path, key, settings)))]
     except CollectorError as error:
         raise TracekitError(f"the collector did not take the spans: {error}") from None
     say(f"Sent {counted(_some(len(sent)), 'trace')} as {counted(sum(sent), 'span')}")
@@ -151,6 +152,13 @@ def _wav(path: str, out: Path, key: str | None, folder: Path) -> None:
     with drafted(out) as draft, draft.open("wb") as file:
         length_ms = wav.write(source, file)
     say(f"Wrote {duration(length_ms)} of audio to {out}")
+
+
+def _timed(path: Path, key: str | None, settings: Settings) -> Scan:
+    scan = Scan(Feed(open_source(path, key)), settings).finished()
+    if not (scan.events and scan.timeline.timed):
+        raise TracekitError(f"{path}: its events have no times, so it has no timeline")
+    return scan
 
 
 def _some(traces: int) -> int:

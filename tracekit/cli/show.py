@@ -5,11 +5,16 @@ import click
 import orjson
 
 from tracekit.analysis.records import call_record, event_record, state_record
-from tracekit.analysis.run import Analysis
-from tracekit.cli import options, reports, sheets
-from tracekit.cli.output import print_json
+from tracekit.cli import options, reports
+from tracekit.cli.output import print_json, print_table
 from tracekit.errors import TracekitError
-from tracekit.report.diagnostics import as_json, event_line
+from tracekit.protocol.event import Event
+from tracekit.report import sections
+from tracekit.report.diagnostics import as_json
+from tracekit.report.events import event_line, folded, run_line, step_and_time
+from tracekit.report.feed import Feed
+from tracekit.report.scan import Scan
+from tracekit.report.state import state_rows
 from tracekit.settings import load_settings
 from tracekit.text import plain
 from tracekit.trace.folder import resolve_one
@@ -33,42 +38,70 @@ def command(
       tracekit show samples/traces/naive-invoice.jsonl --at 12
     """
     source = open_source(resolve_one(path, folder), key, unseal=True)
-    settings = load_settings()
-    whole = Analysis(source, settings).run()
+    scan = Scan(Feed(source), load_settings()).finished()
     if at is not None:
-        _show_step(whole, Analysis(source, settings), at, output)
+        _show_step(scan, at, output)
     elif output == "json":
-        print_json(
-            {
-                **asdict(whole.summary()),
-                "events": [*map(event_record, source.events())],
-                "calls": [call_record(call, whole.state) for call in whole.state.calls],
-                "interactions": whole.measures(),
-                "usage": whole.meter.charges,
-                "findings": [*map(as_json, whole.report().findings)],
-            }
-        )
+        _print_json(scan)
     else:
-        findings = whole.report().findings
-        sheets.print_heading(whole)
-        sheets.print_events(source.events(), findings, fold=not unfolded)
-        sheets.print_calls(whole.state)
-        sheets.print_measures(whole.measures())
-        sheets.print_cost(whole.meter.charges)
+        _print_trace(scan, unfolded)
+
+
+def _print_json(scan: Scan) -> None:
+    state = scan.analysis.state
+    print_json(
+        {
+            **asdict(scan.analysis.summary()),
+            "events": [*map(event_record, scan.source.events())],
+            "calls": [call_record(call, state) for call in state.calls],
+            "interactions": scan.measures,
+            "usage": scan.analysis.meter.charges,
+            "findings": [*map(as_json, scan.findings)],
+            "assumed": scan.assumed,
+        }
+    )
+
+
+def _print_trace(scan: Scan, unfolded: bool) -> None:
+    summary, source = scan.analysis.summary(), scan.source
+    content = "unsealed" if source.unsealed else source.header.content or "not redacted"
+    click.secho(plain("  ".join((summary.trace_id, *sections.facts(summary, content)))), bold=True)
+    click.secho("\nEvents", bold=True)
+    flags: dict[int, str] = {}
+    for finding in scan.findings:
+        flags[finding.seq] = f"{flags.get(finding.seq, '')}  ✖ {finding.rule}"
+    for row in ([event] for event in scan.events) if unfolded else folded(scan.events, flags):
+        click.echo(_row(row, flags.get(row[0].seq)))
+    _print_section(sections.calls_table(scan.analysis.state.calls))
+    _print_section(sections.measures_table(scan.measures))
+    _print_section(sections.cost_table(scan.analysis.meter.charges))
+    click.echo()
+    reports.print_findings(scan.findings)
+    reports.print_assumed(scan.assumed)
+    click.secho(reports.tally(scan.findings, 1), bold=True)
+
+
+def _row(events: list[Event], flag: str | None) -> str:
+    if len(events) > 1:
+        return click.style(f"{step_and_time(events[0])} ⋯ {run_line(events)}", dim=True)
+    return event_line(events[0]) + (click.style(flag, "red") if flag else "")
+
+
+def _print_section(table: sections.Table) -> None:
+    if table.rows:
         click.echo()
-        reports.print_findings(findings)
-        click.secho(reports.tally(findings, 1), bold=True)
+        print_table(table.headings, table.rows)
+        if table.note:
+            click.secho(table.note, dim=True)
 
 
-def _show_step(whole: Analysis, part: Analysis, seq: int, output: str) -> None:
-    for event in part.source.events():
-        state = part.feed(event)
-        if event.seq == seq:
-            break
-    else:
-        steps = f"it has steps 1 to {whole.events}" if whole.events else "it has no events"
-        raise TracekitError(f"{part.source.path}: there is no step {seq}; {steps}")
-    findings = [finding for finding in whole.report().findings if finding.seq == seq]
+def _show_step(scan: Scan, seq: int, output: str) -> None:
+    # From the file again, because a scan keeps no audio.
+    event = next((event for event in scan.source.events() if event.seq == seq), None)
+    if event is None:
+        raise TracekitError(scan.no_such_step(seq))
+    index = scan.timeline.index_of(seq)
+    state, findings = scan.state_after(index), scan.findings_between(index, index)
     if output == "json":
         step = {"event": event_record(event), "state": state_record(state, event.t_ms)}
         print_json(step | {"findings": [*map(as_json, findings)]})
@@ -76,7 +109,13 @@ def _show_step(whole: Analysis, part: Analysis, seq: int, output: str) -> None:
     click.secho(event_line(event), bold=True)
     for line in orjson.dumps(event.body, option=orjson.OPT_INDENT_2).decode().split("\n"):
         click.echo("  " + plain(line, 2000))
-    sheets.print_state(state, event.t_ms)
-    sheets.print_calls(state)
+    rows = [
+        (row.name, row.ours.text, f"{row.app.text}{' (wrong)' * row.app.wrong}" or None)
+        for row in state_rows(scan, index, index - 1, scan.timeline.times[index])
+    ]
+    _print_section(sections.Table(("State", "reducer", "your app"), rows))
+    _print_section(sections.calls_table(state.calls))
     click.echo()
-    reports.print_findings(findings)
+    # A finding at this step is shown with its cause and its consequences.
+    related = dict.fromkeys(map(scan.diagnosis_of, findings))
+    reports.print_findings(one for diagnosis in related for one in diagnosis.findings)

@@ -1,7 +1,7 @@
 """Traces in other tools' formats.
 
 parquet    the index's tables, partitioned by date
-timeline   a trace as spans of time, for the next two
+html/      one web page with a call, many calls or a test run
 perfetto   Chrome trace JSON
 spans      OpenTelemetry spans with the GenAI names, which `otlp` sends
 wav        the caller on the left and the model on the right

@@ -8,7 +8,7 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace.export import SpanExportResult
 
 from tracekit.export.spans import Spans
-from tracekit.export.timeline import Timeline
+from tracekit.report.scan import Scan
 
 _BATCH = 512
 
@@ -27,22 +27,22 @@ class Sender(logging.Handler):
         if str(self._resource.attributes["service.name"]).startswith("unknown_service"):
             self._resource = Resource.create({"service.name": "tracekit"})
         self._with_content = with_content
-        self._complaints: list[str] = []
+        self._reasons: list[str] = []
 
     def emit(self, record: logging.LogRecord) -> None:
         """The exporter tells why it failed only to its log."""
-        self._complaints.append(record.getMessage())
+        self._reasons.append(record.getMessage())
 
-    def send(self, timeline: Timeline) -> int:
+    def send(self, scan: Scan) -> int:
         """Returns how many spans it sent."""
-        spans, sent = Spans(timeline, self._resource, self._with_content).all(), 0
+        spans, sent = Spans(scan, self._resource, self._with_content).all(), 0
         log = logging.getLogger("opentelemetry.exporter")
         log.addHandler(self)
         try:
             while batch := list(islice(spans, _BATCH)):
-                self._complaints.clear()
+                self._reasons.clear()
                 if self._exporter.export(batch) is not SpanExportResult.SUCCESS:
-                    raise CollectorError(next(iter(self._complaints), "no reason given"))
+                    raise CollectorError(next(iter(self._reasons), "no reason given"))
                 sent += len(batch)
         except OSError as error:  # older exporters raise
             raise CollectorError(error) from None

@@ -5,23 +5,26 @@ Slices on one thread must nest. Calls and interactions overlap freely, so they a
 
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
-from itertools import count
+from itertools import count, filterfalse
 from typing import BinaryIO, TypeAlias
 
 import orjson
 
-from tracekit.export.timeline import Span, Timeline
 from tracekit.protocol.describe import describe
+from tracekit.report.events import is_folded
+from tracekit.report.scan import Scan
+from tracekit.report.tracks import Span, Track
 
 _Record: TypeAlias = dict[str, object]
+_NAMES = {"estimated": "model audio (estimated)", "reported": "model audio", "ready": None}
 
 
-def write(timelines: Iterable[Timeline], file: BinaryIO) -> int:
+def write(scans: Iterable[Scan], file: BinaryIO) -> int:
     """Returns how many traces it wrote."""
     file.write(b'{"displayTimeUnit":"ms","traceEvents":[')
     separator, pid = b"\n", 0
-    for pid, timeline in enumerate(timelines, 1):
-        for record in _Process(timeline, pid).records():
+    for pid, scan in enumerate(scans, 1):
+        for record in _Process(scan, pid).records():
             file.write(separator + orjson.dumps(record))
             separator = b",\n"
     file.write(b"\n]}\n")
@@ -29,21 +32,20 @@ def write(timelines: Iterable[Timeline], file: BinaryIO) -> int:
 
 
 class _Process:
-    def __init__(self, timeline: Timeline, pid: int) -> None:
-        self._timeline, self._pid = timeline, pid
+    def __init__(self, scan: Scan, pid: int) -> None:
+        self._scan, self._timeline, self._pid = scan, scan.timeline, pid
         self._threads: dict[str, int] = {}
         self._ids = count(1)
 
     def records(self) -> Iterator[_Record]:
-        timeline = self._timeline
-        for lane, spans in timeline.lanes.items():
-            for span in spans:
-                length = self._us(span.end_ms) - self._us(span.start_ms)
-                yield self._record("X", lane, span.name, span.start_ms, {}) | {"dur": length}
-        for measures in timeline.measures:
+        scan, timeline = self._scan, self._timeline
+        for name, tracks in timeline.states.items():
+            for conn, track in tracks.items():
+                yield from self._slices(name if conn == 1 else f"{name} {conn}", track)
+        for measures in scan.measures:
             span, name = timeline.interactions[measures.interaction], "interaction"
             yield from self._async("interaction", name, span, asdict(measures))
-        for call in timeline.analysis.state.calls:
+        for call in scan.analysis.state.calls:
             about: _Record = {
                 "call_id": call.id,
                 "args": call.args,
@@ -54,18 +56,24 @@ class _Process:
                 "seq": call.issued.seq,
             }
             yield from self._async("tool_call", call.name, timeline.span_of(call), about)
-        for event in timeline.moments:
+        for event in filterfalse(is_folded, scan.events):
             about = {"seq": event.seq, "summary": describe(event)}
-            at = timeline.time_of(event.seq, event.t_ms)
+            at = timeline.time_of(event.seq)
             yield self._record("i", f"{event.dir} events", event.kind, at, about) | {"s": "t"}
-        for one in timeline.analysis.report().findings:
+        for one in scan.findings:
             about = {"severity": one.severity, "seq": one.seq, "what": one.message, "fix": one.help}
-            at = timeline.time_of(one.seq, one.t_ms)
+            at = timeline.time_of(one.seq)
             yield self._record("i", "findings", one.rule, at, about) | {"s": "t"}
         yield from self._names()
 
+    def _slices(self, lane: str, track: Track) -> Iterator[_Record]:
+        for span, meaning in track.spans(self._timeline.end_ms):
+            if name := _NAMES.get(meaning.kind, meaning.label):
+                length = self._us(span.end_ms) - self._us(span.start_ms)
+                yield self._record("X", lane, name, span.start_ms, {}) | {"dur": length}
+
     def _names(self) -> Iterator[_Record]:
-        summary = self._timeline.analysis.summary()
+        summary = self._scan.analysis.summary()
         title = f"{summary.trace_id} {summary.model or ''}".strip()
         about = {"ph": "M", "pid": self._pid}
         yield about | {"name": "process_name", "args": {"name": title}}
@@ -84,4 +92,4 @@ class _Process:
         return {"ph": phase, "name": name, **place, "args": args}
 
     def _us(self, t_ms: float) -> int:
-        return max(0, round((t_ms - self._timeline.whole.start_ms) * 1000))
+        return max(0, round((t_ms - self._timeline.start_ms) * 1000))

@@ -21,8 +21,9 @@ from opentelemetry.trace import Link, SpanContext, SpanKind, Status, StatusCode,
 
 from tracekit._version import __version__
 from tracekit.errors import TracekitError
-from tracekit.export.timeline import Span, Timeline
 from tracekit.lifecycle.calls import Call
+from tracekit.report.scan import Scan
+from tracekit.report.tracks import Span
 from tracekit.rules.engine.rule import Severity
 
 _SCOPE = InstrumentationScope("tracekit", __version__)
@@ -31,19 +32,21 @@ _ROOT = "trace"
 
 
 class Spans:
-    def __init__(self, timeline: Timeline, resource: Resource, with_content: bool) -> None:
-        self._timeline, self._resource, self._with_content = timeline, resource, with_content
-        self._trace_id = timeline.header.trace_id
-        self._zero_ns = _zero_ns(timeline)
+    def __init__(self, scan: Scan, resource: Resource, with_content: bool) -> None:
+        self._scan, self._timeline = scan, scan.timeline
+        self._resource, self._with_content = resource, with_content
+        self._trace_id = scan.source.header.trace_id
+        self._zero_ns = _zero_ns(scan)
 
     def all(self) -> Iterator[ReadableSpan]:
         yield self._conversation()
         yield from self._interactions()
-        yield from map(self._call, self._timeline.analysis.state.calls)
+        yield from map(self._call, self._scan.analysis.state.calls)
 
     def _conversation(self) -> ReadableSpan:
-        timeline, parent = self._timeline, self._timeline.header.parent
-        summary, findings = timeline.analysis.summary(), timeline.analysis.report().findings
+        timeline, parent = self._timeline, self._scan.source.header.parent
+        summary, findings = self._scan.analysis.summary(), self._scan.findings
+        whole = Span(timeline.start_ms, timeline.end_ms)
         attributes = {
             **_PROVIDER,
             "gen_ai.request.model": summary.model,
@@ -54,24 +57,24 @@ class Spans:
             Event(
                 "tracekit.finding",
                 _ours(rule=one.rule, severity=one.severity.value, seq=one.seq, message=one.message),
-                self._ns(timeline.time_of(one.seq, one.t_ms)),
+                self._ns(timeline.time_of(one.seq)),
             )
             for one in findings
         ]
         error = next((one.rule for one in findings if one.severity is Severity.ERROR), None)
         return self._span(
-            *(_ROOT, None, "invoke_agent", None, timeline.whole, attributes, error),
+            *(_ROOT, None, "invoke_agent", None, whole, attributes, error),
             events=events,
             links=[Link(_context(parent, _ROOT))] if parent else [],
         )
 
     def _interactions(self) -> Iterator[ReadableSpan]:
         tokens: defaultdict[int, Counter[str]] = defaultdict(Counter)
-        for charge in self._timeline.analysis.meter.charges:
+        for charge in self._scan.analysis.meter.charges:
             tokens[charge.interaction][f"gen_ai.usage.{charge.direction}put_tokens"] += (
                 charge.tokens
             )
-        for one in self._timeline.measures:
+        for one in self._scan.measures:
             attributes = {
                 **_PROVIDER,
                 "gen_ai.request.model": one.model,
@@ -144,17 +147,17 @@ class Spans:
         )
 
     def _ns(self, t_ms: float) -> int:
-        return self._zero_ns + max(0, round((t_ms - self._timeline.whole.start_ms) * 1e6))
+        return self._zero_ns + max(0, round((t_ms - self._timeline.start_ms) * 1e6))
 
 
-def _zero_ns(timeline: Timeline) -> int:
+def _zero_ns(scan: Scan) -> int:
     """When the first event was. A log with no date is taken to end when it was last written."""
-    path, whole = timeline.analysis.source.path, timeline.whole
-    length_ms = whole.end_ms - whole.start_ms
-    if started_at := timeline.header.started_at:
+    path, timeline = scan.source.path, scan.timeline
+    length_ms = timeline.end_ms - timeline.start_ms
+    if started_at := scan.source.header.started_at:
         zero_ms = round(datetime.fromisoformat(started_at).timestamp() * 1000)
-        if timeline.header.source in ("tap", "proxy"):  # only their clocks start at 0
-            zero_ms += round(whole.start_ms)
+        if scan.source.header.source in ("tap", "proxy"):  # only their clocks start at 0
+            zero_ms += round(timeline.start_ms)
     else:
         zero_ms = round(path.stat().st_mtime * 1000 - length_ms)
     if not 0 <= zero_ms <= zero_ms + length_ms < 2**63 / 1e6:

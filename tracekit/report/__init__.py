@@ -1,1 +1,13 @@
-"""An analysed trace as people read it."""
+"""An analysed trace as people read it. The CLI, the debugger, the exports and the HTML page all
+draw from here, and it knows none of their toolkits.
+
+    diagnostics  a finding as text or JSON; `causes` nests consequences, `code` finds its lines
+    ci           JUnit XML and GitHub annotations
+    scan         one pass over a trace, which keeps its events, states, findings and timeline
+    feed         the events for a scan, without their audio, from a file that may still grow
+    timeline     who was doing what and when, as lanes of `tracks`
+    events       an event, or a run of routine ones, as a line
+    state        the state at one step, beside what the app believed
+    sections     tables of calls, latencies and cost, and what was not checked
+    transcript   what was said, where the trace kept it
+"""

@@ -66,6 +66,7 @@ DEBUGGER = {
         _key("0", "zoom(0)", "Show the whole call"),
     ],
     "Other": [
+        _key("o", "edit", "Open the line of code in $EDITOR"),
         _key("y", "copy_event", "Copy the event"),
         _key("Y", "copy_finding", "Copy the finding"),
         _key("p", "parent", "Open the parent trace"),

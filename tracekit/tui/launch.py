@@ -72,8 +72,7 @@ def prepare(
             raise TracekitError(f"{scan.source.path}: --follow needs a trace, and this is a log")
         last = scan.events[-1].seq if scan.events else 0
         if at is not None and scan.caught_up and not follow and at > last:
-            steps = f"it has steps 1 to {last}" if last else "it has no events"
-            raise TracekitError(f"{files[0]}: there is no step {at}; {steps}")
+            raise TracekitError(scan.no_such_step(at))
     return TracekitApp(
         workspace,
         lambda: [

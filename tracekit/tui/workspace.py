@@ -4,10 +4,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tracekit.analysis.user_reducer import UserReducer
+from tracekit.report.feed import Feed
 from tracekit.settings import Settings, load_settings
 from tracekit.trace.folder import walk
 from tracekit.trace.source import open_source
-from tracekit.tui.model.scan import Scan
+from tracekit.tui.model.stops import ScanWithStops
 
 
 @dataclass(frozen=True)
@@ -19,9 +20,11 @@ class Workspace:
     follow: bool = False
     settings: Settings = field(default_factory=load_settings)
 
-    def scan(self, path: Path) -> Scan:
+    def scan(self, path: Path) -> ScanWithStops:
         source = open_source(path, self.key, unseal=True)
-        return Scan(source, self.settings, self.reducer, self.follow and source.is_trace)
+        return ScanWithStops(
+            Feed(source, self.follow and source.is_trace), self.settings, self.reducer
+        )
 
     def files(self) -> list[Path]:
         """Where to look for a trace by its id."""

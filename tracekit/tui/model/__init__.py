@@ -1,11 +1,8 @@
 """A trace, indexed so that no move costs more at its end than at its start.
 
-    feed         the file as a stream of events that can be taken up again, without its media
-    scan         one pass that fills `stops` and `lanes`, and keeps a state every so often
-    stops        where each kind of event, each call and each change of state is
+    stops        a `report.scan` that also notes where each kind of event, call and change is
     breakpoints  those that a trace offers
-    lanes        the timeline, as spans
-    rows         the event list, filtered (`query`) and folded; `wording` has its lines
+    rows         the event list, filtered (`query`) and folded
     cursor       where the user is, and every way of moving
     sessions     the traces of a folder
 

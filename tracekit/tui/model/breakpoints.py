@@ -4,17 +4,16 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from tracekit.protocol.event import Event
-from tracekit.tui.model.scan import Scan
-from tracekit.tui.model.stops import Breakpoint
+from tracekit.tui.model.stops import Breakpoint, ScanWithStops
 
 
-def offered(scan: Scan) -> dict[Breakpoint, Sequence[int]]:
+def offered(scan: ScanWithStops) -> dict[Breakpoint, Sequence[int]]:
     rules: defaultdict[str, list[int]] = defaultdict(list)
     for finding in scan.findings:
-        rules[finding.rule].append(scan.index_of(finding.seq))
+        rules[finding.rule].append(scan.timeline.index_of(finding.seq))
     calls: defaultdict[str, set[int]] = defaultdict(set)
     for call in scan.analysis.state.calls:
-        moments = (scan.index_of(one.seq) for one in call if isinstance(one, Event))
+        moments = (scan.timeline.index_of(one.seq) for one in call if isinstance(one, Event))
         calls[call.label].update(moments, scan.stops.call_ids.get(call.id or "", ()))
     groups = {
         "rule": rules.items(),

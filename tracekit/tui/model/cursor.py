@@ -2,26 +2,23 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
-from itertools import chain
 
-from tracekit.analysis.user_reducer import RULE
 from tracekit.lifecycle.state import State
 from tracekit.protocol.event import Event
 from tracekit.rules.engine.rule import Finding, Severity
 from tracekit.tui.model.breakpoints import offered
 from tracekit.tui.model.query import Filter, searching
 from tracekit.tui.model.rows import Rows
-from tracekit.tui.model.scan import Scan
-from tracekit.tui.model.stops import Breakpoint, nearest
+from tracekit.tui.model.stops import Breakpoint, ScanWithStops, nearest
 
 
 class Cursor:
-    def __init__(self, scan: Scan) -> None:
+    def __init__(self, scan: ScanWithStops) -> None:
         self.scan = scan
         self.rows = Rows(scan.events, Filter())
         self.breakpoints: set[Breakpoint] = set()
         self.index = 0
-        self.t_ms = scan.times[0] if scan.events else 0.0  # between events while playing
+        self.t_ms = scan.timeline.times[0] if scan.events else 0.0  # between events while playing
         self._chosen: Finding | None = None
 
     @property
@@ -29,8 +26,13 @@ class Cursor:
         return self.scan.events[self.index] if self.scan.events else None
 
     @property
+    def position(self) -> int:
+        """`index`, or -1 while there are no events."""
+        return self.index if self.scan.events else -1
+
+    @property
     def state(self) -> State:
-        return self.scan.state_after(self.index if self.scan.events else -1)
+        return self.scan.state_after(self.position)
 
     @property
     def index_before(self) -> int:
@@ -53,7 +55,7 @@ class Cursor:
         if index is None or not self.scan.events:
             return False
         self.index = max(0, min(index, len(self.scan.events) - 1))
-        self.t_ms, self._chosen = self.scan.times[self.index], None
+        self.t_ms, self._chosen = self.scan.timeline.times[self.index], None
         return True
 
     def step(self, count: int) -> bool:
@@ -74,26 +76,21 @@ class Cursor:
 
     def seek(self, t_ms: float) -> bool:
         """To the event that is nearest in time."""
-        times = self.scan.times
+        times = self.scan.timeline.times
         after = bisect_right(times, t_ms)
         later = after < len(times) and (not after or times[after] - t_ms < t_ms - times[after - 1])
         return self.go(after if later else after - 1)
 
     def to_finding(self, finding: Finding) -> bool:
-        self.go(self.scan.index_of(finding.seq))
+        self.go(self.scan.timeline.index_of(finding.seq))
         self._chosen = finding
         return True
 
     def to_first_fault(self) -> bool:
-        """Where the user's own reducer first errs; else the first of the gravest findings."""
-        findings = self.scan.findings
-        for found in chain(
-            (one for one in findings if one.rule == RULE),
-            (one for one in findings if one.severity is Severity.ERROR),
-            (one for one in findings if one.severity is Severity.WARNING),
-        ):
-            return self.to_finding(found)
-        return False
+        """Where the user's own reducer first errs; else the cause of the gravest findings."""
+        faults = (one.cause for one in self.scan.diagnoses if one.severity is not Severity.INFO)
+        first = next(iter(self.scan.disagreements), None) or next(faults, None)
+        return first is not None and self.to_finding(first)
 
     def next_finding(self, direction: int) -> bool:
         findings, current, event = self.scan.findings, self.finding, self.event
@@ -120,7 +117,7 @@ class Cursor:
 
     def play(self, ms: float, stop: int | None) -> bool:
         """Let `ms` pass, going no further than `stop`. False once there is no further to go."""
-        times, until = self.scan.times, self.t_ms + ms
+        times, until = self.scan.timeline.times, self.t_ms + ms
         last = len(times) - 1 if stop is None else stop
         self.go(min(last, max(self.index, bisect_right(times, until) - 1)))
         if self.index < last:

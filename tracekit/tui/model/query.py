@@ -6,7 +6,7 @@ from collections.abc import Callable
 import orjson
 
 from tracekit.protocol.event import Event
-from tracekit.tui.model.wording import is_stream, line
+from tracekit.report.events import brief, is_folded
 
 _TERM = re.compile(r'(-?)(?:"([^"]+)"|(\S+))')
 
@@ -39,7 +39,7 @@ def searching(text: str) -> Callable[[Event], bool]:
 
 
 def _words(event: Event) -> str:
-    return f"{line(event)} {event.kind} {event.dir}"
+    return f"{brief(event)} {event.kind} {event.dir}"
 
 
 def _remembered(test: Callable[[Event], bool]) -> Callable[[Event], bool]:
@@ -50,7 +50,7 @@ def _remembered(test: Callable[[Event], bool]) -> Callable[[Event], bool]:
         key = id(event.body), event.conn, event.dir
         if key in known:
             return known[key]
-        if is_stream(event):
+        if is_folded(event):
             known[key] = test(event)
             return known[key]
         return test(event)

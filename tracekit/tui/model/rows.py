@@ -7,8 +7,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from tracekit.protocol.event import Event
+from tracekit.report.events import is_folded, run_line
 from tracekit.tui.model.query import Filter, filtering
-from tracekit.tui.model.wording import is_stream, run_line
 
 
 class Row(NamedTuple):
@@ -45,7 +45,7 @@ class Rows:
         for index in range(self._seen, len(self._events)):
             event = self._events[index]
             if self._passes is None or self._passes(event):
-                streaming, place = is_stream(event), len(self.shown)
+                streaming, place = is_folded(event), len(self.shown)
                 if not (streaming and self._streaming):
                     self._runs.append(place)
                     self._starts.append(place)

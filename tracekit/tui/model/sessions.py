@@ -10,6 +10,7 @@ from typing import Any
 
 from tracekit.analysis.run import Analysis, Summary
 from tracekit.errors import TracekitError
+from tracekit.report.sections import trace_name
 from tracekit.settings import Settings
 from tracekit.trace.format.header import Header
 from tracekit.trace.source import open_source
@@ -25,9 +26,7 @@ class Session:
 
     @property
     def name(self) -> str:
-        """Its id, unless someone has given the file a better name."""
-        file = Path(self.summary.path).name
-        return self.summary.trace_id if self.summary.trace_id in file else file.partition(".")[0]
+        return trace_name(self.summary.path, self.summary.trace_id)
 
     @property
     def tags(self) -> str:

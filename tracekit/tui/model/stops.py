@@ -7,9 +7,13 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from tracekit.analysis.user_reducer import UserReducer
 from tracekit.lifecycle.state import Connection, State
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event
+from tracekit.report.feed import Feed
+from tracekit.report.scan import Scan
+from tracekit.settings import Settings
 
 _FIELDS: dict[str, Callable[[Connection], object]] = {
     "server": lambda now: now.server,
@@ -65,6 +69,16 @@ class Stops:
                 for name, value in self._values.items():
                     if value != known[name]:
                         self.fields[name].append(index)
+
+
+class ScanWithStops(Scan):
+    def __init__(self, feed: Feed, settings: Settings, reducer: UserReducer | None = None) -> None:
+        self.stops = Stops()
+        super().__init__(feed, settings, reducer)
+
+    def observe(self, before: State, event: Event, after: State) -> None:
+        self.stops.observe(len(self.events), before, event, after)
+        super().observe(before, event, after)
 
 
 def nearest(places: Iterable[Sequence[int]], index: int, direction: int) -> int | None:

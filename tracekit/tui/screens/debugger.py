@@ -7,18 +7,19 @@ from typing import ClassVar
 from textual.binding import BindingType
 
 from tracekit.errors import TracekitError
-from tracekit.report.diagnostics import event_line, render
+from tracekit.report.diagnostics import render_all
+from tracekit.report.events import event_line
 from tracekit.text import plain
 from tracekit.trace.format.header import Header
 from tracekit.tui import keys
-from tracekit.tui.model.scan import Scan
+from tracekit.tui.editor import edit
 from tracekit.tui.model.sessions import find
-from tracekit.tui.model.stops import CALLS, TURNS, Breakpoint
+from tracekit.tui.model.stops import CALLS, TURNS, Breakpoint, ScanWithStops
 from tracekit.tui.screens.breakpoints import Breakpoints
 from tracekit.tui.screens.panels import Panels
 from tracekit.tui.screens.prompt import Prompt
 from tracekit.tui.widgets.listing import Listing
-from tracekit.tui.widgets.sheets import pretty
+from tracekit.tui.widgets.tab_contents import pretty
 from tracekit.tui.widgets.tabs import TABS
 from tracekit.tui.widgets.timeline import Timeline
 from tracekit.tui.workspace import Workspace
@@ -30,7 +31,7 @@ class Debugger(Panels):
     KEYS = keys.DEBUGGER
     BINDINGS: ClassVar[list[BindingType]] = keys.bindings(KEYS)
 
-    def __init__(self, workspace: Workspace, scan: Scan, at: int | None = None) -> None:
+    def __init__(self, workspace: Workspace, scan: ScanWithStops, at: int | None = None) -> None:
         super().__init__(scan, at)
         self._workspace = workspace
         self._searched = ""
@@ -75,12 +76,12 @@ class Debugger(Panels):
     def _go_to(self, text: str) -> None:
         cursor, time = self.cursor, _TIME.fullmatch(text.lower())
         if time and text.isdigit():
-            self.moved(cursor.go(self.scan.index_of(int(text))))
-        elif time and self.scan.timed:
+            self.moved(cursor.go(self.scan.timeline.index_of(int(text))))
+        elif time and self.scan.timeline.timed:
             self.moved(cursor.seek((int(time[1] or 0) * 60 + float(time[2])) * 1000))
         elif text:
             self.hints.say(
-                "Expected a step such as 17" + ", or a time such as 2.5s" * self.scan.timed
+                "Expected a step such as 17" + ", or a time such as 2.5s" * self.scan.timeline.timed
             )
 
     # Running
@@ -177,8 +178,19 @@ class Debugger(Panels):
 
     def action_copy_finding(self) -> None:
         if finding := self.cursor.finding:
-            self.app.copy_to_clipboard(render(finding))
+            self.app.copy_to_clipboard(render_all(self.scan.diagnosis_of(finding).findings))
         self.hints.say(f"Copied {finding.rule}." if finding else "No findings.")
+
+    def action_edit(self) -> None:
+        """The code of the finding at this step, else of the event, else of the nearest finding."""
+        finding, event = self.cursor.finding, self.cursor.event
+        named = [*finding.at, *self.scan.diagnosis_of(finding).cause.at] if finding else []
+        own = [*event.at] if event else []
+        here = finding and event and finding.seq == event.seq
+        try:
+            edit(self.app, named + own if here else own + named)
+        except TracekitError as error:
+            self.hints.say(str(error))
 
     async def action_parent(self) -> None:
         parent = self.scan.source.header.parent

@@ -21,6 +21,8 @@ _SIGNS = {
     "▂▅": "Audio, by level",
     "◆ ┤": "Typed turn, turnComplete",
     "↯ ↻ ■": "Interrupted, reconnect, close",
+    "░": "Speech that was cut off",
+    "△ ▼": "Your app logged a warning, an error",
     "╱╱": "The app believes wrongly",
 }
 

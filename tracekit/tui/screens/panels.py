@@ -8,7 +8,7 @@ from textual.containers import Horizontal, Vertical
 from textual.screen import Screen
 
 from tracekit.tui.model.cursor import Cursor
-from tracekit.tui.model.scan import Scan
+from tracekit.tui.model.stops import ScanWithStops
 from tracekit.tui.pacing import paced
 from tracekit.tui.screens.player import Player
 from tracekit.tui.widgets.bars import Banner, Headline, Hints
@@ -23,6 +23,7 @@ _TALL = 36  # rows needed for the state and a tab at once
 _HINTS = (
     (9, "←→", "step"),
     (8, "e/E", "finding"),
+    (3, "o", "open code"),
     (2, "t/T", "turn"),
     (2, "c/C", "call"),
     (6, "space", "play"),
@@ -39,7 +40,7 @@ _HINTS = (
 
 
 class Panels(Screen[None]):
-    def __init__(self, scan: Scan, at: int | None) -> None:
+    def __init__(self, scan: ScanWithStops, at: int | None) -> None:
         super().__init__()
         self.scan, self.cursor = scan, Cursor(scan)
         self.player = Player(self, self.cursor, self.redraw)
@@ -136,7 +137,7 @@ class Panels(Screen[None]):
         elif self._placed:
             return
         elif at is not None and (at <= last or (scan.caught_up and not scan.follow)):
-            self._placed = cursor.go(scan.index_of(at))
+            self._placed = cursor.go(scan.timeline.index_of(at))
             if cursor.event and cursor.event.seq != at:
                 self.hints.say(f"There is no step {at}; this is the nearest.")
             if scan.findings and scan.findings_between(cursor.index, cursor.index):

@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from textual.content import Content
 from textual.widget import Widget
 
+from tracekit.report import code
+from tracekit.report.events import clock
+from tracekit.report.sections import trace_name
 from tracekit.rules.engine.rule import Finding, Severity
 from tracekit.text import counted, plain
 from tracekit.tui.model.cursor import Cursor
-from tracekit.tui.model.wording import clock
 from tracekit.tui.themes import FAINT, KEY, SEVERITIES
-from tracekit.tui.widgets import sheets
+from tracekit.tui.widgets import tab_contents
 from tracekit.tui.widgets.listing import fitted
 
 _TALLEST = 5
@@ -48,8 +50,7 @@ class Headline(Widget):
     def render(self) -> Content:
         cursor, scan = self._cursor, self._cursor.scan
         header, event = scan.source.header, cursor.event
-        name = scan.source.path.name
-        name = header.trace_id if header.trace_id in name else name.partition(".")[0]
+        name = trace_name(scan.source.path, header.trace_id)
         counts = Counter(finding.severity for finding in scan.findings)
         verdict = tallied(counts[Severity.ERROR], counts[Severity.WARNING], self.size.width > 99)
         sound, integrity = scan.feed.integrity
@@ -57,7 +58,11 @@ class Headline(Widget):
             sound, integrity = False, "read only in part"
         elif not (scan.caught_up or scan.follow):
             sound, integrity, verdict = True, "", Content.styled("reading…", "$warning")
-        times = f"{clock(cursor.t_ms)} / {clock(scan.times[-1])}" if scan.timed and event else ""
+        times = (
+            f"{clock(cursor.t_ms)} / {clock(scan.timeline.times[-1])}"
+            if scan.timeline.timed and event
+            else ""
+        )
         tags = " ".join(f"{name}={value}" for name, value in header.tags.items())
         model = cursor.state.connection.model or scan.analysis.state.connection.model
         items = [
@@ -111,7 +116,7 @@ class Banner(Widget):
         if finding.seq != event.seq:
             key = "e goes to it" if finding.seq > event.seq else "E goes back to it"
             elsewhere = f"  step {finding.seq}; {key}\n{finding.message}"
-            return Content.assemble(sheets.title(finding), (elsewhere, FAINT))
+            return Content.assemble(tab_contents.title(finding), (elsewhere, FAINT))
         said, fix = _wrapped(finding, self.size.width)
         room = max(1, self.size.height - min(2, len(fix)))
         if len(said) > room:  # the fix must not be pushed out, and its tab has the rest
@@ -120,8 +125,11 @@ class Banner(Widget):
 
 
 def _wrapped(finding: Finding, width: int) -> tuple[list[Content], list[Content]]:
-    said = Content.assemble(sheets.title(finding), "  ", (finding.message, "bold"))
+    place = (f"  {code.label(finding.at[0])}" if finding.at else "", "$secondary")
+    said = Content.assemble(tab_contents.title(finding), "  ", (finding.message, "bold"), place)
     fix = Content.assemble(("Fix  ", "bold $success"), finding.help)
+    if cause := finding.caused_by:
+        fix = Content.assemble(("Caused by  ", "bold"), f"{cause.rule} at step {cause.seq}")
     return said.wrap(max(10, width)), fix.wrap(max(10, width))
 
 

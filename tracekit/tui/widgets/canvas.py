@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from textual.content import Content
 
+from tracekit.report.tracks import Meaning, Track
 from tracekit.text import plain
-from tracekit.tui.model.lanes import Look, Track
 
 _LEVELS = "▁▂▃▅▆"
 _SPANS = {
@@ -15,6 +15,7 @@ _SPANS = {
     "TOOL_RUNNING": ("═", "$warning on $warning 18%"),
     "estimated": ("╌", "italic $faint"),
     "reported": ("━", "$secondary"),
+    "cut": ("░", "$warning"),
     "call": ("─", "$warning"),
     "busy": ("━", "$accent on $accent 18%"),
     "ready": ("·", "$faint"),
@@ -30,6 +31,8 @@ _MARKS = {
     "close": ("■", "$faint"),
     "answered": ("┤", "$success"),
     "failed": ("╳", "$error"),
+    "log warning": ("△", "$warning"),
+    "log error": ("▼", "$error"),
     "error": ("✖", "bold $error"),
     "warning": ("▲", "$warning"),
     "info": ("i", "$primary"),
@@ -59,16 +62,16 @@ class Canvas:
 
     def spans(self, track: Track, colour: str = "") -> None:
         cell = 0
-        for look, run in groupby(self._sample(track)):
+        for meaning, run in groupby(self._sample(track)):
             length = len(list(run))
-            if look:
-                glyph, style = _SPANS.get(look.kind) or (_LEVELS[int(look.kind[-1])], colour)
+            if meaning:
+                glyph, style = _SPANS.get(meaning.kind) or (_LEVELS[int(meaning.kind[-1])], colour)
                 self._glyphs[cell : cell + length] = glyph * length
                 self._styles[cell : cell + length] = [style] * length
                 self._labels = [one for one in self._labels if not cell <= one[0] < cell + length]
-                if look.kind == "call":
+                if meaning.kind == "call":
                     self._glyphs[cell] = "├"
-                self._labels.append((cell, cell + length, look.label, style))
+                self._labels.append((cell, cell + length, meaning.label, style))
             cell += length
 
     def gaps(self, label: str, style: str) -> None:
@@ -78,13 +81,17 @@ class Canvas:
         self._labels += [(start, end, label, style) for start, end in pairs]
 
     def marks(self, track: Track, over: str = " ") -> None:
-        found = [(cell, look) for cell, look in enumerate(self._sample(track)) if look]
+        found = [(cell, meaning) for cell, meaning in enumerate(self._sample(track)) if meaning]
         if len(found) > self._window.cells // 3:  # so many would hide the lane, and each other
-            found = [(cell, look) for cell, look in found if look.kind not in ("turn", "answered")]
-        for cell, look in found:
-            self.put(cell, *_MARKS[look.kind])
-        for cell, look in found:
-            label, style = _ascii(look.label), _MARKS[look.kind][1]
+            found = [
+                (cell, meaning)
+                for cell, meaning in found
+                if meaning.kind not in ("turn", "answered")
+            ]
+        for cell, meaning in found:
+            self.put(cell, *_MARKS[meaning.kind])
+        for cell, meaning in found:
+            label, style = _ascii(meaning.label), _MARKS[meaning.kind][1]
             after, before = (cell + 1, f" {label} "), (cell - len(label) - 2, f" {label} ")
             cut = ((cell + 1, f" {label[:length]}… ") for length in range(len(label) - 2, 11, -1))
             for start, text in (after, before, *cut) if label else ():
@@ -125,10 +132,10 @@ class Canvas:
         runs = groupby(cells, key=lambda cell: cell[1])
         return Content.assemble(*(("".join(g for g, _ in run), style) for style, run in runs))
 
-    def _sample(self, track: Track) -> list[Look | None]:
+    def _sample(self, track: Track) -> list[Meaning | None]:
         time_of = self._window.time_of
         found = (track.within(time_of(cell), time_of(cell + 1)) for cell in range(self._used))
-        return [None if at is None else track.looks[at] for at in found]
+        return [None if at is None else track.meanings[at] for at in found]
 
 
 def _ascii(label: str) -> str:

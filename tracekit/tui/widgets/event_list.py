@@ -2,10 +2,9 @@
 
 from textual.content import Content
 
-from tracekit.protocol import parts as p
 from tracekit.protocol.describe import ARROWS
+from tracekit.report.events import brief, is_folded, moment
 from tracekit.text import plain
-from tracekit.tui.model import wording
 from tracekit.tui.model.cursor import Cursor
 from tracekit.tui.model.rows import Row
 from tracekit.tui.themes import DIRECTIONS, FAINT, SEVERITIES
@@ -42,12 +41,12 @@ class EventList(Listing):
         findings = scan.findings_between(row.first, row.last)
         glyph, colour = SEVERITIES[findings[0].severity] if findings else (" ", "")
         place = []
-        if width >= _ROOMY or not scan.timed:
+        if width >= _ROOMY or not scan.timeline.timed:
             place.append(f"{event.seq:>{len(str(scan.events[-1].seq))}}")
-        if scan.timed:
-            end = scan.times[-1]
-            time = "" if event.t_ms is None else wording.moment(event.t_ms, end)
-            place.append(time.rjust(len(wording.moment(end, end))))
+        if scan.timeline.timed:
+            end = scan.timeline.times[-1]
+            time = "" if event.t_ms is None else moment(event.t_ms, end)
+            place.append(time.rjust(len(moment(end, end))))
         text = self._text(row)
         return Content.assemble(
             ("▶" if here else " ", "$primary"),
@@ -64,18 +63,13 @@ class EventList(Listing):
         if row.summary:
             if row.first <= cursor.index < row.last:
                 inside = scan.events[cursor.index]
-                text = f"▸ {ARROWS[inside.dir]} {wording.line(inside)}, in {row.summary}"
+                text = f"▸ {ARROWS[inside.dir]} {brief(inside)}, in {row.summary}"
                 return Content(text)
             return Content.styled(f"▸ {row.summary}", FAINT)
         event = scan.events[row.first]
-        if event.parts and isinstance(report := event.parts[0], p.AppState):
-            before = scan.state_after(row.first - 1)
-            known = before.others.get(event.conn, before.connection)
-            text = wording.report_line(report, known.app)
-        else:
-            text = wording.line(event)
+        text = brief(event, scan.state_after(row.first - 1) if event.dir == "app" else None)
         colour = DIRECTIONS[event.dir]
-        quiet = FAINT if wording.is_stream(event) else ""
+        quiet = FAINT if is_folded(event) else ""
         return Content.assemble(
             ("┊ " if row.opened else "", FAINT),
             (f"{ARROWS[event.dir]} ", colour),

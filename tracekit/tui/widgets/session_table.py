@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from textual.content import Content
 
+from tracekit.report.events import clock
 from tracekit.text import dollars, plain
 from tracekit.tui.model.sessions import Session, Sessions
-from tracekit.tui.model.wording import clock
 from tracekit.tui.themes import FAINT
 from tracekit.tui.widgets.bars import tallied
 from tracekit.tui.widgets.listing import Listing, fitted

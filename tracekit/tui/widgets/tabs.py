@@ -4,14 +4,14 @@ from textual import events
 from textual.content import Content
 
 from tracekit.tui.model.cursor import Cursor
-from tracekit.tui.widgets import sheets
+from tracekit.tui.widgets import tab_contents
 from tracekit.tui.widgets.listing import Listing
 
 TABS = {
-    "fix": sheets.finding,
-    "message": sheets.message,
-    "calls": sheets.calls,
-    "measures": sheets.measures,
+    "fix": tab_contents.finding,
+    "message": tab_contents.message,
+    "calls": tab_contents.calls,
+    "measures": tab_contents.measures,
 }
 
 

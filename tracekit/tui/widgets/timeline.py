@@ -9,8 +9,8 @@ from textual.content import Content
 from textual.message import Message
 from textual.widget import Widget
 
+from tracekit.report.timeline import UNTIMED_STEP_MS, Lane
 from tracekit.tui.model.cursor import Cursor
-from tracekit.tui.model.lanes import UNTIMED_STEP_MS
 from tracekit.tui.themes import FAINT
 from tracekit.tui.widgets.canvas import Canvas, Window
 
@@ -38,7 +38,7 @@ class Timeline(Widget):
         self._shown: object = None
 
     def sync(self) -> None:
-        height = 1 + len(self._names())
+        height = 1 + len(self._rows())
         if self.styles.height is None or self.styles.height.value != height:
             self.styles.height = height
         window, scan = self._window(), self._cursor.scan
@@ -72,13 +72,13 @@ class Timeline(Widget):
     def render(self) -> Content:
         window = self._window()
         cursor = window.cell_of(self._cursor.t_ms)
-        scale = "" if self._cursor.scan.timed else "steps"
+        scale = "" if self._cursor.scan.timeline.timed else "steps"
         ruler = self._ruler(window).finished()
         rows = [(f"zoom {self._zoom}×" if self._zoom > 1 else scale, ruler)]
-        scan, names = self._cursor.scan, self._names()
-        if self._drawn_for != (drawn_for := (window, names, len(scan.events), scan.caught_up)):
+        scan, lanes = self._cursor.scan, self._rows()
+        if self._drawn_for != (drawn_for := (window, [*lanes], len(scan.events), scan.caught_up)):
             self._drawn_for = drawn_for
-            self._lanes = {name: self._lane(name, window) for name in names}
+            self._lanes = {name: self._draw(lane, window) for name, lane in lanes.items()}
         rows += ((name, lane.finished(cursor)) for name, lane in self._lanes.items())
         return Content("\n").join(
             Content.assemble((f" {name}".ljust(_GUTTER)[:_GUTTER], FAINT), row)
@@ -86,7 +86,7 @@ class Timeline(Widget):
         )
 
     def _extent(self) -> tuple[float, float]:
-        times = self._cursor.scan.times or [0.0]
+        times = self._cursor.scan.timeline.times or [0.0]
         return times[0], max(times[-1], times[0] + 1)
 
     def _window(self) -> Window:
@@ -100,44 +100,36 @@ class Timeline(Widget):
         self._start = max(first, min(self._start, last - span))
         return Window(self._start, cell_ms, cells)
 
-    def _names(self) -> list[str]:
-        scan, lanes = self._cursor.scan, self._cursor.scan.lanes
-        calls = min(len(lanes.calls), 2 if self.screen.size.height < _SHORT_SCREEN else 6)
-        names = ["user", "model", "playback" * bool(lanes.spans["playback"]), "server"]
-        names += (f"call {n}" if calls > 1 else "call" for n in range(1, calls + 1))
-        if calls < len(lanes.calls):
-            names[-1] = "more calls"
-        names += ["your app" * bool(lanes.spans["app"]), "--reducer" * bool(scan.reducer)]
-        return [*filter(None, names), *["findings"] * bool(scan.findings)]
+    def _rows(self) -> dict[str, Lane]:
+        """By name. Calls that have no room for a lane of their own share the last."""
+        timeline = self._cursor.scan.timeline
+        calls, room = timeline.calls, 2 if self.screen.size.height < _SHORT_SCREEN else 6
+        if len(calls) > 1:
+            calls = [lane._replace(name=f"call {n}") for n, lane in enumerate(calls, 1)]
+        if len(calls) > room:
+            rest = calls[room - 1 :]
+            spans, marks = [one.spans[0] for one in rest], [one.marks[0] for one in rest]
+            calls = [*calls[: room - 1], Lane("more calls", spans, marks)]
+        return {lane.name: lane for lane in timeline.lanes(calls)}
 
-    def _lane(self, name: str, window: Window) -> Canvas:
-        lanes, end = self._cursor.scan.lanes, self._extent()[1]
-        if name == "server":
-            canvas = Canvas(window, end, "·", "$rule")
-            canvas.spans(lanes.spans[name])
+    def _draw(self, lane: Lane, window: Window) -> Canvas:
+        end, is_server = self._extent()[1], lane.name == "server"
+        canvas = Canvas(window, end, "·", "$rule") if is_server else Canvas(window, end)
+        for track in lane.spans:
+            canvas.spans(track, "$success" if lane.name == "caller" else "$primary")
+        for track in lane.marks:
+            canvas.marks(track)
+        if is_server:
             canvas.gaps("IDLE", FAINT)
-            return canvas
-        canvas = Canvas(window, end)
-        if "call" in name:
-            at = [one for one in self._names() if "call" in one].index(name)
-            for spans, marks in lanes.calls[at : None if name == "more calls" else at + 1]:
-                canvas.spans(spans)
-                canvas.marks(marks)
-        elif belief := {"your app": "app", "--reducer": "yours"}.get(name):
-            canvas.spans(lanes.spans[belief])
-            canvas.spans(lanes.spans[f"{belief} wrong"])
-        else:
-            canvas.spans(lanes.spans[name], "$success" if name == "user" else "$primary")
-            canvas.marks(lanes.marks[name])
         return canvas
 
     def _ruler(self, window: Window) -> Canvas:
         scan = self._cursor.scan
         canvas = Canvas(window, float(window.time_of(window.cells)), "─", "$rule")
-        canvas.marks(scan.lanes.marks["link"], over="─")
+        canvas.marks(scan.timeline.marks["connection"], over="─")
         canvas.write(window.cell_of(self._cursor.t_ms), "▼", "bold $foreground")
-        for t_ms, tick in _ticks(window, 1 if scan.timed else UNTIMED_STEP_MS):
-            if scan.timed:
+        for t_ms, tick in _ticks(window, 1 if scan.timeline.timed else UNTIMED_STEP_MS):
+            if scan.timeline.timed:
                 label = _time_label(t_ms, tick)
             elif (index := round(t_ms / UNTIMED_STEP_MS)) < len(scan.events):
                 label = str(scan.events[index].seq)

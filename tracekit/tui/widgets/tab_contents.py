@@ -3,30 +3,30 @@
 import re
 import textwrap
 from bisect import bisect_right
-from collections import Counter
 from collections.abc import Iterator
 
 import orjson
 from textual.content import Content
 
 from tracekit.lifecycle.calls import Call, Effect
-from tracekit.lifecycle.cost import PRICES_DATED, total_usd
-from tracekit.lifecycle.measures import LATENCIES
+from tracekit.lifecycle.cost import total_usd
 from tracekit.protocol.event import Event
-from tracekit.report.diagnostics import event_line
+from tracekit.protocol.places import Place
+from tracekit.report import code, sections
+from tracekit.report.causes import Diagnosis
+from tracekit.report.diagnostics import MOST_PLACES, consequence
+from tracekit.report.events import clock, event_line
+from tracekit.report.state import stage
 from tracekit.rules import catalogue
 from tracekit.rules.engine.rule import Finding
 from tracekit.text import counted, dollars, duration, plain
 from tracekit.tui.model.cursor import Cursor
-from tracekit.tui.model.wording import clock
 from tracekit.tui.themes import FAINT, GUESSED, SEVERITIES
-from tracekit.tui.widgets.state_panel import stage
 
 _LONGEST_LINE = 2000
 _MOST_LINES = 500
 _MOST_CHARACTERS = 20_000
 _MOST_CALLS = 12
-_SINCE_SPEECH = ("first_audio_ms", "first_substantive_ms", "task_complete_ms")
 _JSON_KEY = re.compile(r'\s*"(?:[^"\\]|\\.)*":')
 
 
@@ -39,29 +39,50 @@ def title(found: Finding) -> Content:
 def finding(cursor: Cursor) -> Iterator[Content]:
     scan = cursor.scan
     if found := cursor.finding:
-        colour = SEVERITIES[found.severity][1]
-        yield Content.assemble(title(found), (f"  step {found.seq}", FAINT))
-        yield Content(found.message)
-        for event in found.evidence:
-            here = event.seq == found.seq
-            yield Content.styled(
-                f"{'>' if here else '│'}{event_line(event)}", colour if here else FAINT
-            )
-        yield Content()
-        yield Content.assemble(("Fix  ", "bold $success"), found.help)
-        if rule := catalogue.RULES.get(found.rule):
-            for sign, code, style in (("-", rule.bad, "$error"), ("+", rule.good, "$success")):
-                for line in textwrap.dedent(code).strip().split("\n"):
-                    yield Content.styled(f"{sign} {line}", style)
+        yield from _finding(found, scan.diagnosis_of(found))
     else:
         yield Content("No findings." if scan.caught_up else "Still reading the trace.")
-    reasons: dict[str, list[str]] = {}
-    for skipped in scan.not_checked if found is None else ():
-        reasons.setdefault(skipped.reason, []).append(skipped.rule)
-    for reason, rules in reasons.items():
+        for group in sections.skipped(scan.not_checked):
+            yield Content()
+            yield Content(f"Not checked: {group.rules}")
+            yield Content.styled(group.advice, FAINT)
+    for assumed in scan.assumed:
         yield Content()
-        yield Content(f"Not checked: {', '.join(rules)}")
-        yield Content.styled(reason, FAINT)
+        yield Content.assemble(("Assumed  ", "bold"), assumed.text)
+
+
+def _finding(found: Finding, diagnosis: Diagnosis) -> Iterator[Content]:
+    colour, is_cause = SEVERITIES[found.severity][1], found == diagnosis.cause
+    yield Content.assemble(title(found), (f"  step {found.seq}", FAINT))
+    yield Content(found.message)
+    for place in found.at[:MOST_PLACES]:
+        yield from _code(place)
+    for event in diagnosis.evidence if is_cause else found.evidence:
+        here = event.seq == found.seq
+        yield Content.styled(
+            f"{'>' if here else '│'}{event_line(event)}", colour if here else FAINT
+        )
+    for one in diagnosis.consequences if is_cause else ():
+        yield Content.assemble(("So  ", "bold"), consequence(diagnosis, one))
+    if not is_cause:
+        cause = diagnosis.cause
+        yield Content.assemble(("Caused by  ", "bold"), title(cause), f" at step {cause.seq}")
+    yield Content()
+    yield Content.assemble(("Fix  ", "bold $success"), found.help)
+    if rule := catalogue.RULES.get(found.rule):
+        for sign, example, style in (("-", rule.bad, "$error"), ("+", rule.good, "$success")):
+            for line in textwrap.dedent(example).strip().split("\n"):
+                yield Content.styled(f"{sign} {line}", style)
+
+
+def _code(place: Place) -> Iterator[Content]:
+    found = code.excerpt(place, context=1)
+    key = "  o opens it" if found.file else ""
+    yield Content.assemble((f"--> {code.label(place)}", "$secondary"), (key, FAINT))
+    for number, text in found.lines:
+        yield Content.styled(f"{number:>5} │ {text}", "bold" if number == place.line else FAINT)
+    if found.changed:
+        yield Content.styled(f"▲ {code.CHANGED}", "$warning")
 
 
 def message(cursor: Cursor) -> Iterator[Content]:
@@ -70,6 +91,8 @@ def message(cursor: Cursor) -> Iterator[Content]:
     read = "" if event.read is None else f", having read up to step {event.read}"
     about = f"step {event.seq}: {event.name or event.kind} from the {event.dir}{read}"
     yield Content.styled(plain(about, 300), FAINT)
+    if event.at:
+        yield from _code(event.at[0])
     lines, room = pretty(event).split("\n", _MOST_LINES), _MOST_CHARACTERS
     for number, line in enumerate(lines):
         if number == _MOST_LINES or room < 0:
@@ -104,18 +127,11 @@ def calls(cursor: Cursor) -> Iterator[Content]:
 
 def _call(call: Call) -> Iterator[Content]:
     yield Content.assemble((plain(call.label, 200), "bold"), (f"  {stage(call)}", "$warning"))
-    stages = (
-        ("ACKNOWLEDGED", call.acknowledged or call.issued, None),
-        ("EXECUTING", call.started or call.interim, None),
-        ("RESULT_RECEIVED", call.response or call.finished, call.outcome),
-        ("INTERACTION_IDLE", call.idle, None),
-        ("CONFIRMED", call.confirmed, call.confirmed_outcome),
-    )
-    for name, event, outcome in stages:
+    for name, event, outcome, inferred in sections.moments(call):
         text = f"{name:<16} {_when(event)} {plain(outcome or '')}"
         if event is None:
             yield Content.styled(f"○ {name}", FAINT)
-        elif name == "CONFIRMED" and call.confirmation_inferred:
+        elif inferred:
             yield Content.styled(f"~ {text} (inferred)", GUESSED)
         else:
             yield Content.assemble(("● ", "$error" if outcome == "failure" else "$success"), text)
@@ -133,16 +149,13 @@ def measures(cursor: Cursor) -> Iterator[Content]:
         return
     if one := next((one for one in scan.measures if one.interaction == number), None):
         guessed = one.speech_end_source == "mic_level"
-        cue = f"from {one.speech_end_source}".replace("_", " ") if one.speech_end_source else ""
+        origin = f"from {one.speech_end_source}".replace("_", " ") if one.speech_end_source else ""
         yield Content.assemble(
             (f"Interaction {number} of {len(scan.measures)}", "bold"),
-            (f" {cue}{' (estimated)' * guessed}", FAINT),
+            (f" {origin}{' (estimated)' * guessed}", FAINT),
         )
-        for field, name in LATENCIES.items():
-            if (ms := getattr(one, field)) is not None:
-                # Silence rests on estimated playback, the others on when the user stopped.
-                rough = field == "longest_silence_ms" or (guessed and field in _SINCE_SPEECH)
-                yield _figure(name, duration(ms), rough)
+        for name, ms, estimated in sections.latencies(one):
+            yield _figure(name, duration(ms), estimated)
     charges = scan.analysis.meter.charges
     if not (charges and cursor.event):
         yield Content.styled("No usage was reported.", FAINT)
@@ -152,14 +165,9 @@ def measures(cursor: Cursor) -> Iterator[Content]:
     for name, some in (("so far", so_far), ("whole call", charges)):
         usd = total_usd(some) if some else 0.0
         yield _figure(name, "no price" if usd is None else dollars(usd), usd is not None)
-    tokens: Counter[str] = Counter()
-    for charge in charges:
-        tokens[f"{charge.modality} {charge.direction}"] += charge.tokens
-    for name, count in sorted(tokens.items()):
+    for name, count in sections.tokens(charges).items():
         yield _figure(plain(name, 40), counted(count, "token"))
-    if unpriced := sum(charge.tokens for charge in charges if charge.usd is None):
-        yield _figure("with no price", counted(unpriced, "token"))
-    yield Content.styled(f"Built-in prices are of {PRICES_DATED}.", FAINT)
+    yield Content.styled(sections.price_note(charges), FAINT)
 
 
 def _figure(name: str, value: str, guessed: bool = False) -> Content:

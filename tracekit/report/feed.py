@@ -1,4 +1,4 @@
-"""A file as a stream of events that can be taken up again, without its media."""
+"""The events of a file that may still be growing, and each event without its audio or video."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -11,21 +11,21 @@ from tracekit.protocol.event import Event
 from tracekit.protocol.shape import Json, fields
 from tracekit.trace.source import Source
 
-_MEDIA = (p.MicAudio, p.ModelAudio, p.Video, p.ClientContent)
+_MEDIA = (p.MicAudio, p.ModelAudio, p.Video, p.ModelVideo, p.ClientContent)
 _SHARED_BYTES = 400
 _SHARED_BODIES = 8192
 
 
 class Feed:
-    def __init__(self, source: Source, follow: bool) -> None:
-        self._source, self._follow = source, follow
+    def __init__(self, source: Source, follow: bool = False) -> None:
+        self.source, self.follow = source, follow
         self._reader = source.reader() if source.is_trace else None
         self._holds_media = source.unsealed or source.header.content in (None, "full")
         self._shared: dict[tuple[str, bytes], Event] = {}
 
     @property
     def live(self) -> bool:
-        return self._follow and not (self._reader and self._reader.finished)
+        return self.follow and not (self._reader and self._reader.finished)
 
     @property
     def integrity(self) -> tuple[bool, str]:
@@ -34,21 +34,21 @@ class Feed:
             return True, "log, not redacted"
         if self._reader.damage:
             return False, f"damaged at line {self._reader.damage[0]}"
-        if self._reader.finished or self._follow:
+        if self._reader.finished or self.follow:
             return True, "chain ok"
         return False, "torn" if self._reader.torn else "no footer"
 
     def events(self) -> Iterator[Event]:
         """Those that are there now. When following, call it again for the next."""
         if self._reader is None:
-            yield from self._source.events()
+            yield from self.source.events()
             return
         for batch in self._reader.events():
             yield from batch
-        if not (self._reader.finished or self._follow):
+        if not (self._reader.finished or self.follow):
             yield self._reader.no_footer()
 
-    def light(self, event: Event) -> Event:
+    def without_media(self, event: Event) -> Event:
         """An hour of audio is hundreds of megabytes. Without it, most frames are the same few."""
         if not (self._holds_media and event.is_frame):
             return event

@@ -1,63 +1,66 @@
-"""One pass over a trace, taken a little at a time so that the screen never waits for it."""
+"""One pass over a trace, which can be taken a little at a time so that a screen never waits."""
 
-from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import accumulate, chain, islice
+from typing import Self
 
-from tracekit.analysis.run import Analysis
+from tracekit.analysis.run import Analysis, Assumed
 from tracekit.analysis.user_reducer import Belief, Comparison, UserReducer
 from tracekit.errors import TracekitError
 from tracekit.lifecycle.measures import Measures
 from tracekit.lifecycle.reducer import reduce
 from tracekit.lifecycle.state import State
 from tracekit.protocol.event import Event
+from tracekit.report.causes import Diagnosis, diagnose
+from tracekit.report.feed import Feed
+from tracekit.report.timeline import Timeline
+from tracekit.rules.engine.causes import linked
 from tracekit.rules.engine.rule import Finding, NotChecked
 from tracekit.settings import Settings
-from tracekit.trace.source import Source
-from tracekit.tui.model.feed import Feed
-from tracekit.tui.model.lanes import UNTIMED_STEP_MS, Lanes
-from tracekit.tui.model.stops import Stops
 
-FIRST_SCREEN = 400  # events that are read before anything is drawn
-_CHECKPOINT = 64
+FIRST_SCREEN = 400  # events that are read at once, before anything is drawn
+_CHECKPOINT = 64  # a state is kept for every this many events; the rest are worked out again
+_SLICE = 100_000
 
 
 class Scan:
     """An *index* is a position in `events`. It differs from `seq` where steps are missing."""
 
-    def __init__(
-        self,
-        source: Source,
-        settings: Settings,
-        reducer: UserReducer | None = None,
-        follow: bool = False,
-    ) -> None:
-        self.source, self.reducer, self.follow = source, reducer, follow
-        self.feed = Feed(source, follow)
-        self.analysis = Analysis(source, settings)
+    def __init__(self, feed: Feed, settings: Settings, reducer: UserReducer | None = None) -> None:
+        self.feed, self.source, self.reducer = feed, feed.source, reducer
+        self.follow = feed.follow
+        self.analysis = Analysis(self.source, settings)
         self.events: list[Event] = []
-        self.times = array("d")  # never falling, so that it can be searched
-        self.stops, self.lanes = Stops(), Lanes()
-        self.findings: list[Finding] = []
+        self.findings: list[Finding] = []  # in step order
+        self.diagnoses: list[Diagnosis] = []
         self.not_checked: list[NotChecked] = []
+        self.assumed: list[Assumed] = []
         self.measures: list[Measures] = []
         self.caught_up = False
         self.problem: str | None = None
-        self._comparison = reducer and Comparison(reducer, source)
+        self._comparison = reducer and Comparison(reducer, self.source)
+        self._certain: list[Finding] = []
         self._beliefs: list[Belief] = []
         self._checkpoints: list[State] = []
         self._block = lru_cache(maxsize=8)(self._states_of_block)
         self._concluded = 0
-        stream = self.feed.events()
+        stream = feed.events()
         opening = list(islice(stream, FIRST_SCREEN))
-        self.timed = not opening or any(event.t_ms is not None for event in opening)
+        times = (event.t_ms for event in opening if event.t_ms is not None)
+        self.timeline = Timeline(next(times, None) if opening else 0.0)
         self._stream: Iterator[Event] | None = chain(opening, stream)
         self._read(FIRST_SCREEN + 1)
 
+    def finished(self) -> Self:
+        """Read all the rest."""
+        while not self.caught_up:
+            self._read(_SLICE)
+        return self
+
     def advance(self, count: int) -> None:
-        """Take in up to `count` events. What was read before a problem stays on the screen."""
+        """Take in up to `count` events. A problem ends the scan, and what was read stays."""
         try:
             self._read(count)
         except TracekitError as error:
@@ -72,16 +75,30 @@ class Scan:
         return self._block(block, min(len(self.events), (block + 1) * _CHECKPOINT))[offset]
 
     def belief_after(self, index: int) -> Belief:
+        """That of the user's own reducer."""
         return self._beliefs[index] if 0 <= index < len(self._beliefs) else Belief()
-
-    def index_of(self, seq: int) -> int:
-        """Of that step or, if it is missing, of the last one before it."""
-        return max(0, bisect_right(self.events, seq, key=lambda event: event.seq) - 1)
 
     def findings_between(self, first: int, last: int) -> list[Finding]:
         """Those at these indexes, both included."""
         start = bisect_left(self.findings, self.events[first].seq, key=_seq)
         return self.findings[start : bisect_right(self.findings, self.events[last].seq, key=_seq)]
+
+    def diagnosis_of(self, finding: Finding) -> Diagnosis:
+        return next(one for one in self.diagnoses if finding in one.findings)
+
+    def no_such_step(self, seq: int) -> str:
+        steps = f"it has steps 1 to {self.events[-1].seq}" if self.events else "it has no events"
+        return f"{self.source.path}: there is no step {seq}; {steps}"
+
+    @property
+    def disagreements(self) -> list[Finding]:
+        """The findings against the user's own reducer."""
+        return self._comparison.findings if self._comparison else []
+
+    def observe(self, before: State, event: Event, after: State) -> None:
+        """Called for each event. A subclass may add to it."""
+        self.events.append(event)
+        self.timeline.observe(before, event, after)
 
     def _read(self, count: int) -> None:
         if self._stream is None and self.follow:
@@ -96,34 +113,27 @@ class Scan:
             self.caught_up = False
 
     def _take(self, whole: Event) -> None:
-        index, before, event = len(self.events), self.analysis.state, self.feed.light(whole)
-        if index % _CHECKPOINT == 0:
+        before, event = self.analysis.state, self.feed.without_media(whole)
+        if len(self.events) % _CHECKPOINT == 0:
             self._checkpoints.append(before)
         after = self.analysis.feed(event)
-        t_ms = (event.t_ms or 0.0) if self.timed else index * UNTIMED_STEP_MS
-        if index and t_ms < self.times[-1]:
-            t_ms = self.times[-1]
-        self.events.append(event)
-        self.times.append(t_ms)
-        self.stops.observe(index, before, event, after)
-        self.lanes.observe(t_ms, event, after, after is not before, self.timed)
+        self.observe(before, event, after)
         if self._comparison:
             self._beliefs.append(self._comparison.feed(whole, after))
-            self.lanes.observe_belief(t_ms, self._beliefs[-1])
+            self.timeline.observe_belief(self._beliefs[-1])
 
     def _conclude(self) -> None:
         self.caught_up = True
         if self._concluded == len(self.events):
             return
-        self._concluded = len(self.events)
-        report = self.analysis.report()
-        theirs = self._comparison.findings if self._comparison else []
-        self.findings = sorted(report.findings + theirs, key=_seq)
-        self.not_checked, self.measures = report.not_checked, self.analysis.measures()
-        self.lanes.conclude(self.analysis.state, self.findings, self._time_of)
-
-    def _time_of(self, seq: int) -> float:
-        return self.times[self.index_of(seq)]
+        self._concluded, analysis = len(self.events), self.analysis
+        self._certain += analysis.take_findings()
+        self.findings = linked(self._certain + analysis.provisional_findings() + self.disagreements)
+        self.diagnoses = diagnose(self.findings)
+        self.not_checked, self.assumed = analysis.not_checked(), analysis._assumed()
+        self.measures = analysis.measures()
+        self.timeline.show_findings(self.findings)
+        self.timeline.conclude(analysis.state.calls, self.measures)
 
     def _states_of_block(self, block: int, end: int) -> list[State]:
         events = self.events[block * _CHECKPOINT : end]
