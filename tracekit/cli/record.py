@@ -15,7 +15,7 @@ from tracekit.capture.recorder import trace_file
 from tracekit.capture.recorder.options import Options
 from tracekit.cli import options
 from tracekit.cli.recorded import say_nothing_recorded, summarise
-from tracekit.cli.recording import ready_to_record, upstream_options
+from tracekit.cli.recording import ready_to_record, tag_option, upstream_options
 from tracekit.errors import TracekitError
 
 _LAST_BYTES = 2.0  # seconds for the proxy to pass on what the command sent as it exited
@@ -25,6 +25,7 @@ _LAST_BYTES = 2.0  # seconds for the proxy to pass on what the command sent as i
 @click.argument("argv", nargs=-1, required=True, metavar="-- COMMAND...")
 @click.option("--proxy", is_flag=True, help="Record through the proxy: for any language.")
 @upstream_options
+@tag_option
 @options.privacy
 @options.folder
 def command(
@@ -33,7 +34,7 @@ def command(
     url: str | None,
     location: str | None,
     folder: Path,
-    **privacy: Any,
+    **choices: Any,
 ) -> None:
     """Run a command and record its Live calls, with no change to its code.
 
@@ -47,7 +48,7 @@ def command(
     """
     if not proxy and (url is not None or location is not None):
         raise TracekitError("--upstream and --vertex say where the proxy forwards to: add --proxy")
-    chosen = ready_to_record(folder, **privacy)
+    chosen = ready_to_record(folder, **choices)
     with TemporaryDirectory(prefix="tracekit-") as scratch:
         if proxy:
             recording = _proxied(argv, upstream.choose(url, location), chosen, Path(scratch))
