@@ -19,6 +19,11 @@ def file_name(header: Header) -> str:
     return f"{stamp}-{header.trace_id}.jsonl".lstrip("-")
 
 
+def is_named_like_a_trace(name: str) -> bool:
+    """Whether tracekit could have given a file this name, zipped or not."""
+    return conversation.name_of(name) != name and not name.startswith(".")
+
+
 def require_folder(folder: Path) -> None:
     if not folder.is_dir():
         raise TracekitError(f"{folder}: no such folder; record a call, or try `tracekit demo`")

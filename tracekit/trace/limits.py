@@ -11,7 +11,6 @@ from typing import Any
 import orjson
 
 MIB = 1 << 20
-VALUE_BYTES = 128 * 1024  # a larger private value is stored as one digest
 FRAME_BYTES = 16 * MIB
 LOG_LINE_BYTES = FRAME_BYTES + 4096  # the largest frame, and its envelope
 LINE_BYTES = 64 * MIB  # of a trace: room for the largest frame, in clear and sealed

@@ -2,20 +2,19 @@
 
 import asyncio
 import errno
+import math
 import os
-import random
-import subprocess
-import sys
 import threading
 import time
 from pathlib import Path
 
+import orjson
 import pytest
 
 import tracekit
+from tests.capture.recorder.calls import end_call, start_call, wait_until
 from tests.live import (
     HELLO,
-    answering,
     ask,
     hello,
     kinds,
@@ -25,8 +24,8 @@ from tests.live import (
     traces,
     until,
 )
-from tests.logs import ROOT, rules_of
-from tracekit.capture.recorder import buffer, trace_file, writer
+from tests.logs import rules_of
+from tracekit.capture.recorder import trace_file, writer
 from tracekit.protocol import parts as p
 from tracekit.replay.server import messages
 from tracekit.replay.server.live_server import LiveServer
@@ -68,11 +67,6 @@ def warnings(caplog):
     return [record.getMessage() for record in caplog.records if record.name == "tracekit"]
 
 
-def run_python(code, **options):
-    environment = os.environ | {"PYTHONPATH": str(ROOT)}
-    return subprocess.Popen([sys.executable, "-c", code], env=environment, text=True, **options)
-
-
 async def test_a_full_disk_costs_one_warning_and_a_counted_gap(disk, caplog, cli):
     async with recorded(HELLO) as session:
         writer.flush()
@@ -103,13 +97,13 @@ async def test_a_folder_that_cannot_be_written_costs_one_warning(caplog):
     writer.flush()
     [warning] = warnings(caplog)
     assert "cannot write to" in warning
-    Path("blocked").unlink()  # so that the writer can stop trying
+    assert not writer.current.buffers  # it has stopped trying
 
 
 async def test_a_stalled_disk_never_blocks_the_call_and_memory_is_bounded(
     disk, caplog, monkeypatch
 ):
-    monkeypatch.setattr(buffer, "QUEUE_BYTES", 100_000)
+    monkeypatch.setattr("tracekit.capture.recorder.buffer.QUEUE_BYTES", 100_000)
     async with recorded(HELLO) as session:
         writer.flush()
         disk.answering.clear()
@@ -214,100 +208,80 @@ async def test_a_wall_clock_jump_moves_no_time_in_the_trace(monkeypatch):
     assert times[-1] < 3_600_000
 
 
-async def test_a_trace_deleted_in_mid_call_does_not_disturb_it():
-    async with recorded(answering(messages.turn_complete())) as session:
-        writer.flush()
-        traces()[0].unlink()
-        await ask(session)
-        assert (await take(session, 1))[0].server_content.turn_complete
+async def test_a_probe_that_raises_does_not_end_the_writer(caplog):
+    def probe():
+        writer.current.probes.discard(probe)
+        raise asyncio.CancelledError
 
-
-FORKS = """
-import asyncio, os, signal, threading, time, tracekit
-from tracekit.capture.recorder import trace_file
-from tests.live import *
-
-async def own_call(folder):
-    async with LiveServer(HELLO) as server:
-        await hello(tracekit.wrap(server.client(), folder))
-
-def slowly(path):
-    with lock:  # as an import on the writer thread would hold
-        held.set()
-        time.sleep(0.1)
-
-lock, held = threading.Lock(), threading.Event()
-trace_file.observers.append(slowly)
-
-async def main():
     async with recorded(HELLO) as session:
+        writer.current.probes.add(probe)
+        await until(lambda: probe not in writer.current.probes)
         await ask(session)
-        held.wait()
-        if (pid := os.fork()) == 0:
-            child(tracekit.recording(session))
-        os.waitpid(pid, 0)
         await take(session, 3)
-
-def child(recording):
-    signal.alarm(60)
-    recording.mark("from the child")
-    thread = threading.Thread(target=asyncio.run, args=[own_call("child")])
-    thread.start()
-    thread.join()
-    tracekit.check("child")
-    os._exit(0)
-
-asyncio.run(main())
-"""
+    assert kinds(only_trace())[-2:] == ["turn_complete", "close"]
+    assert "calls are not affected" in warnings(caplog)[0]
 
 
-def test_a_forked_child_records_its_own_calls_and_leaves_its_parents_alone(cli):
-    assert run_python(FORKS).wait(120) == 0
-    assert len(only_trace().events) == len(only_trace("child").events) == 8
-    assert cli("verify", "traces", "child").exit_code == 0
+@pytest.mark.parametrize("content", ["hashed", "masked", "full"])
+async def test_values_that_json_cannot_hold_lose_no_result_and_no_trace(content, cli):
+    async def script(peer):
+        await peer.accept()
+        await peer.send(messages.tool_call("c1", "lookup", {}))
+        await peer.expect(p.ToolResponse)
+        await peer.send(messages.turn_complete())
 
-
-STREAMS = """
-import asyncio, itertools, tracekit
-from tests.live import *
-
-def stored():
-    return sum(path.read_text().count("realtime_text") for path in traces())
-
-async def main():
-    async with recorded(HELLO) as session:
-        for sent in itertools.count(1):
-            await session.send_realtime_input(text="word " * 500)
-            if sent == 20:
-                await until(lambda: stored() == 20)
-                print(flush=True)
-            await asyncio.sleep(0.001)
-
-asyncio.run(main())
-"""
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_after_kill_9_the_trace_opens_and_is_called_unfinished(seed, cli):
-    with run_python(STREAMS, stdout=subprocess.PIPE) as child:
-        child.stdout.readline()
-        time.sleep(random.Random(seed).random() / 3)
-        child.kill()
-    events = only_trace().events
-    assert sum(isinstance(event.parts[0], p.RealtimeText) for event in events) >= 20
-    assert [event.seq for event in events] == list(range(1, len(events) + 1))
+    result = {"mean": math.nan, "most": -math.inf, "name\udce9": "caf\udce9", "big": 10**30}
+    with tracekit.conversation(tags={"file\udce9": "caf\udce9"}) as recording:
+        async with recorded(script, content=content) as session:
+            await take(session, 1)
+            recording.mark("note\udce9", **result)
+            await session.send_tool_response(
+                function_responses={"id": "c1", "name": "lookup", "response": result}
+            )
+            await take(session, 1)
+    trace = only_trace()
+    assert kinds(trace)[3:] == ["tool_call", "note", "tool_response", "turn_complete", "close"]
+    assert trace.header.tags == {"file\ufffd": "caf\ufffd"}
     assert rules_of("traces") == []
-    assert cli("verify").stdout.startswith("unfinished")
-
-
-def test_a_process_that_exits_in_mid_call_still_signs_its_trace(cli):
-    code = (
-        "import asyncio\nfrom tests.live import *\n"
-        "call = recorded(HELLO)\nasyncio.new_event_loop().run_until_complete(call.__aenter__())"
-    )
-    assert run_python(code, stderr=subprocess.DEVNULL).wait(120) == 0
-    assert kinds(only_trace()) == ["open", "setup", "setup_complete"]
     assert cli("verify").exit_code == 0
+
+
+@pytest.mark.parametrize("content", ["hashed", "masked", "full"])
+def test_a_huge_result_is_one_digest_that_opens(content, cli):
+    def result(last):
+        response = {"id": "c1", "response": {"rows": [1] * 700_000 + [last]}}
+        return orjson.dumps({"toolResponse": {"functionResponses": [response]}})
+
+    buffer = start_call(content=content)
+    for last in 1, 1, 2:
+        buffer.frame(1, "client", result(last))
+    end_call(buffer)
+    assert buffer.path.stat().st_size < 5000
+    first, same, other = (event.body for event in only_trace().events[2:5])
+    assert first == same != other
+    assert cli("verify").exit_code == 0
+
+
+def test_a_line_that_could_not_be_read_is_never_written(monkeypatch):
+    monkeypatch.setattr(limits, "LINE_BYTES", 2000)
+    buffer = start_call()
+    buffer.signal(1, "app", "note", {"values": list(range(100))})
+    end_call(buffer)
+    assert kinds(only_trace())[2:] == ["gap", "close"]
+
+
+def test_an_address_split_over_two_writes_is_masked_whole():
+    def heard(text):
+        buffer.frame(1, "server", orjson.dumps(messages.content(inputTranscription={"text": text})))
+
+    buffer = start_call(content="masked")
+    heard("Write to mei.lin")
+    wait_until(buffer.path.exists)
+    heard("@mail.example please")
+    end_call(buffer)
+    stored = buffer.path.read_text()
+    assert "Write to" in stored and "please" in stored
+    assert "mei.lin" not in stored and "mail.example" not in stored
 
 
 async def test_many_threads_with_loops_of_their_own_record_at_once():

@@ -2,7 +2,7 @@
 
 It is not a WebSocket endpoint. Once the upstream has accepted a handshake, bytes are copied both
 ways and only read in passing, so pings, fragments, close codes and back-pressure are the two
-ends' own, and there is no timeout of ours to expire.
+ends' own, and no timeout of ours runs while both are there.
 
     upstream   the one place that requests go to
     dial       opens a verified connection to it

@@ -5,12 +5,13 @@ import os
 import ssl
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from typing import Any
 
 import h11
 
 from tracekit.capture.proxy.call import Call
-from tracekit.capture.proxy.http import Side
-from tracekit.capture.proxy.relay import relay
+from tracekit.capture.proxy.http import CHUNK, Side
+from tracekit.capture.proxy.relay import CLIENT_GRACE, SERVER_GRACE, relay
 from tracekit.capture.proxy.upstream import Upstream
 from tracekit.capture.recorder.warn_once import cause, warn
 
@@ -34,14 +35,17 @@ class Forwarder:
         self._server: Side | None = None
 
     async def run(self) -> None:
+        grace = CLIENT_GRACE
         try:
             with suppress(*_BROKEN):
                 while self._client.reuse() and (request := await self._next_request()):
                     await self._exchange(request)
+        except asyncio.CancelledError:
+            grace = SERVER_GRACE
+            raise
         finally:
-            for side in (self._client, self._server):
-                if side and not side.writer.is_closing():
-                    side.writer.close()
+            server = [self._server.close(SERVER_GRACE)] if self._server else []
+            await asyncio.gather(self._client.close(grace), *server)
 
     async def _next_request(self) -> h11.Request | None:
         try:
@@ -63,7 +67,8 @@ class Forwarder:
             call = self._new_call(request.target.decode(), headers)
         try:
             try:
-                server = await self._connected()
+                if (server := await self._connected()) is None:
+                    return
                 await server.send(self._rewritten(request, websocket=call is not None))
                 status = await self._both_ways(server)
             except Exception as error:
@@ -80,14 +85,27 @@ class Forwarder:
             if call:
                 call.end()
 
-    async def _connected(self) -> Side:
+    async def _connected(self) -> Side | None:
+        """None if the client leaves first, as it will if the upstream accepts and stays silent."""
         server = self._server
         if server and server.reuse() and not (server.reader.at_eof() or server.writer.is_closing()):
             return server
-        if server and not server.writer.is_closing():
-            server.writer.close()
-        self._server = await self._dial()
+        if server:
+            await server.close(SERVER_GRACE)
+        dialling, leaving = asyncio.ensure_future(self._dial()), asyncio.create_task(self._left())
+        try:
+            await _first(dialling, leaving)
+        finally:
+            self._server = None if dialling.cancelled() else dialling.result()
         return self._server
+
+    async def _left(self) -> None:
+        """Returns when the client has gone. What it sends meanwhile waits its turn."""
+        with suppress(*_BROKEN):
+            while len(self._client.http.trailing_data[0]) < CHUNK:
+                if not await self._client.fill():
+                    return
+            await asyncio.Future()
 
     def _rewritten(self, request: h11.Request, websocket: bool) -> h11.Request:
         dropped = _NOT_PASSED if websocket else (*_NOT_PASSED, b"upgrade")
@@ -101,12 +119,7 @@ class Forwarder:
     async def _both_ways(self, server: Side) -> int | None:
         """The status, or None if the client left. An answer may begin before the body has ended."""
         up, down = map(asyncio.create_task, (self._upload(server), self._download(server)))
-        try:
-            await asyncio.wait([up, down], return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            up.cancel()
-            down.cancel()
-            await asyncio.gather(up, down, return_exceptions=True)
+        await _first(up, down)
         return None if down.cancelled() else down.result()
 
     async def _upload(self, server: Side) -> None:
@@ -117,9 +130,7 @@ class Forwarder:
                 event = await client.receive()
                 with suppress(OSError):  # it may have answered, and hung up
                     await server.send(event)
-            if not await client.fill():
-                return
-            await asyncio.Future()  # what came is the next request, which waits its turn
+            await self._left()
 
     async def _download(self, server: Side) -> int | None:
         status = None
@@ -145,3 +156,13 @@ class Forwarder:
         if call:
             call.refused(why)
         await self._client.answer(502, problem)
+
+
+async def _first(*tasks: asyncio.Future[Any]) -> None:
+    """Wait for one of them, and cancel the rest."""
+    try:
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)

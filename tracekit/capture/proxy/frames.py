@@ -38,6 +38,11 @@ class Scanner:
             out.append(piece)
         return b"".join(out)
 
+    @property
+    def in_frame(self) -> bool:
+        """Whether what was forwarded ends in the middle of a frame."""
+        return self._passing > 0
+
     def rest(self) -> bytes:
         """The unfinished message at the end of the stream."""
         return bytes(self._held + self._unread)

@@ -1,6 +1,7 @@
 """One side of an HTTP/1.1 connection: h11 on a pair of streams."""
 
-from asyncio import StreamReader, StreamWriter
+from asyncio import CancelledError, StreamReader, StreamWriter, timeout
+from contextlib import suppress
 
 import h11
 
@@ -38,6 +39,20 @@ class Side:
         head = h11.Response(status_code=status, headers=[*headers.items(), ("Connection", "close")])
         for event in (head, h11.Data(body), h11.EndOfMessage()):
             await self.send(event)
+
+    async def close(self, seconds: float) -> None:
+        """A polite close waits for the other end, and a silent one would keep the socket open."""
+        try:
+            with suppress(OSError):  # which a timeout is, too
+                if not self.writer.is_closing():
+                    self.writer.close()
+                async with timeout(seconds):
+                    await self.writer.wait_closed()
+                return
+        except CancelledError:
+            self.writer.transport.abort()
+            raise
+        self.writer.transport.abort()
 
     def reuse(self) -> bool:
         """Get ready for another request, if the last one allows it."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import os
 import time
 from collections import OrderedDict
@@ -47,6 +48,7 @@ class TraceBuffer:
         self._taken = 0  # steps that have left the queue
         self._bytes = self._lost = self._holders = 0
         self._released_ms = 0.0
+        self._is_late = False  # its file was signed, and nothing has held it since
         self._latest_ms = 0.0  # of the last item taken
         self._credentials: list[str] = []
         self._file: TraceFile | None = None
@@ -84,7 +86,7 @@ class TraceBuffer:
     def release(self) -> None:
         with writer.current.lock:
             self._holders -= 1
-            self._released_ms = self.now_ms()
+            self._released_ms, self._is_late = self.now_ms(), False
             self._schedule()
 
     def tag(self, name: str, value: object) -> None:
@@ -190,17 +192,18 @@ class TraceBuffer:
                 self._note_gap()
             items, size, tags = self._queue, self._bytes, self.header.tags
             self._queue, self._bytes, self._taken = [], 0, self._taken + len(items)
-            trailing = self._latest_ms > self._released_ms or (
-                items and items[0][0] > self._released_ms
-            )
         self._latest_ms = items[-1][0] if items else self._latest_ms
         end_ms = max(self._latest_ms, self._released_ms)
-        quiet_ms = self.now_ms() - end_ms if idle else 0.0
-        ending = idle and (exiting or hurry or not trailing or quiet_ms > _LATE_MS)
+        now_ms = self.now_ms()
+        quiet_ms = now_ms - end_ms if idle else 0.0
+        more_may_come = self._is_late and quiet_ms < _LATE_MS and not (exiting or hurry)
+        ending = idle and not more_may_come
         try:
             file = self._file or self._new_file()
             file.hide(self._credentials)
-            file.write(items, tags, end_ms if ending else None)
+            file.write(
+                items, tags, math.inf if ending or hurry else now_ms, end_ms if ending else None
+            )
         except Exception as error:
             if not isinstance(error, NoDescriptor):
                 warn(f"a trace could not be started ({cause(error)}); the call goes on")
@@ -225,6 +228,7 @@ class TraceBuffer:
         """Leave the writer's list. Whatever is still queued could not be written, and is lost."""
         writer.current.buffers.pop(self, None)
         writer.current.queued -= self._bytes
+        self._is_late = True
         self._lost += len(self._queue)
         self._queue, self._bytes = [], 0
         if self._file:

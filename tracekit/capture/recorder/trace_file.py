@@ -24,6 +24,7 @@ from tracekit.trace.format.encoder import Encoder
 from tracekit.trace.format.header import Header, Predecessor
 from tracekit.trace.importers.frames import frame_entry
 from tracekit.trace.keys import Keys
+from tracekit.trace.redaction.pieces import Lookahead
 
 # An entry whose body is still as it came off the wire: t_ms, conn, dir, name, body, read, at.
 Item: TypeAlias = tuple[float, int, str, str | None, bytes | str, int | None, Iterable[Place]]
@@ -43,6 +44,8 @@ class TraceFile:
     def __init__(self, path: Path, header: Header, options: Options) -> None:
         self._path, self._trace_id = path, header.trace_id
         self._encoder = Encoder(header, options.privacy, _keys())
+        masked = options.privacy.content == "masked"
+        self._lookahead = Lookahead[Item](self._encoder.streams) if masked else None
         self._part = 1
         self._lock: writers.WriterLock | None = None
         self._size = 0
@@ -64,31 +67,53 @@ class TraceFile:
         for credential in credentials:
             self._encoder.hide(credential)
 
-    def write(self, items: Sequence[Item], tags: Mapping[str, str], end_ms: float | None) -> None:
-        """Append the next steps and, given the time of the end, the footer."""
-        if not (items or tags is not self._tags or (end_ms is not None and self.is_unsigned)):
+    def write(
+        self, items: Sequence[Item], tags: Mapping[str, str], now_ms: float, end_ms: float | None
+    ) -> None:
+        """Append the next steps and, given the time of the end, the footer.
+
+        At the masked level, words may be held back for a while. With `now_ms` infinite, none are.
+        """
+        unsigned = end_ms is not None and self.is_unsigned
+        if not (items or self._lookahead or unsigned or tags is not self._tags):
             return
-        descriptor, last = None, self._taken + len(items)
+        descriptor = None
         try:
             descriptor = self._open()
-            for start in range(0, len(items) or 1, _BATCH):
-                is_last = start + _BATCH >= len(items)
-                batch = items[start : start + _BATCH]
-                self._append(descriptor, batch, tags, end_ms if is_last else None)
         except Exception as error:
-            where = self._path.parent
-            warn(f"cannot write to {where} ({cause(error)}); the call goes on", f"write {where}")
-            if descriptor is None and getattr(error, "errno", 0) in (errno.EMFILE, errno.ENFILE):
-                raise NoDescriptor from None
-            self._why_lost = f"the disk refused them ({cause(error)})"
-            self._taken, self._taken_ms = last, _tenths(items[-1][0]) if items else self._taken_ms
-            self._take_back(descriptor)
-        finally:
-            if descriptor is not None:
+            self._failed(error)
+            _retry_if_out_of_descriptors(error)
+        items = self._ready(items, now_ms)
+        last = self._taken + len(items)
+        if descriptor is not None:
+            try:
+                for start in range(0, len(items) or 1, _BATCH):
+                    is_last = start + _BATCH >= len(items)
+                    batch = items[start : start + _BATCH]
+                    self._append(descriptor, batch, tags, end_ms if is_last else None)
+            except Exception as error:
+                self._failed(error)
+                self._take_back(descriptor)
+            finally:
                 with suppress(OSError):
                     os.close(descriptor)
-            if not self.is_unsigned:
-                self.release_lock()
+        if self._taken < last:
+            self._taken, self._taken_ms = last, _tenths(items[-1][0])
+        if not self.is_unsigned:
+            self.release_lock()
+
+    def _ready(self, items: Sequence[Item], now_ms: float) -> Sequence[Item]:
+        if self._lookahead is None:
+            return items
+        for item in items:
+            t_ms, _, direction, name, body, _, _ = item
+            self._lookahead.add(item, t_ms, body if direction == "server" and not name else None)
+        return self._lookahead.take(now_ms)
+
+    def _failed(self, error: Exception) -> None:
+        where = self._path.parent
+        self._why_lost = f"the disk refused them ({cause(error)})"
+        warn(f"cannot write to {where} ({cause(error)}); the call goes on", f"write {where}")
 
     def release_lock(self) -> None:
         lock, self._lock = self._lock, None
@@ -112,7 +137,8 @@ class TraceFile:
             lines.append(encoder.flush())
             if end_ms is not None:
                 lines.append(encoder.footer(last + 1, _tenths(end_ms)))
-            data = b"".join(lines)
+            if not (data := b"".join(lines)):
+                return
             done = os.write(descriptor, data)
             while done < len(data):
                 done += os.write(descriptor, memoryview(data)[done:])
@@ -233,12 +259,17 @@ def _places(at: Iterable[Place]) -> tuple[Place, ...]:
         return ()
 
 
+def _retry_if_out_of_descriptors(error: BaseException) -> None:
+    for one in (error, error.__context__):
+        if isinstance(one, OSError) and one.errno in (errno.EMFILE, errno.ENFILE):
+            raise NoDescriptor from None
+
+
 def _keys() -> Keys:
     try:
         return Keys.load()
     except (TracekitError, OSError) as error:
-        if getattr(error, "errno", 0) in (errno.EMFILE, errno.ENFILE):
-            raise NoDescriptor from None
+        _retry_if_out_of_descriptors(error)
         warn(
             f"{cause(error)}; using keys that last only as long as this process. "
             "Set TRACEKIT_HOME, or TRACEKIT_DIGEST_KEY and TRACEKIT_SIGNING_KEY"

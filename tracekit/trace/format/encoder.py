@@ -62,6 +62,7 @@ class Encoder:
         self._redactor = Redactor(keys.digest, privacy.content, privacy.keep)
         # Credentials and handles are not even sealed: nobody debugs with them.
         self._originals = Redactor(keys.digest, "full")
+        self.streams = self._redactor.streams  # for a `Lookahead`, at the masked level
         self._keeps_audio = privacy.content == "full" or privacy.seal_to is not None
         self._run: RunBuilder | None = None
         self.start_file(header.trace_id)
