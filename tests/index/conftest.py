@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from tracekit.index import refresh, workers
+from tracekit import workers
+from tracekit.index import refresh
 
 
 @pytest.fixture

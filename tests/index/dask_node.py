@@ -20,9 +20,9 @@ def hang_once_midway():
     import os
     import threading
 
-    from tracekit.index.parquet_writer import EventStage
+    from tracekit.index.parquet_writer import EventWriter
 
-    def finish(self, real=EventStage.finish):
+    def finish(self, real=EventWriter.finish):
         real(self)
         try:
             Path("hang").rename(f"hanging-{os.getpid()}")
@@ -30,7 +30,7 @@ def hang_once_midway():
             return
         threading.Event().wait()
 
-    EventStage.finish = finish
+    EventWriter.finish = finish
 
 
 async def main(address=None):

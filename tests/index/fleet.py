@@ -10,7 +10,7 @@ import pyarrow.parquet
 
 from tests.logs import CASES, SAMPLES
 from tracekit.index.connection import open_index
-from tracekit.index.refresh import Progress
+from tracekit.index.progress import Progress
 from tracekit.index.store import FOLDER
 from tracekit.index.tables import TABLES
 
@@ -56,7 +56,7 @@ def on_disk(folder=INDEX):
 def start(*args, prelude=""):
     """The command in a process of its own, where a job is a trace or two."""
     program = (
-        "from tracekit.index import refresh, workers\n"
+        "from tracekit import workers\nfrom tracekit.index import refresh\n"
         "refresh.SMALLEST_JOB, workers.cores = 1, lambda: 2\n"
         f"{prelude}\n"
         "from tracekit.cli import main; main()"

@@ -9,8 +9,7 @@ import pytest
 
 from tests.index.fleet import INDEX, indexed_rows, known_sessions, rebuilt_rows, start, wait_until
 from tests.logs import SAMPLES
-from tracekit import TracekitError
-from tracekit.index import refresh, workers
+from tracekit import TracekitError, workers
 
 COUNT = ("sql", "SELECT count(*) AS n FROM events", "--format", "json")
 
@@ -66,16 +65,9 @@ def test_ctrl_c_stops_a_long_query():
 
 
 def test_a_dead_worker_is_an_error_and_not_a_hang(monkeypatch):
-    def stillborn(real=workers._start):
-        (worker := real()).kill()
-        return worker
-
-    known_sessions()
-    monkeypatch.setattr(refresh, "SMALLEST_JOB", 1)
     monkeypatch.setattr(workers, "cores", lambda: 2)
-    monkeypatch.setattr(workers, "_start", stillborn)
-    with pytest.raises(TracekitError, match="worker ended with status -9"):
-        indexed_rows()
+    with pytest.raises(TracekitError, match="a worker process was killed"):
+        list(workers.run(signal.raise_signal, [signal.SIGKILL] * 2))
 
 
 def test_queries_beside_a_trace_that_is_being_written(sql):

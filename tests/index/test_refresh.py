@@ -15,7 +15,7 @@ from tests.index.fleet import INDEX, indexed_rows, known_sessions, on_disk, rebu
 from tests.logs import CASES, SAMPLES, STANDARD, Log, imported
 from tracekit.index import parquet_writer, refresh
 from tracekit.index.connection import connect
-from tracekit.index.store import forget
+from tracekit.index.refresh import forget
 from tracekit.trace import limits
 
 CONTENTS = [
@@ -160,7 +160,7 @@ def test_forget_leaves_no_byte_even_with_a_reader(cli):
     gone = [doomed.absolute(), Path("traces/doomed-too.jsonl")]
     for path in gone:
         path.unlink()
-    forget("traces", gone)
+    forget(Path("traces"))
     stored = on_disk()
     assert "doomed" not in stored
     assert doomed.stem not in stored
@@ -181,8 +181,8 @@ def test_prune_reaches_the_indexes_above_and_below_its_folder(cli):
 
 
 def test_forget_makes_no_index():
-    path = imported(Log(STANDARD).write())
-    forget("traces", [path])
+    imported(Log(STANDARD).write()).unlink()
+    forget(Path("traces"))
     assert not INDEX.exists()
 
 

@@ -10,6 +10,7 @@ from tracekit.compare.grading import grade
 from tracekit.compare.groups import Comparison, Grader, Line, compare
 from tracekit.compare.statistics import ENOUGH, Rate, Summary
 from tracekit.compare.suite import read_suite
+from tracekit.query.selection import Selection
 from tracekit.settings import load_settings
 from tracekit.text import counted
 
@@ -32,8 +33,8 @@ _NEEDS = {
 )
 @options.key
 @options.output_format()
-@options.folder
-def command(by: str, suite: Path | None, key: str | None, output: str, folder: Path) -> None:
+@options.filtered_traces
+def command(by: str, suite: Path | None, key: str | None, output: str, traces: Selection) -> None:
     """Compare models, or the values of a tag, on latency, faults and cost.
 
     \b
@@ -43,8 +44,8 @@ def command(by: str, suite: Path | None, key: str | None, output: str, folder: P
     grading: tuple[set[str], Grader] | None = None
     if suite:
         tasks = read_suite(suite)
-        grading = set(tasks), lambda name, paths: grade(tasks[name], paths, key)
-    with indexed(folder) as (db, _):
+        grading = set(tasks), lambda name, paths: grade(tasks[name], traces.local(paths), key)
+    with indexed(traces) as (db, _):
         comparison = compare(db, by, load_settings(), grading)
     _print_json(comparison) if output == "json" else _print_text(comparison)
 

@@ -1,5 +1,4 @@
 from collections import Counter
-from pathlib import Path
 from statistics import median
 
 import click
@@ -7,13 +6,13 @@ import click
 from tracekit.analysis.run import Analysis
 from tracekit.cli import options
 from tracekit.cli.output import print_json, print_table
-from tracekit.compare.differences import Difference, first_difference, landmarks, same_values
+from tracekit.compare.differences import Difference, first_difference, milestones, same_values
 from tracekit.lifecycle.measures import LATENCIES
 from tracekit.protocol.shape import Json
+from tracekit.query.selection import Selection
 from tracekit.report.diagnostics import event_line
 from tracekit.settings import load_settings
 from tracekit.text import dollars, duration, plain
-from tracekit.trace.folder import resolve_one
 from tracekit.trace.source import open_source
 
 
@@ -21,8 +20,8 @@ from tracekit.trace.source import open_source
 @click.argument("a")
 @click.argument("b")
 @options.output_format()
-@options.folder
-def command(a: str, b: str, output: str, folder: Path) -> None:
+@options.traces
+def command(a: str, b: str, output: str, traces: Selection) -> None:
     """Show where two traces first part ways, and how findings and measures changed.
 
     Times, ids, words and the chunking of audio are not differences.
@@ -32,9 +31,9 @@ def command(a: str, b: str, output: str, folder: Path) -> None:
       tracekit diff samples/traces/{naive,correct}-invoice.jsonl
     """
     settings = load_settings()
-    first, second = (Analysis(open_source(resolve_one(one, folder)), settings) for one in (a, b))
+    first, second = (Analysis(open_source(traces.one(one)), settings) for one in (a, b))
     with_args = same_values(first.source.header, second.source.header)
-    difference = first_difference(landmarks(first), landmarks(second), with_args)
+    difference = first_difference(milestones(first), milestones(second), with_args)
     old, new = (Counter(one.rule for one in run.report().findings) for run in (first, second))
     findings = {rule: {"a": old[rule], "b": new[rule]} for rule in sorted(old | new)}
     before, after = _medians(first), _medians(second)

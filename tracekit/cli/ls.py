@@ -1,14 +1,16 @@
-from dataclasses import asdict
+import shlex
+from dataclasses import asdict, fields
 from pathlib import Path
 
 import click
 
 from tracekit.analysis.run import Analysis, Summary
 from tracekit.cli import options
-from tracekit.cli.output import print_json, print_table
-from tracekit.cli.paths import Batch
+from tracekit.cli.output import print_json, print_table, say
+from tracekit.cli.paths import Batch, nothing_in
+from tracekit.query.selection import Selection
 from tracekit.settings import load_settings
-from tracekit.text import dollars, duration
+from tracekit.text import counted, dollars, duration
 from tracekit.trace.source import open_source
 
 _HEADINGS = ("trace", "started (UTC)", "model", "length", "calls", "cost", "errors", "warnings")
@@ -17,22 +19,47 @@ _HEADINGS = ("trace", "started (UTC)", "model", "length", "calls", "cost", "erro
 @click.command("ls")
 @click.argument("paths", nargs=-1, metavar="[PATH]...")
 @options.output_format()
-@options.folder
-def command(paths: tuple[str, ...], output: str, folder: Path) -> None:
+@options.filtered_traces
+def command(paths: tuple[str, ...], output: str, traces: Selection) -> None:
     """List traces, oldest first. Any command takes a prefix of a trace's id as its PATH.
 
     \b
-    Example:
+    Examples:
       tracekit ls traces
+      tracekit ls --tag release=1.4 --since 2h --value INV-2041
     """
-    settings, batch = load_settings(), Batch(paths, folder)
-    found = batch.each(lambda path: Analysis(open_source(path), settings).run().summary())
+    batch = Batch(paths, traces)
+    if batch.selection.filters or batch.selection.bucket:
+        found = _from_the_index(batch)
+    else:  # which needs no index, and so works on Windows too
+        settings = load_settings()
+        found = list(batch.each(lambda path: Analysis(open_source(path), settings).run().summary()))
     summaries = sorted(found, key=lambda summary: summary.started_at or "")
     if output == "json":
         print_json([*map(asdict, summaries)])
     elif summaries:
         print_table((*_HEADINGS, "tags"), map(_row, summaries))
+        say(f"Next: tracekit view {shlex.quote(summaries[-1].path)}")
     raise SystemExit(batch.exit_code())
+
+
+def _from_the_index(batch: Batch) -> list[Summary]:
+    from tracekit.cli.index import indexed
+
+    columns = ", ".join(field.name for field in fields(Summary))
+    query = f"""
+        SELECT * REPLACE (strftime(started_at, '%Y-%m-%dT%H:%M:%S.%g+00:00') AS started_at)
+        FROM (SELECT {columns} FROM sessions) ORDER BY path
+    """
+    with indexed(batch.selection) as (db, shown):
+        summaries = [Summary(*row) for row in db.execute(query).fetchall()]
+        [(dropped,)] = db.execute("SELECT count(*) FROM sampled_out.sessions").fetchall()
+    batch.add_skipped(shown)
+    if not summaries:
+        say(f"tracekit: {nothing_in(batch.selection)}")
+    if dropped:
+        say(f"Not listed: {counted(dropped, 'call')} that `ship` counted and did not keep.")
+    return summaries
 
 
 def _row(summary: Summary) -> tuple[object, ...]:

@@ -1,22 +1,59 @@
 """Flags that several commands share."""
 
 from collections.abc import Callable
+from dataclasses import fields
+from functools import wraps
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
-from tracekit.settings import CONTENT_LEVELS, trace_dir
+from tracekit.bucket.cache import Bucket, place_of
+from tracekit.query.filters import Filters, parse_moment
+from tracekit.query.selection import Selection
+from tracekit.settings import CONTENT_LEVELS, parse_tags
 
 _F = TypeVar("_F", bound=Callable[..., Any])
+
+
+def parsed_by(parse: Callable[[str], object]) -> Callable[..., object]:
+    """An option's callback. `parse` takes each value, and says with ValueError what it expected."""
+
+    def callback(_context: object, _parameter: object, given: object) -> object:
+        try:
+            if isinstance(given, tuple):
+                return tuple(map(parse, given))
+            return parse(given) if isinstance(given, str) else None
+        except ValueError as error:
+            raise click.BadParameter(str(error)) from None
+
+    return callback
+
+
+def _local(_context: object, _parameter: object, given: str | None) -> Path:
+    if isinstance(place := place_of(given), Bucket):
+        raise click.BadParameter(
+            f"this command needs a folder, and {place} is a bucket; `tracekit ship` uploads to one"
+        )
+    return place
+
 
 folder = click.option(
     "--dir",
     "folder",
     metavar="DIR",
-    type=click.Path(path_type=Path),
-    callback=lambda _context, _parameter, given: trace_dir(given),
+    type=click.Path(),
+    callback=_local,
     help="The trace folder. [default: $TRACEKIT_DIR, else ./traces]",
+)
+
+traces = click.option(
+    "--dir",
+    "traces",
+    metavar="DIR|URL",
+    type=click.Path(),
+    callback=lambda _context, _parameter, given: Selection(place_of(given)),
+    help="The trace folder, or s3:// or gs://. [default: $TRACEKIT_DIR, else ./traces]",
 )
 
 key = click.option(
@@ -28,6 +65,95 @@ key = click.option(
 
 def rule_names(_context: object, _parameter: object, given: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(name for names in given for name in names.split(",") if name.strip())
+
+
+def _tag(pair: str) -> tuple[str, str]:
+    return parse_tags([_text(pair)]).popitem()
+
+
+def _text(given: str) -> str:
+    """An empty one is most likely an unset variable, and `prune` must not act on that."""
+    if not given.strip() or given != given.encode(errors="replace").decode():
+        raise ValueError("expected some text, in UTF-8")
+    return given.strip()
+
+
+def _rules(context: object, parameter: object, given: tuple[str, ...]) -> tuple[str, ...]:
+    if not given:
+        return ()
+    from tracekit.rules import catalogue
+
+    names = rule_names(context, parameter, given) or given
+    return tuple(catalogue.named(name).name for name in names)
+
+
+def _model(given: str) -> str:
+    return _text(given).lower().rpartition("/")[2]
+
+
+_FILTERS = (
+    click.option(
+        "--tag",
+        "tags",
+        multiple=True,
+        metavar="KEY=VALUE",
+        callback=parsed_by(_tag),
+        help="Only calls with this tag. Repeatable.",
+    ),
+    click.option(
+        "--since",
+        metavar="WHEN",
+        callback=parsed_by(parse_moment),
+        help="Only calls that began then or later: 2h, 7d, 2026-10-15 or 2026-10-15T09:30, in UTC.",
+    ),
+    click.option(
+        "--until",
+        metavar="WHEN",
+        callback=parsed_by(parse_moment),
+        help="Only calls that began before then.",
+    ),
+    click.option(
+        "--rule",
+        "rules",
+        multiple=True,
+        metavar="RULES",
+        callback=_rules,
+        help="Only calls with a finding of one of these rules.",
+    ),
+    click.option(
+        "--model",
+        "models",
+        multiple=True,
+        metavar="NAME",
+        callback=parsed_by(_model),
+        help="Only calls that began on this model. Repeatable.",
+    ),
+    click.option(
+        "--value",
+        "values",
+        multiple=True,
+        metavar="TEXT",
+        callback=parsed_by(_text),
+        help="Only calls in which a tool's argument or result was exactly this. Repeatable.",
+    ),
+    click.option(
+        "--limit", type=click.IntRange(1, 10**12), metavar="N", help="Only the newest N calls."
+    ),
+)
+
+
+def filtered_traces(command: Callable[..., Any]) -> Callable[..., Any]:
+    """`--dir` and the filters, which reach the command as one `traces: Selection`."""
+
+    @wraps(command)
+    def with_selection(traces: Selection, **given: Any) -> Any:
+        filters = Filters(**{field.name: given.pop(field.name) for field in fields(Filters)})
+        return command(traces=Selection(traces.place, filters).at(traces.place), **given)
+
+    decorated = traces(with_selection)
+    for option in reversed(_FILTERS):
+        decorated = option(decorated)
+    return decorated
 
 
 def output_format(*more: str, default: str = "text") -> Callable[[_F], _F]:

@@ -1,53 +1,65 @@
-import re
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import click
 
 from tracekit.cli import options
 from tracekit.cli.output import print_json, say
+from tracekit.cli.progress import Shown
 from tracekit.errors import TracekitError
-from tracekit.index.store import forget
+from tracekit.query.erasing import erase, prunable
+from tracekit.query.filters import parse_age
+from tracekit.query.selection import Selection
 from tracekit.text import counted, plain
-from tracekit.trace.pruning import expired
-
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
-def _age(_context: object, _parameter: object, given: str) -> float:
-    # M could be meant as months, and reading it as minutes would delete too much.
-    match = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([smhdwSHDW])", given.strip())
-    if match is None:
-        raise click.BadParameter("expected a number and s, m (minutes), h, d or w, such as 30d")
-    return float(match[1]) * _SECONDS[match[2].lower()]
+class _RequiredWithoutFilters(click.Option):
+    """The command checks, because the filters may not have been parsed yet."""
+
+    def value_is_missing(self, value: object) -> bool:
+        return False
 
 
 @click.command("prune")
-@click.option("--older-than", required=True, metavar="AGE", callback=_age, help="Such as 30d.")
+@click.option(
+    "--older-than",
+    cls=_RequiredWithoutFilters,
+    required=True,
+    default=None,
+    metavar="AGE",
+    callback=options.parsed_by(parse_age),
+    help="Such as 30d. A filter can take its place.",
+)
 @click.option("--dry-run", is_flag=True, help="Only list what would be deleted.")
 @options.output_format()
-@options.folder
-def command(older_than: float, dry_run: bool, output: str, folder: Path) -> None:
-    """Delete traces whose call ended longer ago than AGE, and their rows in the index.
+@options.filtered_traces
+def command(older_than: float | None, dry_run: bool, output: str, traces: Selection) -> None:
+    """Delete the traces whose call ended longer ago than AGE and that pass the filters.
 
-    Files that tracekit did not write are never touched.
+    Their rows in the index and their downloaded copies go too. Files that tracekit did not write
+    are never touched.
 
     \b
-    Example:
+    Examples:
       tracekit prune --older-than 30d --dry-run
+      tracekit prune --tag customer=c-2041
     """
-    if not folder.is_dir():
-        raise TracekitError(f"{folder}: no such folder")
-    paths = list(expired(folder, time.time() - older_than))
-    if paths and not dry_run:
-        try:
-            for path in paths:
-                path.unlink(missing_ok=True)
-        finally:
-            forget(folder, paths)
+    if older_than is None and not replace(traces.filters, limit=None):
+        raise click.UsageError("Say what to delete: give --older-than, or a filter such as --tag.")
+    if isinstance(traces.place, Path) and not traces.place.is_dir():
+        raise TracekitError(f"{traces.place}: no such folder")
+    with Shown() as shown:
+        doomed = prunable(traces, None if older_than is None else time.time() - older_than, shown)
+    if not dry_run:
+        erase(traces, doomed)
     if output == "json":
-        print_json(paths)
+        print_json(doomed.traces)
     else:
-        for path in paths:
-            click.echo(plain(str(path)))
-    say(f"{'Would delete' if dry_run else 'Deleted'} {counted(len(paths), 'trace')}.")
+        for path in doomed.traces:
+            click.echo(plain(path))
+    what = counted(len(doomed.traces), "trace")
+    if calls := sum(map(len, doomed.counts.values())):
+        what += f" and the record of {counted(calls, 'sampled-out call')}"
+    say(f"{'Would delete' if dry_run else 'Deleted'} {what}.")
+    raise SystemExit(2 if shown.bad else 0)

@@ -4,7 +4,6 @@ import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from itertools import islice
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import click
@@ -15,8 +14,9 @@ from tracekit.cli.index import indexed
 from tracekit.cli.output import print_json, print_table, say
 from tracekit.errors import TracekitError
 from tracekit.index.named import named_queries
-from tracekit.index.results import Answer
 from tracekit.index.tables import TABLES
+from tracekit.query.results import Answer
+from tracekit.query.selection import Selection
 from tracekit.text import plain
 
 LONGEST_QUERY = 1 << 20
@@ -36,14 +36,14 @@ def _not_a_flag(context: click.Context, _parameter: object, query: str | None) -
 @click.option("--schema", is_flag=True, help="Describe the tables and their columns.")
 @click.option("--list", "list_named", is_flag=True, help="List the named queries.")
 @options.output_format("csv", default="table")
-@options.folder
+@options.filtered_traces
 def command(
     query: str | None,
     file: BinaryIO | None,
     schema: bool,
     list_named: bool,
     output: str,
-    folder: Path,
+    traces: Selection,
 ) -> None:
     """Query all traces with DuckDB. New and changed ones are indexed first.
 
@@ -62,10 +62,10 @@ def command(
     elif query is None and file is None and sys.stdin.isatty():
         from tracekit.tui.launch import console
 
-        console(folder)
+        console(traces.folder)
     else:
         text = _statement(_read(file or sys.stdin.buffer) if query in (None, "-") else str(query))
-        with indexed(folder) as (db, _):
+        with indexed(traces) as (db, _):
             _interruptibly(db, lambda: _print(Answer(db, text), output))
 
 

@@ -1,9 +1,9 @@
 """Where two traces part ways.
 
-A trace is boiled down to landmarks. Times, ids, words, the chunking of audio, empty frames, usage
-and handles are left out, since they differ between any two runs. Each side (server, client, app)
-is compared by itself, so a harmless race between two of them is no difference. Where the order
-across sides does matter, the landmark carries it.
+A trace is reduced to its milestones: the events that show what happened. Times, ids, words, the
+chunking of audio, empty frames, usage and handles are left out, since they differ between any two
+runs. Each side (server, client, app) is compared by itself, so a harmless race between two of them
+is no difference. Where the order across sides does matter, the milestone says it.
 """
 
 from bisect import bisect
@@ -32,9 +32,9 @@ _AS_THEY_ARE = {
 }
 
 
-class Landmark(NamedTuple):
+class Milestone(NamedTuple):
     event: Event
-    rank: int  # among the landmarks of every side
+    rank: int  # among the milestones of every side
     lane: str  # the side, with the app's belief apart from its other signals
     what: str
     args: str | None = None
@@ -42,13 +42,13 @@ class Landmark(NamedTuple):
 
 class Difference(NamedTuple):
     side: str
-    first: Landmark | None  # None: that trace has no more on this side
-    second: Landmark | None
+    first: Milestone | None  # None: that trace has no more on this side
+    second: Milestone | None
 
 
-def landmarks(analysis: Analysis) -> list[Landmark]:
+def milestones(analysis: Analysis) -> list[Milestone]:
     """Runs the analysis to its end."""
-    found: list[Landmark] = []
+    found: list[Milestone] = []
     turn_ends: list[int] = []
     for event in analysis.source.events():
         before, after = analysis.state, analysis.feed(event)
@@ -62,7 +62,7 @@ def landmarks(analysis: Analysis) -> list[Landmark]:
                 lane, what = event.dir, _what(part, before, after)
             if what:
                 args = part.args if isinstance(part, p.ToolCall) else None
-                found.append(Landmark(event, len(found), lane, what, args))
+                found.append(Milestone(event, len(found), lane, what, args))
     return found
 
 
@@ -74,10 +74,10 @@ def same_values(first: Header, second: Header) -> bool:
 
 
 def first_difference(
-    first: list[Landmark], second: list[Landmark], with_args: bool
+    first: list[Milestone], second: list[Milestone], with_args: bool
 ) -> Difference | None:
     def rank(difference: Difference) -> int:
-        return min(landmark.rank for landmark in difference[1:] if landmark)
+        return min(milestone.rank for milestone in difference[1:] if milestone)
 
     # An app that reports nothing in one of the traces has not thereby behaved differently.
     lanes = {"server", "client"} | {mark.lane for mark in first} & {mark.lane for mark in second}
@@ -86,7 +86,7 @@ def first_difference(
 
 
 def _differences(
-    lane: str, first: list[Landmark], second: list[Landmark], with_args: bool
+    lane: str, first: list[Milestone], second: list[Milestone], with_args: bool
 ) -> Iterator[Difference]:
     side = "app" if lane == "busy" else lane
     both = ([mark for mark in trace if mark.lane == lane] for trace in (first, second))

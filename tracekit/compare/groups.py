@@ -7,7 +7,6 @@ It counts for the group of its first trace, so a model pays for the help that it
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
 
 import duckdb
@@ -16,14 +15,14 @@ from tracekit.analysis.run import chosen_rules
 from tracekit.compare import statistics
 from tracekit.compare.statistics import Summary
 from tracekit.errors import TracekitError
-from tracekit.rules.calls import DuplicateExecution
-from tracekit.rules.catalogue import GROUPS
+from tracekit.rules.catalogue import GROUPS, showing
+from tracekit.rules.engine.symptoms import Symptom
 from tracekit.settings import Settings
 
 NO_VALUE = "(none)"
 
-# From a task's name and its files in order: right or wrong by measure, leaving out the unknown.
-Grader: TypeAlias = Callable[[str, list[Path]], Mapping[str, bool]]
+# From a task's name and its paths in order: right or wrong by measure, leaving out the unknown.
+Grader: TypeAlias = Callable[[str, list[str]], Mapping[str, bool]]
 
 
 class Measure(NamedTuple):
@@ -101,10 +100,10 @@ def compare(
         (task[0].model if by == "model" else task[0].tags.get(by)) or NO_VALUE for task in tasks
     ]
     samples: defaultdict[tuple[str, str], list[float]] = defaultdict(list)
-    looked_for_duplicates = DuplicateExecution in chosen_rules(settings)
+    chosen = {rule.name for rule in chosen_rules(settings)}
     for group, task in zip(groups, tasks, strict=True):
-        grades = suite[1](task[0].tags["task"], [Path(one.path) for one in task]) if suite else {}
-        for name, value in (*_task_values(task, looked_for_duplicates), *grades.items()):
+        grades = suite[1](task[0].tags["task"], [one.path for one in task]) if suite else {}
+        for name, value in (*_task_values(task, chosen), *grades.items()):
             samples[name, group].append(value)
     group_of = {one.path: group for group, task in zip(groups, tasks, strict=True) for one in task}
     columns = ", ".join(measure.name for measure in _LATENCIES)
@@ -167,14 +166,12 @@ def _grouping(by: str, tasks: list[list[_Session]]) -> str:
     raise TracekitError(f"no trace has the tag {by!r}; compare by {', '.join(names[:20])}")
 
 
-def _task_values(task: list[_Session], looked_for_duplicates: bool) -> Iterator[tuple[str, float]]:
+def _task_values(task: list[_Session], chosen: set[str]) -> Iterator[tuple[str, float]]:
     errors = {rule for session in task for rule in session.errors}
     yield "lifecycle_errors", any(rule.name in errors for rule in GROUPS["Lifecycle"])
-    duplicate = DuplicateExecution.name
-    if duplicate in errors or (
-        looked_for_duplicates and any(duplicate not in one.not_checked for one in task)
-    ):
-        yield "duplicate_side_effects", duplicate in errors
+    duplicates = showing(Symptom.DUPLICATE_ACTION)
+    if duplicates & errors or any((duplicates & chosen) - {*one.not_checked} for one in task):
+        yield "duplicate_side_effects", bool(duplicates & errors)
     for one in task:
         for attempt in range(one.reconnects_tried):
             yield "reconnect_success", attempt < one.reconnects_succeeded

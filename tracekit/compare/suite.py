@@ -3,20 +3,14 @@
 Any other key belongs to whatever runs the tasks.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import date
-from itertools import count
 from pathlib import Path
-from typing import Any
-
-import yaml
 
 from tracekit.errors import TracekitError
 from tracekit.protocol.shape import Json
+from tracekit.yaml_file import read_yaml
 
 LARGEST_BYTES = 1 << 20
-MOST_VALUES = 100_000  # aliases let a small file stand for a huge one
 
 
 @dataclass(frozen=True)
@@ -33,16 +27,10 @@ class Task:
 
 
 def read_document(path: Path) -> Json:
-    with path.open("rb") as file:
-        data = file.read(LARGEST_BYTES + 1)
     try:
-        if len(data) > LARGEST_BYTES:
-            raise ValueError("it is over 1 MiB")
-        return _mapping(_as_json(yaml.safe_load(data), count()), "a suite")
-    except RecursionError:
-        raise TracekitError(f"{path}: it is nested too deeply") from None
-    except (yaml.YAMLError, ValueError) as error:
-        raise TracekitError(f"{path}: {' '.join(str(error).split())}") from None
+        return _mapping(read_yaml(path, LARGEST_BYTES), "a suite")
+    except ValueError as error:
+        raise TracekitError(f"{path}: {error}") from None
 
 
 def read_suite(path: Path) -> dict[str, Task]:
@@ -60,20 +48,6 @@ def read_suite(path: Path) -> dict[str, Task]:
         except ValueError as error:
             raise TracekitError(f"{path}: task {number}: {error}") from None
     return tasks
-
-
-def _as_json(value: object, seen: Iterator[int]) -> Any:
-    if next(seen) > MOST_VALUES:
-        raise ValueError(f"it has over {MOST_VALUES:,} values")
-    if isinstance(value, dict):
-        return {str(key): _as_json(child, seen) for key, child in value.items()}
-    if isinstance(value, list):
-        return [_as_json(child, seen) for child in value]
-    if isinstance(value, date):  # YAML reads an unquoted 2027-03-05 as one, and a tool gets text
-        return value.isoformat().replace("+00:00", "Z")
-    if isinstance(value, bytes | set) or (isinstance(value, int) and abs(value) >= 2**63):
-        raise ValueError("it has a value that JSON cannot hold; put it in quotes")
-    return value
 
 
 def _mapping(value: object, what: str) -> Json:

@@ -1,10 +1,18 @@
-"""The same jobs on Dask. Only names travel: workers read and write the shared folder."""
+"""The same jobs on Dask.
+
+For a folder only names travel, and the workers read and write the folder itself. For a bucket no
+disk is shared: each worker downloads its own traces, and sends back the Parquet.
+"""
 
 import logging
+import tempfile
 from collections.abc import Generator
 from concurrent.futures import CancelledError
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
+from tracekit.bucket.objects import write_private
 from tracekit.errors import TracekitError
 from tracekit.index.part import Built, Job, build
 
@@ -20,17 +28,33 @@ def run(address: str, jobs: list[Job]) -> Generator[Built, None, None]:
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         raise TracekitError(f"cannot reach a Dask scheduler at {address}: {error}") from None
     with client:
-        futures = client.map(build, jobs, pure=False)
+        # Nothing else holds the futures, so the cluster frees each result once it has been taken.
+        results = dask.as_completed(
+            client.map(_work, jobs, pure=False), loop=client.loop, with_results=True
+        )
         try:
             client.wait_for_workers(1, timeout=_FIRST_WORKER_S)
-            for _, built in dask.as_completed(futures, loop=client.loop, with_results=True):
-                if isinstance(built, BaseException):
-                    raise built
+            for _, result in results:
+                if isinstance(result, BaseException):
+                    raise result
+                built, files = result
+                if files is not None:
+                    built = replace(built, draft=Path(tempfile.mkdtemp(dir=jobs[0].drafts)))
+                    for name, data in files.items():
+                        write_private(built.draft / name, data)
                 yield built
         except TracekitError:
             raise
         except (Exception, CancelledError) as error:  # anything can come back from a worker
             raise TracekitError(f"the cluster failed: {type(error).__name__}: {error}") from None
+
+
+def _work(job: Job) -> tuple[Built, dict[str, bytes] | None]:
+    if job.url is None:
+        return build(job), None
+    with tempfile.TemporaryDirectory(prefix="tracekit-") as own:
+        built = build(replace(job, folder=Path(own, "traces"), drafts=Path(own)))
+        return built, {file.name: file.read_bytes() for file in built.draft.iterdir()}
 
 
 def _distributed() -> Any:

@@ -4,87 +4,141 @@ import os
 import tempfile
 import warnings
 import weakref
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
 import duckdb
 
 from tracekit.analysis.loaded import finish_writing
+from tracekit.bucket.cache import Bucket, place_of
 from tracekit.errors import TracekitError
-from tracekit.index import database, workers
-from tracekit.index.refresh import Progress, Runner, prefix, refresh
-from tracekit.index.store import FOLDER, Snapshot, Store, trace_name
-from tracekit.index.tables import TABLES, Table
-from tracekit.settings import StrPath, trace_dir
+from tracekit.index import database, listing
+from tracekit.index.progress import Progress
+from tracekit.index.refresh import Runner, on_this_machine, refresh
+from tracekit.index.store import FOLDER, Snapshot, Store
+from tracekit.index.tables import SAMPLED_OUT, SESSIONS, STORED, TABLES, Table
+from tracekit.settings import StrPath
 from tracekit.text import plain
-from tracekit.trace.folder import require_folder, walk
+from tracekit.trace import keys
+from tracekit.trace.folder import require_folder
 
 
 class _Warn(Progress):
-    def skipped(self, path: Path, why: str) -> None:
+    def skipped(self, path: Path | str, why: str) -> None:
         warnings.warn(plain(f"tracekit skipped {path}: {why}"), stacklevel=5)
 
 
 def connect(dir: StrPath | None = None) -> duckdb.DuckDBPyConnection:
-    """Index what is new in the trace folder, and return a DuckDB connection over all of it.
+    """Index what is new in a trace folder or a bucket, and return a DuckDB connection over it.
 
     The connection sees the traces as they are now. Connect again to see later ones.
     """
     finish_writing()
-    return open_index(trace_dir(dir), _Warn())
+    return open_index(place_of(dir), _Warn())
 
 
 def open_index(
-    folder: Path, progress: Progress, run: Runner = workers.run, only: list[Path] | None = None
+    place: Path | Bucket,
+    progress: Progress,
+    run: Runner = on_this_machine,
+    only: list[Path] | None = None,
+    choose: Callable[[duckdb.DuckDBPyConnection], str] | None = None,
 ) -> duckdb.DuckDBPyConnection:
-    """With `only`, an index of just those files, wherever they are."""
-    if only is not None:
-        folder = Path()
-    require_folder(folder)
-    root = folder.resolve() / FOLDER
-    if trace_name(root) != str(root):
-        raise TracekitError(f"{folder}: DuckDB cannot open a folder whose path is not UTF-8")
+    """With `only`, an index of just those files, wherever they are.
+
+    `choose` gives a query for the `path` and `trace_id` of some calls. The views show only those.
+    """
     with ExitStack() as held:
-        if only is not None or not os.access(root if root.exists() else folder, os.W_OK):
-            # With no place of its own, as on a read-only mount, it lasts for one connection.
-            root = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="tracekit-")))
-        store = Store(root)
+        root = None if only is not None else _root(place)
+        # With no place of its own, as on a read-only mount, it lasts for one connection.
+        store = Store(
+            root or Path(held.enter_context(tempfile.TemporaryDirectory(prefix="tracekit-")))
+        )
         try:
             with store.locked(progress.waiting):
-                snapshot = refresh(
-                    store, folder, walk(folder) if only is None else only, progress, run
-                )
+                listed = listing.of(place, only)
+                snapshot = refresh(store, listed, progress, run)
                 lease, spill = store.lease()
                 held.enter_context(lease)
             db = database.database(spill)
-            db.execute("".join(_view(table, folder, store, snapshot) for table in TABLES))
+            rows = {table.name: _rows(table, listed.prefix, store, snapshot) for table in STORED}
+            db.execute("CREATE SCHEMA sampled_out; CREATE SCHEMA private;" + _digest_macro())
+            db.execute(_views(rows))
+            if choose:
+                db.execute(f"CREATE TABLE private.chosen AS {choose(db)}")
+                narrowed = "FROM ({}) SEMI JOIN private.chosen USING (path, trace_id)".format
+                db.execute(_views({name: narrowed(query) for name, query in rows.items()}))
         except OSError as error:
-            raise TracekitError(f"cannot index {folder}: {error.strerror or error}") from None
+            raise TracekitError(f"cannot index {place}: {error.strerror or error}") from None
         except duckdb.Error as error:
-            raise TracekitError(f"{database.failure(error)}; delete {root} to rebuild it") from None
+            problem = database.failure(error)
+            raise TracekitError(f"{problem}; delete {store.root} to rebuild it") from None
         weakref.finalize(db, held.pop_all().close)
     return db
 
 
-def _view(table: Table, folder: Path, store: Store, snapshot: Snapshot) -> str:
+def _root(place: Path | Bucket) -> Path | None:
+    if isinstance(place, Bucket):
+        return place.index
+    require_folder(place)
+    root = place.resolve() / FOLDER
+    if listing.trace_name(root) != str(root):
+        raise TracekitError(f"{place}: DuckDB cannot open a folder whose path is not UTF-8")
+    return root if os.access(root if root.exists() else place, os.W_OK) else None
+
+
+def _rows(table: Table, prefix: str, store: Store, snapshot: Snapshot) -> str:
     files = [
         store.root / part.name / name
         for part in snapshot.parts
         for name in part.files
-        if name.startswith(f"{table.name}-")
+        if name.startswith(table.stem)
     ]
-    if files:
-        # Stored paths are relative to the folder. Shown ones are as `check` shows them.
-        start = database.literal(trace_name(prefix(folder)))
-        rows = f"SELECT * REPLACE ({start} || path AS path) FROM {database.read_parquet(files)}"
-    else:
+    if not files:
         nulls = (f'NULL::{column.type} AS "{column.name}"' for column in table.columns)
-        rows = f"SELECT {', '.join(nulls)} WHERE false"
-    comments = (
-        f'COMMENT ON COLUMN {table.name}."{column.name}" IS {database.literal(column.comment)};'
-        for column in table.columns
-    )
-    return (
-        f"CREATE VIEW {table.name} AS {rows};"
-        f"COMMENT ON VIEW {table.name} IS {database.literal(table.comment)};{''.join(comments)}"
-    )
+        return f"SELECT {', '.join(nulls)} WHERE false"
+    # Stored paths are relative to the folder. Shown ones are as `check` shows them.
+    start = database.literal(listing.trace_name(prefix))
+    rows = f"SELECT * REPLACE ({start} || path AS path) FROM {database.read_parquet(files)}"
+    if table == SAMPLED_OUT:
+        # A shipper that was killed may count a call again, and a call that went on may be kept.
+        kept = _rows(SESSIONS, prefix, store, snapshot)
+        rows += f"""
+            WHERE trace_id NOT IN (SELECT regexp_replace(trace_id, '[.]part[0-9]+$', '')
+                                   FROM ({kept}))
+            QUALIFY row_number() OVER (PARTITION BY trace_id ORDER BY events DESC, path) = 1
+        """
+    return rows
+
+
+def _views(rows: dict[str, str]) -> str:
+    statements = []
+    for table in STORED:
+        statements.append(f"CREATE OR REPLACE VIEW {table.name} AS {rows[table.name]}")
+        statements.append(f"COMMENT ON VIEW {table.name} IS {database.literal(table.comment)}")
+        statements += (
+            f'COMMENT ON COLUMN {table.name}."{column.name}" IS {database.literal(column.comment)}'
+            for column in (table.columns if table in TABLES else ())
+        )
+    return ";".join(statements)
+
+
+def _digest_macro() -> str:
+    """`digest(value)`: what `digest_token` gives for a text or a number.
+
+    DuckDB has SHA-256 and no HMAC, and needs NumPy to call Python. So this spells out RFC 2104.
+    """
+    key = keys.ensure_key("digest").ljust(64, b"\0")
+    inner, outer = (bytes(byte ^ pad for byte in key).hex() for pad in (0x36, 0x5C))
+    zeros = "[.]0*$|([.].*[1-9])0+$"  # 12.0 is 12, and 12.50 is 12.5
+    return f"""
+        CREATE MACRO private.token(kind, text) AS '<' || kind || ':' || length(text) || ':' || left(
+            sha256(unhex('{outer}' || sha256(unhex('{inner}') || encode(kind || ':' || text)))), 16
+        ) || '>';
+        CREATE MACRO digest(value) AS CASE
+            WHEN regexp_matches(typeof(value), '^(U?[A-Z]*INT(EGER)?|DOUBLE|FLOAT|DECIMAL.*)$')
+            THEN private.token('number', regexp_replace(value::VARCHAR, '{zeros}', '\\1'))
+            ELSE private.token('text', value::VARCHAR)
+        END
+    """

@@ -1,12 +1,15 @@
-"""Opening DuckDB, and text as a part of a statement."""
+"""Opening DuckDB, quoting text in a statement, and reading and writing Parquet."""
 
 import glob
+import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
 import duckdb
+import orjson
 
 from tracekit.errors import TracekitError
+from tracekit.index.tables import STORED
 
 
 def database(spill: Path, **settings: str | int) -> duckdb.DuckDBPyConnection:
@@ -22,6 +25,11 @@ def literal(text: object) -> str:
     return "'" + str(text).replace("'", "''") + "'"
 
 
+def one_of(texts: Iterable[str]) -> str:
+    """What follows IN. There may be none, or very many."""
+    return f"(SELECT unnest({literal(orjson.dumps(list(texts)).decode())}::JSON::VARCHAR[]))"
+
+
 def pattern(path: Path) -> str:
     """DuckDB reads every file name as a glob."""
     return literal(glob.escape(str(path)))
@@ -29,6 +37,21 @@ def pattern(path: Path) -> str:
 
 def read_parquet(paths: Iterable[Path]) -> str:
     return f"read_parquet([{', '.join(map(pattern, paths))}], hive_partitioning = false)"
+
+
+def write_parquet(db: duckdb.DuckDBPyConnection, query: str, path: Path) -> None:
+    db.execute(f"COPY ({query}) TO {literal(path)} (FORMAT parquet)")
+    path.chmod(0o600)
+
+
+def merge(db: duckdb.DuckDBPyConnection, parts: list[Path], keep: list[str], drafts: Path) -> Path:
+    """A new draft with the rows that `parts` have for the traces in `keep`."""
+    draft = Path(tempfile.mkdtemp(dir=drafts))
+    for table in STORED:
+        if files := [file for part in parts for file in sorted(part.glob(f"{table.stem}*"))]:
+            query = f"FROM {read_parquet(files)} WHERE path IN {one_of(keep)}"
+            write_parquet(db, query, draft / f"{table.stem}0.parquet")
+    return draft
 
 
 def failure(error: duckdb.Error) -> TracekitError:

@@ -6,8 +6,7 @@ from pathlib import Path
 import duckdb
 import orjson
 
-from tracekit.index.database import literal, pattern
-from tracekit.index.parquet import file_name, write_parquet
+from tracekit.index.database import literal, pattern, write_parquet
 from tracekit.index.rows import Row, TraceRows
 from tracekit.index.tables import EVENTS, Column
 from tracekit.lifecycle.state import State
@@ -19,7 +18,7 @@ _PLACE = ("trace_id", "path", "server", "interaction")
 _REMEMBERED = 2048
 
 
-class Lines:
+class RowFile:
     """Rows in a JSON Lines file."""
 
     def __init__(self, path: Path, columns: Iterable[Column]) -> None:
@@ -44,7 +43,7 @@ class Lines:
         )
 
 
-class EventStage:
+class EventWriter:
     """Nearly every event is a chunk of audio like many before it, in a state that it does not
     change. So each content and each place is written once, an event is four numbers, and DuckDB
     joins them."""
@@ -100,12 +99,12 @@ class EventStage:
             LEFT JOIN {contents} contents ON contents.id = content
             LEFT JOIN {places} places ON places.id = place
         """
-        write_parquet(self._db, query, self._part / file_name(EVENTS, self._files))
+        write_parquet(self._db, query, self._part / f"{EVENTS.stem}{self._files}.parquet")
         self._files += 1
 
     def _begin(self) -> None:
         place = [column for column in EVENTS.columns if column.name in _PLACE]
         content = [one for one in EVENTS.columns if one.name not in (*_PLACE, "seq", "t_ms")]
-        self._places = Lines(self._scratch / "places.jsonl", [_ID, *place])
-        self._contents = Lines(self._scratch / "contents.jsonl", [_ID, *content])
+        self._places = RowFile(self._scratch / "places.jsonl", [_ID, *place])
+        self._contents = RowFile(self._scratch / "contents.jsonl", [_ID, *content])
         self._known.clear()

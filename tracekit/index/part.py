@@ -5,20 +5,21 @@ It reads only its traces and writes only a folder of its own, so it can run anyw
 
 import shutil
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
 import duckdb
 
 from tracekit._version import __version__
+from tracekit.bucket import layout
+from tracekit.bucket.cache import Bucket
 from tracekit.errors import TracekitError
 from tracekit.index import database
-from tracekit.index.parquet import file_name, merge, write_parquet
-from tracekit.index.parquet_writer import EventStage, Lines
-from tracekit.index.rows import TraceRows
-from tracekit.index.store import trace_name
-from tracekit.index.tables import EVENTS, TABLES
+from tracekit.index.listing import Item, trace_name
+from tracekit.index.parquet_writer import EventWriter, RowFile
+from tracekit.index.rows import TraceRows, counted_rows
+from tracekit.index.tables import EVENTS, STORED
 from tracekit.settings import Settings
 from tracekit.trace import keys
 
@@ -33,10 +34,11 @@ _FRUGAL = {
 @dataclass(frozen=True)
 class Job:
     folder: Path
-    files: tuple[str, ...]  # relative to the folder
+    items: tuple[Item, ...]
     drafts: Path  # whoever sent the job publishes what it leaves here
     settings: Settings
     digest_key_id: str  # the key itself never travels
+    url: str | None = None  # of the bucket from which to fill the folder first
     version: str = __version__
 
 
@@ -56,6 +58,8 @@ def build(job: Job) -> Built:
         raise TracekitError(f"a worker has tracekit {__version__}, and this is {job.version}")
     if not job.drafts.is_dir():
         raise TracekitError(f"a worker cannot see {job.folder}; it needs the same path and user")
+    if job.url:
+        Bucket(job.url).download((one for item in job.items for one in item.objects), job.folder)
     try:
         with database.database(Path(tempfile.mkdtemp(dir=job.drafts)), **_FRUGAL) as db:
             return _build(db, job)
@@ -77,29 +81,31 @@ def _build(db: duckdb.DuckDBPyConnection, job: Job) -> Built:
 
     built = Built(Path(tempfile.mkdtemp(dir=job.drafts)), [], {})
     scratch = Path(tempfile.mkdtemp(dir=job.drafts))
-    events = EventStage(db, scratch, built.draft)
-    staged = {one.name: Lines(scratch / one.name, one.columns) for one in TABLES if one != EVENTS}
-    begun = []
-    for file in job.files:
-        path, name = job.folder / file, trace_name(file)
+    events = EventWriter(db, scratch, built.draft)
+    files = {one.name: RowFile(scratch / one.name, one.columns) for one in STORED if one != EVENTS}
+    spoiled = False
+    for item in job.items:
+        path, name, trace = job.folder / item.file, trace_name(item.file), None
         try:
-            trace = TraceRows(path, job.settings, digest_key)
-            begun.append(name)
-            events.add(trace, name)
+            if layout.is_counts(name):
+                rows = list(counted_rows(path))
+            else:
+                trace = TraceRows(path, job.settings, digest_key)
+                events.add(trace, name)
+                rows = list(trace.results())
         except TracekitError as error:
             built.skipped[name] = trace_name(str(error).removeprefix(f"{path}: "))
+            spoiled |= trace is not None
             continue
-        for table, row in trace.results():
-            staged[table.name].add(row | {"trace_id": trace.trace_id, "path": name})
+        for table, row in rows:
+            files[table.name].add(row | {"path": name})
         built.traces.append(name)
     events.finish()
-    for table in TABLES:
-        if lines := staged.get(table.name):
-            source = lines.source()
-            if lines.count:
-                write_parquet(db, f"FROM {source}", built.draft / file_name(table))
+    for table in STORED:
+        if (file := files.get(table.name)) and (source := file.source()) and file.count:
+            database.write_parquet(db, f"FROM {source}", built.draft / f"{table.stem}0.parquet")
     shutil.rmtree(scratch)
-    if begun == built.traces:
+    if not spoiled:
         return built
     # A trace went bad midway, and some of its events are written already.
-    return Built(merge(db, [built.draft], built.traces, job.drafts), built.traces, built.skipped)
+    return replace(built, draft=database.merge(db, [built.draft], built.traces, job.drafts))

@@ -1,18 +1,24 @@
 """Brings a store up to date. A trace that changed in any way is read again from its start."""
 
 import hashlib
+import os
 import time
-from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import closing, suppress
-from functools import cache
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from dataclasses import replace
+from functools import cache, partial
+from itertools import starmap
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
+from tracekit import workers
 from tracekit._version import __version__
 from tracekit.analysis.run import validate
-from tracekit.index import workers
-from tracekit.index.part import Built, Job
-from tracekit.index.store import Part, Snapshot, Stamp, Store, trace_name
+from tracekit.bucket.cache import Bucket
+from tracekit.index.listing import Item, Listing, of_bucket, of_folder, weight
+from tracekit.index.part import Built, Job, build
+from tracekit.index.progress import Progress as Progress
+from tracekit.index.store import FOLDER, Part, Snapshot, Store
 from tracekit.settings import Settings, load_settings
 from tracekit.trace import keys
 
@@ -26,44 +32,26 @@ _LOOSE_PARTS = 8  # how many small parts may gather before they are merged
 _SAVE_EVERY_S = 1.0
 
 
-class Progress:
-    """What a refresh tells as it goes. This one tells nobody."""
-
-    def waiting(self) -> None:
-        """Another process is indexing the folder."""
-
-    def indexed(self, done: int, total: int) -> None:
-        """Counted in traces, from 0."""
-
-    def skipped(self, path: Path, why: str) -> None:
-        """Told on every refresh, for as long as the file is bad."""
-
-
-class _File(NamedTuple):
-    relative: str
-    stamp: Stamp
-
-
-def refresh(
-    store: Store, folder: Path, paths: Iterable[Path], progress: Progress, run: Runner
-) -> Snapshot:
-    """Make a locked store hold `paths` and no others. They start with `folder` as it is spelled."""
-    settings, real = load_settings(), folder.resolve()
+def refresh(store: Store, listing: Listing, progress: Progress, run: Runner) -> Snapshot:
+    """Make a locked store agree with the listing."""
+    settings = load_settings()
     validate(settings)
     key_id = keys.key_id(keys.ensure_key("digest"))
-    files = dict(_files(paths, prefix(folder)))
-    old = store.current()
-    snapshot = _still_true(store, old, _made_with(real, settings, key_id), files)
+    old, made_with = store.current(), _made_with(listing.folder, settings, key_id)
+    snapshot = store.still_true(old, listing) if old.made_with == made_with else Snapshot(made_with)
     known = snapshot.traces().keys() | snapshot.skipped.keys()
-    wanted = [file for name, file in files.items() if name not in known]
+    wanted = [item for name, item in listing.items.items() if name not in known]
     if wanted:
         store.drafts.mkdir(mode=0o700, exist_ok=True)
-        jobs = [Job(real, batch, store.drafts, settings, key_id) for batch in _batches(wanted)]
+        jobs = [
+            Job(listing.folder, batch, store.drafts, settings, key_id, listing.url)
+            for batch in _batches(wanted)
+        ]
         done, saved = 0, time.monotonic()
         progress.indexed(done, len(wanted))
         with closing(run(jobs)) as results:
             for built in results:
-                _add(store, snapshot, built, files)
+                _add(store, snapshot, built, listing.items)
                 done += len(built.traces) + len(built.skipped)
                 progress.indexed(done, len(wanted))
                 if time.monotonic() - saved > _SAVE_EVERY_S:  # a kill then loses little work
@@ -73,70 +61,65 @@ def refresh(
         _compact(store, snapshot)
         store.publish(snapshot)
     for name, (_, why) in sorted(snapshot.skipped.items()):
-        progress.skipped(folder / name, why)
+        if listing.covers(name):
+            progress.skipped(listing.prefix + name, why)
     return snapshot
 
 
+def on_this_machine(jobs: list[Job]) -> Generator[Built, None, None]:
+    return workers.run(build, jobs)
+
+
+def forget(place: Path | Bucket) -> None:
+    """Remove the rows of every trace that is no longer there, however and whenever it went.
+
+    Any folder above or below may have been queried, so each of them may have an index.
+    """
+    if isinstance(place, Bucket):
+        _forget(place.index, partial(of_bucket, place))
+        place = place.folder
+    below = [Path(parent) for parent, folders, _ in os.walk(place) if FOLDER in folders]
+    above = {*place.resolve().parents, *place.absolute().parents}
+    # One further up may be another user's.
+    for folder in below + [one for one in above if os.access(one / FOLDER, os.W_OK)]:
+        _forget(folder / FOLDER, partial(of_folder, folder))
+
+
+def _forget(root: Path, listing: Callable[[], Listing]) -> None:
+    if root.is_dir():
+        store = Store(root)
+        with store.locked():
+            store.forget(listing())
+
+
 def _made_with(folder: Path, settings: Settings, key_id: str) -> str:
-    judging = settings.select, settings.ignore, settings.thresholds, settings.prices
+    judging = replace(settings, content="", seal_to=None, fail_on="")
     # The folder counts because a log's trace id comes from its path.
-    everything = __version__, _code(), judging, settings.keep, key_id, folder
+    everything = __version__, _code(), judging, key_id, folder
     return hashlib.sha256(ascii(everything).encode()).hexdigest()
 
 
 @cache
 def _code() -> str:
     """Two installs from git can have one version number and different rules."""
-    digest, package = hashlib.sha256(), Path(__file__).parent.parent
-    for name in ("protocol", "lifecycle", "rules", "trace", "analysis", "index"):
-        for path in sorted((package / name).rglob("*.py")):
-            digest.update(path.read_bytes())
+    digest = hashlib.sha256()
+    for path in sorted(Path(__file__).parent.parent.rglob("*.py")):
+        digest.update(path.read_bytes())
     return digest.hexdigest()
 
 
-def prefix(folder: Path) -> str:
-    """What the paths of a folder's files start with."""
-    return str(folder / "x")[:-1]
+def _batches(items: list[Item]) -> Iterator[tuple[Item, ...]]:
+    weights = [weight(item.file, item.stamp) for item in items]
+    limit = min(LARGEST_JOB, max(SMALLEST_JOB, sum(weights) // (workers.cores() * _JOBS_PER_CORE)))
+    start, size = 0, 0
+    for end, more in enumerate(weights, 1):
+        size += more
+        if size >= limit or end == len(items):
+            yield tuple(items[start:end])
+            start, size = end, 0
 
 
-def _files(paths: Iterable[Path], start: str) -> Iterator[tuple[str, _File]]:
-    for path in paths:
-        with suppress(FileNotFoundError):  # deleted just now
-            stat = path.stat() if path.exists() else path.lstat()
-            relative = str(path).removeprefix(start)
-            stamp = [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
-            yield trace_name(relative), _File(relative, stamp)
-
-
-def _still_true(store: Store, old: Snapshot, made_with: str, files: dict[str, _File]) -> Snapshot:
-    new = Snapshot(made_with)
-    if old.made_with != made_with:
-        return new
-
-    def same(name: str, stamp: Stamp) -> bool:
-        return name in files and files[name].stamp == stamp
-
-    new.skipped = {name: why for name, why in old.skipped.items() if same(name, why[0])}
-    for part in filter(store.is_whole, old.parts):
-        kept = {name for name, stamp in part.traces.items() if same(name, stamp)}
-        whole = len(kept) == len(part.traces)
-        new.parts += [part] if whole else store.rewrite([part], kept.__contains__)
-    return new
-
-
-def _batches(files: list[_File]) -> Iterator[tuple[str, ...]]:
-    share = sum(file.stamp[0] for file in files) // (workers.cores() * _JOBS_PER_CORE)
-    limit = min(LARGEST_JOB, max(SMALLEST_JOB, share))
-    batch, size = [], 0
-    for file in files:
-        batch.append(file.relative)
-        size += file.stamp[0]
-        if size >= limit or file is files[-1]:
-            yield tuple(batch)
-            batch, size = [], 0
-
-
-def _add(store: Store, snapshot: Snapshot, built: Built, files: dict[str, _File]) -> None:
+def _add(store: Store, snapshot: Snapshot, built: Built, files: dict[str, Item]) -> None:
     # The stamps are from before the reading, so a trace that grew meanwhile is read again.
     if built.traces:
         stamps = {name: files[name].stamp for name in built.traces}
@@ -146,7 +129,7 @@ def _add(store: Store, snapshot: Snapshot, built: Built, files: dict[str, _File]
 
 def _compact(store: Store, snapshot: Snapshot) -> None:
     def is_small(part: Part) -> bool:
-        return sum(stamp[0] for stamp in part.traces.values()) < SMALLEST_JOB
+        return sum(starmap(weight, part.traces.items())) < SMALLEST_JOB
 
     small = list(filter(is_small, snapshot.parts))
     if len(small) > _LOOSE_PARTS and (merged := store.rewrite(small, lambda _: True)):

@@ -1,23 +1,30 @@
 """One trace as rows. Whatever the file holds, they hold what a `hashed` trace of it would."""
 
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeAlias
 
 import orjson
 
-from tracekit.analysis.run import Analysis
+from tracekit.analysis.run import Analysis, Report
+from tracekit.bucket import layout
 from tracekit.errors import TracekitError
 from tracekit.index import tables
 from tracekit.lifecycle.calls import Call
 from tracekit.protocol import parts as p
 from tracekit.protocol.describe import describe
 from tracekit.protocol.event import Entry, Event, elapsed, parse
+from tracekit.rules.engine.rule import Finding, Severity
 from tracekit.settings import Settings
-from tracekit.trace.redaction.redactor import Redactor
+from tracekit.trace.keys import key_id
+from tracekit.trace.redaction.redactor import TOKEN, Redactor
 from tracekit.trace.source import open_source
 
 Row: TypeAlias = dict[str, object]
+
+# Digests, ids and counts, which differ between two closes with one cause.
+_PARTICULARS = re.compile(rf"{TOKEN.pattern}|[\w-]*\d[\w-]*")
 
 
 class TraceRows:
@@ -34,6 +41,7 @@ class TraceRows:
         if redactor and not source.is_trace:
             source.header = redactor.header(header)
         self.trace_id = header.trace_id
+        self._key_id = header.keys.get("digest") if redactor is None else key_id(digest_key())
         self.analysis = Analysis(source, settings)
         self.events = source.events(redactor)
         self.finished = True
@@ -72,17 +80,22 @@ class TraceRows:
         return row
 
     def results(self) -> Iterator[tuple[tables.Table, Row]]:
-        analysis, header = self.analysis, self.analysis.source.header
-        report = analysis.report()
-        blind = [one.rule for one in report.not_checked if not one.reason.startswith("in part")]
-        session = _named(tables.SESSIONS, header) | vars(analysis.summary())
-        yield tables.SESSIONS, session | {"finished": self.finished, "not_checked": blind}
+        return ((table, row | {"trace_id": self.trace_id}) for table, row in self._results())
+
+    def _results(self) -> Iterator[tuple[tables.Table, Row]]:
+        analysis, report = self.analysis, self.analysis.report()
+        yield tables.SESSIONS, session_row(analysis, report, self.finished)
+        yield tables.DIGEST_KEYS, {"key_id": self._key_id}
         for measures in analysis.measures():
             yield tables.INTERACTIONS, _named(tables.INTERACTIONS, measures)
         for call in analysis.state.calls:
             yield tables.TOOL_CALLS, self._call(call)
         for finding in report.findings:
-            yield tables.FINDINGS, _named(tables.FINDINGS, finding)
+            cause = finding.caused_by and finding.caused_by._asdict()
+            more = {"at": _places(finding), "caused_by": cause}
+            yield tables.FINDINGS, _named(tables.FINDINGS, finding) | more
+        for fault in fault_rows(analysis, report):
+            yield tables.FAULTS, fault
         for charge in analysis.meter.charges:
             yield tables.USAGE, _named(tables.USAGE, charge) | {"cost_usd": charge.usd}
 
@@ -124,6 +137,61 @@ class TraceRows:
             if (part.name, part.args) == (call.name, call.args)
         )
         return args and orjson.loads(args)
+
+
+def session_row(analysis: Analysis, report: Report, finished: bool) -> Row:
+    session = _named(tables.SESSIONS, analysis.source.header) | vars(analysis.summary())
+    not_checked = [one.rule for one in report.not_checked if not one.in_part]
+    return session | {"finished": finished, "not_checked": not_checked}
+
+
+def fault_rows(analysis: Analysis, report: Report) -> list[Row]:
+    faults = [one for one in report.findings if one.severity != Severity.INFO]
+    known = {(one.rule, one.seq) for one in faults}
+    return [
+        {
+            **_named(tables.FAULTS, one),
+            "at": _places(one),
+            "tool": _tool(one, analysis),
+            "close_reason": _close_reason(one),
+            "is_consequence": one.caused_by in known,
+        }
+        for one in faults
+    ]
+
+
+def counted_rows(path: Path) -> Iterator[tuple[tables.Table, Row]]:
+    """Of a file of sampled-out calls. Each is a `session_row`, with its `fault_rows` inside."""
+    try:
+        calls = layout.unpack_counts(path.read_bytes())
+    except OSError as error:
+        raise TracekitError(f"{path}: {error.strerror}") from None
+    for call in calls:
+        yield tables.SAMPLED_OUT, call
+        for fault in call.pop("faults", ()):
+            yield tables.FAULTS, fault | {"trace_id": call["trace_id"]}
+
+
+def _places(finding: Finding) -> list[Row]:
+    return [{"file": one.file, "line": one.line, "function": one.function} for one in finding.at]
+
+
+def _tool(finding: Finding, analysis: Analysis) -> str | None:
+    """The tool of the call that the finding's own step is about, or else its other evidence."""
+    for event in sorted(finding.evidence, key=lambda event: event.seq != finding.seq):
+        for part in event.parts:
+            if isinstance(part, p.ToolCall | p.ToolResponse) and part.name:
+                return part.name
+    return None
+
+
+def _close_reason(finding: Finding) -> str | None:
+    for event in finding.evidence:
+        for part in event.parts if event.seq == finding.seq else ():
+            if isinstance(part, p.Close) and part.by != "client":
+                reason = _PARTICULARS.sub("…", part.reason)
+                return f"{part.code or ''} {reason}".strip() or None
+    return None
 
 
 def _tool_calls(event: Event) -> list[p.ToolCall]:

@@ -1,4 +1,4 @@
-"""The hidden folder inside a trace folder.
+"""Where an index is kept: a hidden folder inside the trace folder, or beside a bucket's cache.
 
     lock              held by the one process that is changing anything here
     snapshot-N.json   the parts that make up the index; the highest N is current
@@ -9,28 +9,28 @@ A reader holds a shared lock on its snapshot, and a sweep leaves that snapshot's
 system drops the locks of a process that dies, so the next sweep clears up after it.
 """
 
-import fcntl
 import os
 import secrets
 import shutil
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+import sys
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import BinaryIO, TypeAlias
+from typing import BinaryIO
 
 import duckdb
 import orjson
 
+from tracekit.errors import TracekitError
 from tracekit.index import database
-from tracekit.index.parquet import merge
-from tracekit.settings import StrPath
+from tracekit.index.listing import Listing, Stamp
+
+if sys.platform != "win32":
+    import fcntl
 
 FOLDER = ".tracekit-index"
 _OURS = ("snapshot-", "part-", "drafts-", "swept-")
-
-Stamp: TypeAlias = list[int]  # size, and the times of the last write and the last change
 
 
 @dataclass(frozen=True)
@@ -50,15 +50,12 @@ class Snapshot:
         return {name: stamp for part in self.parts for name, stamp in part.traces.items()}
 
 
-def trace_name(file: StrPath) -> str:
-    """A file's name as text that JSON and DuckDB can hold."""
-    return os.fsencode(file).decode(errors="backslashreplace")
-
-
 class Store:
     """Use it inside `locked`."""
 
     def __init__(self, root: Path) -> None:
+        if sys.platform == "win32":  # it has no shared file locks
+            raise TracekitError("the index, which SQL and filters use, needs Linux, macOS or WSL")
         self.root = root
         self.drafts = root / f"drafts-{secrets.token_hex(8)}"
 
@@ -98,9 +95,21 @@ class Store:
         folders = [self.root / part.name for part in parts]
         try:
             with database.database(self.drafts / "spill", threads=1) as db:
-                return [self.adopt(merge(db, folders, list(traces), self.drafts), traces)]
+                return [self.adopt(database.merge(db, folders, list(traces), self.drafts), traces)]
         except duckdb.Error:
             return []  # the index is only a cache: those traces will be read again
+
+    def still_true(self, old: Snapshot, listing: Listing) -> Snapshot:
+        """`old` without the rows of any trace that has changed or gone."""
+        new = Snapshot(old.made_with)
+        new.skipped = {
+            name: why for name, why in old.skipped.items() if listing.still_has(name, why[0])
+        }
+        for part in filter(self.is_whole, old.parts):
+            kept = {name for name, stamp in part.traces.items() if listing.still_has(name, stamp)}
+            whole = len(kept) == len(part.traces)
+            new.parts += [part] if whole else self.rewrite([part], kept.__contains__)
+        return new
 
     def publish(self, snapshot: Snapshot) -> None:
         self.drafts.mkdir(mode=0o700, exist_ok=True)
@@ -119,12 +128,18 @@ class Store:
         fcntl.flock(file, fcntl.LOCK_SH)
         return file, self.root / f"{path.name}+{secrets.token_hex(8)}"
 
-    def revoke(self, names: set[str]) -> None:
-        """Drop each earlier snapshot that has any of these traces, even if it has readers."""
-        for path in self._snapshots()[:-1]:
-            snapshot = _read(path)
-            if not names.isdisjoint([*snapshot.traces(), *snapshot.skipped]):
-                path.unlink()
+    def forget(self, listing: Listing) -> None:
+        """Leave no row of a trace that has gone, not even for a reader that is still open."""
+        new = Snapshot()
+        try:
+            new = self.still_true(self.current(), listing)
+        finally:
+            self.publish(new)
+            for path in self._snapshots()[:-1]:
+                earlier = _read(path)
+                names = [*earlier.traces(), *earlier.skipped]
+                if any(name not in listing.items and listing.covers(name) for name in names):
+                    path.unlink()
 
     def sweep(self) -> None:
         paths, wanted = self._snapshots(), set()
@@ -138,39 +153,6 @@ class Store:
 
     def _snapshots(self) -> list[Path]:
         return sorted(self.root.glob(f"snapshot-{'[0-9]' * 12}.json"))
-
-
-def forget(folder: StrPath, paths: Iterable[StrPath]) -> None:
-    """Remove every row of these traces from the disk. The files need not exist any more.
-
-    Any folder above a trace may have been queried, so each of them may have an index with it.
-    """
-    own = Path(folder).resolve()
-    names: defaultdict[Path, set[str]] = defaultdict(set)
-    for given in map(Path, paths):
-        path = given.parent.resolve() / given.name
-        for above in path.parents:
-            names[above].add(trace_name(path.relative_to(above)))
-    for above, forgotten in names.items():
-        root = above / FOLDER
-        if os.access(root, os.F_OK if above.is_relative_to(own) else os.W_OK):
-            _forget(Store(root), forgotten)
-
-
-def _forget(store: Store, names: set[str]) -> None:
-    with store.locked():
-        old = store.current()
-        new = Snapshot(old.made_with)
-        new.skipped = {name: why for name, why in old.skipped.items() if name not in names}
-        try:
-            for part in old.parts:
-                if names.isdisjoint(part.traces):
-                    new.parts.append(part)
-                elif store.is_whole(part):
-                    new.parts += store.rewrite([part], lambda name: name not in names)
-        finally:
-            store.publish(new)
-            store.revoke(names)
 
 
 def _read(path: Path) -> Snapshot:

@@ -14,6 +14,11 @@ class Table(NamedTuple):
     comment: str
     columns: tuple[Column, ...]
 
+    @property
+    def stem(self) -> str:
+        """What the names of its files start with."""
+        return f"{self.name.replace('.', '_')}-"
+
 
 def _table(name: str, comment: str, *columns: tuple[str, str, str]) -> Table:
     trace_id = ("trace_id", "VARCHAR", "The trace. Joins every table")
@@ -26,6 +31,11 @@ _T_MS = ("t_ms", "DOUBLE", "Milliseconds on the trace's clock")
 _CONN = ("conn", "BIGINT", "The connection, from 1")
 _MODEL = ("model", "VARCHAR", "The model of that connection")
 _INTERACTION = ("interaction", "BIGINT", "The interaction, from 1; 0 before the first")
+_AT = (
+    "at",
+    'STRUCT(file VARCHAR, line BIGINT, "function" VARCHAR)[]',
+    "Places in the app's code, the most telling first. AT is a keyword, so write findings.at",
+)
 
 SESSIONS = _table(
     "sessions",
@@ -138,6 +148,8 @@ FINDINGS = _table(
     ("help", "VARCHAR", "The fix"),
     ("related", "BIGINT[]", "Other steps that show it"),
     ("inferred", "BOOLEAN", "True when the evidence is indirect"),
+    _AT,
+    ("caused_by", 'STRUCT("rule" VARCHAR, seq BIGINT)', "The finding that explains it, or NULL"),
 )
 
 USAGE = _table(
@@ -155,3 +167,28 @@ USAGE = _table(
 )
 
 TABLES = (SESSIONS, EVENTS, INTERACTIONS, TOOL_CALLS, FINDINGS, USAGE)
+
+SAMPLED_OUT = Table(
+    "sampled_out.sessions",
+    "One row for each call that `ship` counted and did not keep",
+    SESSIONS.columns,
+)
+
+# The `private` schema serves tracekit's own commands, and may change.
+FAULTS = _table(
+    "private.faults",
+    "One row for each warning and error, also of calls that were counted and not kept",
+    *(column for column in FINDINGS.columns if column.name in ("rule", "severity", "message")),
+    _SEQ,
+    _AT,
+    ("tool", "VARCHAR", "The tool of the call that it is about"),
+    ("close_reason", "VARCHAR", "If it is about a close: its code and reason, without particulars"),
+    ("is_consequence", "BOOLEAN", "Whether another warning or error explains it"),
+)
+DIGEST_KEYS = _table(
+    "private.digest_keys",
+    "One row for each trace",
+    ("key_id", "VARCHAR", "The id of the key that made its digests"),
+)
+
+STORED = (*TABLES, SAMPLED_OUT, FAULTS, DIGEST_KEYS)

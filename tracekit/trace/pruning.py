@@ -1,29 +1,25 @@
 """Which files `tracekit prune` may delete."""
 
-from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 
 from tracekit.errors import TracekitError
-from tracekit.trace.folder import walk
-from tracekit.trace.source import open_source
+from tracekit.trace import conversation
+from tracekit.trace.source import Source, open_source
 
 
-def expired(folder: Path, cutoff: float) -> Iterator[Path]:
-    """Traces that tracekit wrote, last active before `cutoff`. Never a log, and never a link."""
-    for path in walk(folder):
-        try:
-            if not path.is_symlink() and _is_older(path, cutoff):
-                yield path
-        except (TracekitError, OSError):
-            continue
-
-
-def _is_older(path: Path, cutoff: float) -> bool:
-    source = open_source(path)
-    if not source.is_trace:
+def may_prune(path: Path, cutoff: float | None) -> bool:
+    """Whether tracekit wrote it, and it was last active before `cutoff`. Never a log or a link."""
+    try:
+        if path.is_symlink() or not (source := open_source(path)).is_trace:
+            return False
+        return cutoff is None or _is_older(source, cutoff)
+    except (TracekitError, OSError):
         return False
-    if path.stat().st_mtime < cutoff:
+
+
+def _is_older(source: Source, cutoff: float) -> bool:
+    if all(file.stat().st_mtime < cutoff for file in conversation.files(source.path)):
         return True
     # Copying a file renews its time, and must not renew the life of the call in it.
     if source.header.started_at is None:
