@@ -1,39 +1,104 @@
-"""The two ends of the recorder's benchmark, each run as a process of its own.
+"""The two ends of the recorder's benchmarks, each run as a process of its own.
 
 python -m benchmarks.live_calls server CA_FILE
-python -m benchmarks.live_calls client URL CALLS SECONDS SPEED [TRACE_FOLDER]
+python -m benchmarks.live_calls client URL WRAP_ARGUMENTS_AS_JSON
+
+A client stays up, and makes one round of calls for each `Round` on its standard input.
 """
 
 import asyncio
 import base64
 import json
+import os
+import resource
 import statistics
+import subprocess
 import sys
 import time
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from itertools import takewhile
 from pathlib import Path
+from typing import NamedTuple
 
 import orjson
 from websockets.exceptions import ConnectionClosed
 
+import tracekit
 from benchmarks import calls
+from tracekit.capture.recorder import writer
 from tracekit.protocol import parts as p
 from tracekit.replay.server import messages as wire
 from tracekit.replay.server.live_server import DUMMY_KEY, LiveServer, Peer
 
+FLAT_OUT = 1e6
+
 _SEEDS = 10
+_CALL_SECONDS = 120
 _LAG_PERIOD = 0.005
-_MANY = 25  # with fewer calls, feeling for lag would pad the baseline's CPU
+_THIS = [sys.executable, "-m", "benchmarks.live_calls"]
+_PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+
+
+class Round(NamedTuple):
+    calls: int
+    seconds: float  # of each call's traffic
+    speed: float = 1
+    first: int = 0  # the number of its first call
+    lag: bool = False  # measuring it would pad the baseline's CPU
+
+
+class Result(NamedTuple):
+    cpu_s: float  # of the whole process, until the traces are on disk
+    loop_cpu_s: float
+    wall_s: float
+    lag_ms: float | None  # p99
+
+
+class Client:
+    def __init__(self, process: subprocess.Popen) -> None:
+        self.process = process
+
+    def connect(self, round_: Round) -> None:
+        """Returns when every call is connected."""
+        print(json.dumps(round_), file=self.process.stdin, flush=True)
+        assert self.process.stdout.readline(), "the client has ended"
+
+    def start(self) -> None:
+        print(file=self.process.stdin, flush=True)
+
+    def result(self) -> Result:
+        return Result(*json.loads(self.process.stdout.readline()))
+
+    def run(self, round_: Round) -> Result:
+        self.connect(round_)
+        self.start()
+        return self.result()
+
+
+@contextmanager
+def clients(scratch: Path) -> Iterator[Callable[..., Client]]:
+    """Starts the server. Gives a function that starts a client, recorded if it has arguments."""
+
+    def client(**wrap: object) -> Client:
+        command = [*_THIS, "client", url, json.dumps(wrap, default=str)]
+        return Client(stack.enter_context(subprocess.Popen(command, env=environment, **_PIPES)))
+
+    authority = scratch / "authority.pem"
+    environment = {name: value for name, value in os.environ.items() if "proxy" not in name.lower()}
+    environment["SSL_CERT_FILE"] = str(authority)
+    with ExitStack() as stack:
+        server = stack.enter_context(subprocess.Popen([*_THIS, "server", authority], **_PIPES))
+        url = server.stdout.readline().strip()
+        yield client
 
 
 @cache
-def _timeline(seed: int, seconds: float) -> tuple[list, list]:
-    """What the server sends and what the microphone hears, each with its time in seconds."""
-    entries = takewhile(lambda entry: entry.t_ms < seconds * 1000, calls.frames(10**9, seed))
+def _whole_call(seed: int) -> tuple[list, list]:
+    entries = takewhile(lambda one: one.t_ms < _CALL_SECONDS * 1000, calls.frames(10**9, seed))
     served, heard = [], []
-    for t_ms, _, direction, _, body, _ in list(entries)[2:]:
+    for t_ms, _, direction, _, body, *_ in list(entries)[2:]:
         if direction == "server":
             served.append((t_ms / 1000, orjson.dumps(body)))
         elif "realtimeInput" in body:
@@ -41,54 +106,65 @@ def _timeline(seed: int, seconds: float) -> tuple[list, list]:
     return served, heard
 
 
-async def _paced(timeline: list, speed: float):
+def timeline(number: int, seconds: float) -> tuple[list, list]:
+    """What the server sends and what the microphone hears, each with its time in seconds.
+
+    Each call is another stretch of a longer one, so that short calls have the traffic of long ones.
+    """
+    start = number * 7.31 % (_CALL_SECONDS - seconds)
+    served, heard = (
+        [(t - start, item) for t, item in side if start <= t < start + seconds]
+        for side in _whole_call(number % _SEEDS)
+    )
+    return served, heard
+
+
+async def _paced(items: list, speed: float):
     started = time.monotonic()
-    for t, item in timeline:
+    for t, item in items:
         await asyncio.sleep(max(0, started + t / speed - time.monotonic()))
         yield item
 
 
 async def _script(peer: Peer) -> None:
     async def discard() -> None:
-        with suppress(ConnectionClosed):  # some clients are killed
-            async for _ in peer.socket:
-                pass
+        async for _ in peer.socket:
+            pass
 
     await peer.accept()
-    seed, seconds, speed = json.loads((await peer.expect(p.RealtimeText)).text)
-    reading = asyncio.create_task(discard())
-    async for frame in _paced(_timeline(seed, seconds)[0], speed):
-        await peer.socket.send(frame)
-    await peer.send({"goAway": {"timeLeft": "60s"}})
-    await reading
+    with suppress(ConnectionClosed):  # some clients are killed
+        number, seconds, speed = json.loads((await peer.expect(p.RealtimeText)).text)
+        reading = asyncio.gather(discard(), return_exceptions=True)
+        async for frame in _paced(timeline(number, seconds)[0], speed):
+            await peer.socket.send(frame)
+        await peer.send({"goAway": {"timeLeft": "60s"}})
+        await reading
 
 
-async def serve(authority: str) -> None:
-    _timeline(0, 600)  # makes the noise now, and not in the middle of the first run
-    async with LiveServer(_script) as server:
+async def _serve(authority: str) -> None:
+    async with LiveServer(_script, ping_interval=None) as server:
         Path(authority).write_text(server.certificate.authority_pem)
         print(server.url, flush=True)
         await asyncio.to_thread(sys.stdin.read)
 
 
-async def _call(client, number: int, seconds: float, speed: float, start: asyncio.Barrier) -> None:
+async def _call(client, number: int, round_: Round, connected, start: asyncio.Event) -> None:
     from google.genai import types
 
-    import tracekit
-
-    seed, busy, pending = number % _SEEDS, False, set()
+    busy, pending, heard = False, set(), timeline(number, round_.seconds)[1]
     config = {"response_modalities": ["AUDIO"], "tools": [{"function_declarations": [calls.TOOL]}]}
 
     async def speak() -> None:
-        async for chunk in _paced(_timeline(seed, seconds)[1], speed):
+        async for chunk in _paced(heard, round_.speed):
             blob = types.Blob(data=chunk, mime_type="audio/pcm;rate=16000")
             await session.send_realtime_input(audio=blob)
 
     async with client.aio.live.connect(model=wire.STANDARD, config=config) as session:
         tracekit.recording(session).watch(busy=lambda: busy, pending=lambda: pending)
+        connected.set_result(None)
         await start.wait()
-        await asyncio.sleep(number * 0.0137 % 0.5 / speed)  # calls are not in step
-        await session.send_realtime_input(text=json.dumps([seed, seconds, speed]))
+        await asyncio.sleep(number * 0.0137 % 0.2 / round_.speed)  # calls are not in step
+        await session.send_realtime_input(text=json.dumps([number, round_.seconds, round_.speed]))
         speaking = asyncio.create_task(speak())
         while True:
             async for message in session.receive():
@@ -101,43 +177,50 @@ async def _call(client, number: int, seconds: float, speed: float, start: asynci
                     await session.send_tool_response(function_responses=response)
 
 
-async def dial(url: str, count: int, seconds: float, speed: float, folder: str | None) -> None:
+async def _lag_p99(seconds: float) -> float:
+    lags, end = [], time.monotonic() + seconds
+    while (asked := time.monotonic()) < end:
+        await asyncio.sleep(_LAG_PERIOD)
+        lags.append((time.monotonic() - asked - _LAG_PERIOD) * 1000)
+    return statistics.quantiles(lags, n=100, method="inclusive")[-1]
+
+
+async def _round(client, round_: Round) -> Result:
+    start, running = asyncio.Event(), []
+    for number in range(round_.first, round_.first + round_.calls):
+        connected = asyncio.Future()
+        running.append(asyncio.create_task(_call(client, number, round_, connected, start)))
+        await asyncio.wait([connected, running[-1]], return_when=asyncio.FIRST_COMPLETED)
+    print(flush=True)
+    await asyncio.to_thread(sys.stdin.readline)
+    clocks = time.process_time, time.thread_time, time.monotonic
+    before = [clock() for clock in clocks]
+    start.set()
+    lag = await _lag_p99(round_.seconds) if round_.lag else None
+    await asyncio.gather(*running)
+    writer.flush(seconds=60)
+    return Result(*(clock() - was for clock, was in zip(clocks, before, strict=True)), lag)
+
+
+async def _dial(url: str, wrap: dict) -> None:
     from google import genai
-
-    import tracekit
-    from tracekit.capture.recorder import writer
-
-    async def feel_lag() -> None:
-        while True:
-            asked = time.monotonic()
-            await asyncio.sleep(_LAG_PERIOD)
-            lags.append((time.monotonic() - asked - _LAG_PERIOD) * 1000)
 
     if not url.startswith("https://127.0.0.1:"):  # with no URL, the SDK would dial Google
         sys.exit("the server did not start")
     client = genai.Client(api_key=DUMMY_KEY, vertexai=False, http_options={"base_url": url})
-    if folder:
-        tracekit.wrap(client, folder)
-    await _call(client, 0, 0.2, 1, asyncio.Barrier(1))  # imports and keys are not per call
-    for seed in range(min(count, _SEEDS)):
-        _timeline(seed, seconds)
-    start, lags = asyncio.Barrier(count + 1), []
-    running = asyncio.gather(*(_call(client, n, seconds, speed, start) for n in range(count)))
-    await start.wait()
-    cpu = time.process_time()
-    feeling = asyncio.create_task(feel_lag()) if count >= _MANY else None
-    if feeling:
-        await asyncio.sleep(seconds)
-        feeling.cancel()
-    await running
-    writer.flush(seconds=60)
-    lag = statistics.quantiles(lags, n=100)[-1] if lags else None
-    print(json.dumps({"cpu_s": time.process_time() - cpu, "lag_ms": lag}))
+    if wrap:
+        tracekit.wrap(client, **wrap)
+    while line := await asyncio.to_thread(sys.stdin.readline):
+        print(json.dumps(await _round(client, Round(*json.loads(line)))), flush=True)
 
 
 if __name__ == "__main__":
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 4096) if most > 0 else 4096, most))
+    for seed in range(_SEEDS):
+        _whole_call(seed)
     match sys.argv[1:]:
         case ["server", authority]:
-            asyncio.run(serve(authority))
-        case ["client", url, count, seconds, speed, *folder]:
-            asyncio.run(dial(url, int(count), float(seconds), float(speed), *folder or [None]))
+            asyncio.run(_serve(authority))
+        case ["client", url, wrap]:
+            asyncio.run(_dial(url, json.loads(wrap)))

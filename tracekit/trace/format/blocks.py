@@ -9,7 +9,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from tracekit.protocol.event import Event, parse
+from tracekit.protocol.event import Entry, Event, parse
 from tracekit.protocol.runs import Run
 from tracekit.trace.format import envelope, run_lines
 
@@ -19,8 +19,9 @@ _RUN = (
     rb'"bytes":\[([^]]*+)\],"db":\[([^]]*+)\](?:,"data":\[([^]]*+)\]|,"sealed":"[^"]*+"|),'
     rb'"messages":'
 )
-_LINE = re.compile(rb'%s(?:%s|(?="conn":))(.*),"link":"[^"]*+"\}\n' % (_START, _RUN))
-_RUN_CONN = itemgetter(2)  # empty for any other line
+# Any other line matches too, with empty groups, so that none is passed over.
+_LINE = re.compile(rb'%s(?:%s|(?="conn":))(.*),"link":"[^"]*+"\}\n|.*\n' % (_START, _RUN))
+_RUN_CONN = itemgetter(2)  # empty unless the line is a run
 _CACHED_BYTES = 400
 _CACHED_LINES = 8192
 # Apart from its step and time, a short line is often one seen before.
@@ -29,45 +30,41 @@ _new = tuple.__new__
 
 
 def read_block(block: bytes, seq: int, version: int) -> tuple[list[Event | Run], int] | None:
-    """The block's events and runs, which must start at step `seq`, and the step after them."""
+    """The events and runs of a block that should start at step `seq`, and how many lines it has."""
     found = _LINE.findall(block)
-    if len(found) != block.count(b"\n"):
-        return None
     items: list[Event | Run] = []
     known = _parsed.get
     try:
         for conn, lines in groupby(found, _RUN_CONN):
             if conn:
                 steps, _, _, *columns = zip(*lines, strict=True)
-                run = run_lines.from_text(seq, int(conn), *columns)
-                items.append(run)
-                if int(steps[0]) != seq or int(steps[-1]) + len(columns[0][-1]) != seq + len(
-                    run.kinds
-                ):
+                items.append(run := run_lines.from_text(seq, int(conn), *columns))
+                first, seq = seq, seq + len(run.kinds)
+                if int(steps[0]) != first or int(steps[-1]) + len(columns[0][-1]) != seq:
                     return None
-                seq += len(run.kinds)
                 continue
-            for line in lines:
-                t_ms = None if line[1] == b"null" else float(line[1])
-                if int(line[0]) != seq:
+            for step, t, _, _, _, _, _, _, rest in lines:
+                if int(step) != seq:
                     return None
-                fields = known(line[-1])
-                items.append(
-                    _new(Event, (seq, t_ms, *fields))
-                    if fields
-                    else _event(seq, t_ms, line[-1], version)
-                )
+                t_ms, fields = None if t == b"null" else float(t), known(rest)
+                event = fields and _new(Event, (seq, t_ms, *fields))
+                items.append(event or _event(seq, t_ms, rest, version))
                 seq += 1
     except ValueError:
         return None
-    return items, seq
+    return items, len(found)
 
 
 def _event(seq: int, t_ms: float | None, rest: bytes, version: int) -> Event:
     line = envelope.parse_line(b"{%s}" % rest)
-    line["t_ms"] = t_ms
-    event = parse(seq, envelope.stored_entry(line, version))
-    if len(rest) <= _CACHED_BYTES and b'"at' not in rest:
+    conn, side, message = line["conn"], line.get("dir"), line.get("message")
+    is_frame = type(message) is dict and side in ("client", "server") and type(conn) is int
+    if is_frame and "at" not in line and 0 <= conn < 2**31:
+        entry = _new(Entry, (t_ms, conn, side, None, message, None, ()))
+    else:
+        entry = envelope.stored_entry(line | {"t_ms": t_ms}, version)
+    event = parse(seq, entry)
+    if len(rest) <= _CACHED_BYTES and b'"at' not in rest:  # whose meaning depends on the version
         if len(_parsed) >= _CACHED_LINES:
             _parsed.clear()
         _parsed[rest] = event[2:]

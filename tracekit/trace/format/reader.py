@@ -67,11 +67,10 @@ class FileReader:
             return None
         if not (read := read_block(block, self.seq + 1, self._version)):
             return None
-        items, following = read
-        self._chain, self.seq, self.t_ms = chain, following - 1, _end_ms(items[-1])
-        self.link = link_of(block)
+        items, count = read
+        self._chain, self.link, (self.seq, self.t_ms) = chain, link_of(block), _end(items[-1])
         self._offset += len(block)
-        self.line_number += block.count(b"\n")
+        self.line_number += count
         return items
 
     def _by_line(self, block: bytes) -> list[Event | Run]:
@@ -126,11 +125,11 @@ class FileReader:
         if item is None:
             self.finished, self.footer = True, (raw, self._chain)
             return items
-        if linked or seq > self.seq + 1:
-            self.t_ms = _end_ms(item)
+        last, t_ms = _end(item)
+        if linked or seq > self.seq + 1:  # otherwise the gap has taken its step
+            self.t_ms = t_ms
             items.append(item)
-        self._chain = chain
-        self.seq = seq + (len(item.kinds) - 1 if isinstance(item, Run) else 0)
+        self._chain, self.seq = chain, last
         return items
 
     def _stepless(self, line: Json, raw: bytes, chain: Chain, linked: bool) -> list[Event | Run]:
@@ -169,5 +168,8 @@ class FileReader:
         return parse(self.seq + 1, entry)
 
 
-def _end_ms(item: Event | Run) -> float | None:
-    return item.times[-1] if isinstance(item, Run) else item.t_ms
+def _end(item: Event | Run) -> tuple[int, float | None]:
+    """The step and time of its last frame."""
+    if isinstance(item, Run):
+        return item.seq + len(item.kinds) - 1, item.times[-1]
+    return item.seq, item.t_ms

@@ -8,9 +8,9 @@ import orjson
 from tracekit.protocol import runs
 from tracekit.protocol.runs import Run, Template
 from tracekit.protocol.shape import Json
-from tracekit.protocol.values import number
 from tracekit.trace import limits
 
+_LATEST_MS = 1e15
 _MOST_FRAMES = 100
 _MOST_DATA = limits.MIB
 _FIELDS = b'"conn":%d,"event":"run","kinds":"%s","times":%s,"bytes":%s,"db":%s'
@@ -104,9 +104,8 @@ def from_text(seq: int, conn: int, *columns: Sequence[bytes]) -> Run:
             0 < len(kinds) == len(times) == len(sizes) == len(levels)
             and not (kinds.strip(letters) or sized.translate(None, b"0123456789,"))
             and not levelled.translate(None, b"0123456789,-")
-            and number(times[0]) == times[0]
-            and number(times[-1]) == times[-1]
             and times == sorted(times)
+            and -_LATEST_MS < times[0] <= times[-1] < _LATEST_MS
             and (data is None or (len(data) == len(kinds) and set(map(type, data)) == {str}))
         ):
             return _new(Run, (seq, conn, kinds, times, sizes, levels, templates, data))
