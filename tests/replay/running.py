@@ -6,7 +6,7 @@ from pathlib import Path
 
 from samples.agent.agent import Agent, CallEnded
 from samples.agent.billing import Billing
-from tracekit.replay.fixture import Block
+from tracekit.replay.harness.in_process import Block
 from tracekit.replay.harness.outcome import failing
 from tracekit.replay.recorded.player import RecordingPlayer
 from tracekit.replay.recorded.steps import read_plan

@@ -6,12 +6,15 @@ from pathlib import Path
 import click
 
 from tracekit.analysis.run import Report, validate
+from tracekit.capture.recorder.options import Options
 from tracekit.cli import options, reports
 from tracekit.cli.output import print_json, say
 from tracekit.cli.recording import ready_to_record
 from tracekit.errors import TracekitError
-from tracekit.replay.harness.command import play_to_anyone, play_to_command, run
+from tracekit.replay.harness.command import play_to_anyone, run
 from tracekit.replay.harness.outcome import Outcome, failing, is_clients
+from tracekit.replay.harness.runner import Runner
+from tracekit.replay.harness.supervision import Job
 from tracekit.replay.recorded.player import RecordingPlayer
 from tracekit.replay.recorded.steps import read_plan
 from tracekit.replay.server.deadlines import TIMEOUT
@@ -100,10 +103,10 @@ def command(
     chosen = replace(ready_to_record(folder, None, None, None), tags=tags)
     script = RecordingPlayer(plan, speed, None if argv else math.inf)
     if argv:
-        outcome = run(play_to_command(script, argv, chosen, timeout, quiet=False))
+        outcome = run(_to_command(script, argv, chosen, timeout))
     else:
-        outcome = run(play_to_anyone(script, chosen, timeout, _announce))
-    for note in script.notes:
+        outcome = run(play_to_anyone(Job(script, chosen, timeout, settings.models), _announce))
+    for note in outcome.observed or ():
         say(note)
     report = outcome.report(settings)
     if output == "json":
@@ -111,6 +114,13 @@ def command(
     else:
         _print(source.path, outcome, report)
     raise SystemExit(int(bool(outcome.problem or failing(report, fail_on or settings.fail_on))))
+
+
+async def _to_command(
+    script: RecordingPlayer, argv: tuple[str, ...], chosen: Options, timeout: float
+) -> Outcome:
+    async with Runner(argv, replace(chosen, tags=()), timeout, quiet=False) as runner:
+        return await runner.run(script, chosen.folder, chosen.tags)
 
 
 def _consent(tools: list[str], allowed: tuple[str, ...], yes: bool) -> None:

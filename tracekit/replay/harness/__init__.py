@@ -1,1 +1,12 @@
-"""Starts the user's client against the local server, and collects the result."""
+"""Starts the user's client against the local server, and collects the result.
+
+runner        plays scripts to a command, by whichever of the next two ways it can
+command       starts the command anew for each script, in real time
+forking       keeps one Python process with its imports done, and has it fork for each script
+fork_server   that process, and
+forked        each of its forks, which runs the client and the server on the virtual clock
+supervision   plays a script to a process, and then ends the process
+hosted        a server inside the client's own process
+in_process    plays scripts to a client that is a block of a test, or a function
+outcome       what came of a script: its ending, traces and findings
+"""

@@ -1,30 +1,24 @@
-"""A client that is a command, in any language: point it at the conversation, play, and end it."""
+"""A client that is a command, in any language. It is started anew, and runs in real time."""
 
 import asyncio
 import os
 import signal
 import tempfile
-import time
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import Any, TypeVar
 
 from tracekit.capture.launch import environment, runner
-from tracekit.capture.recorder.options import Options
 from tracekit.replay.harness.outcome import Outcome, play
-from tracekit.replay.server.admission import Admission
-from tracekit.replay.server.conversation import Conversation
-from tracekit.replay.server.deadlines import GRACE, KEEP_RECEIVING, TO_LEAVE, Script
-from tracekit.replay.server.live_server import DUMMY_KEY, LiveServer
+from tracekit.replay.harness.supervision import Console, Job, supervise
+from tracekit.replay.server.admission import certificate
+from tracekit.replay.server.live_server import DUMMY_KEY
 
 _T = TypeVar("_T")
 
 _KEYS = dict.fromkeys(("GOOGLE_API_KEY", "GEMINI_API_KEY"), DUMMY_KEY)
-_OUTPUT_BYTES, _OUTPUT_LINES = 8192, 12
-_STDERR = 2
-_OUR_DOING = "Both GOOGLE_API_KEY and GEMINI_API_KEY are set"  # say Google's SDKs
+STDERR = 2
 
 
 def run(job: Coroutine[Any, Any, _T]) -> _T:
@@ -43,93 +37,54 @@ def run(job: Coroutine[Any, Any, _T]) -> _T:
         raise SystemExit(128 + signal.SIGTERM) from None
 
 
-async def play_to_command(
-    script: Script, command: Sequence[str], options: Options, timeout: float, quiet: bool
-) -> Outcome:
-    """Traces go to `options.folder`. Unless `quiet`, the command has our stdin and stderr."""
+async def play_to_command(job: Job, command: Sequence[str], quiet: bool) -> Outcome:
+    """Unless `quiet`, the command has our stdin and stderr."""
     with ExitStack() as stack:
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tracekit-")))
-        log = stack.enter_context(tempfile.TemporaryFile())
-        # A keyboard that nobody types at. On an empty file, a client's input() would raise.
-        read_end, write_end = os.pipe()
-        stdin = stack.enter_context(os.fdopen(read_end, "rb"))
-        keyboard = stack.enter_context(os.fdopen(write_end, "wb"))
-        streams: dict[str, runner.Stream] = {"stdout": _STDERR}
+        streams: dict[str, runner.Stream] = {"stdout": STDERR}
+        console = None
         if quiet:
-            streams = {"stdin": stdin, "stdout": log, "stderr": log}
-        async with _admission(script, options, scratch, timeout) as admission:
-            changes = _pointing_at(admission.server, scratch) | environment.instrumented(
-                replace(options, folder=scratch / "client"), scratch / "notes", impose=True
-            )
+            read_end, write_end = os.pipe()
+            stdin = stack.enter_context(os.fdopen(read_end, "rb"))
+            keyboard = stack.enter_context(os.fdopen(write_end, "wb"))
+            console = Console(keyboard, stack.enter_context(tempfile.TemporaryFile()))
+            streams = {"stdin": stdin, "stdout": console.log, "stderr": console.log}
+        async with job.admission() as admission:
+            changes = pointing_at(admission.server.url, job.options.folder) | recording(job)
             async with runner.running(command, os.environ | changes, **streams) as child:
-                outcome = await _accompany(script, admission.conversation, child)
-                outcome = replace(outcome, output=_last_output(log))
-                await admission.conversation.end()
-                keyboard.close()
-                await _dismiss(admission, child)
-        return outcome.with_traces(admission.conversation, scratch / "client").kept_in(
-            options.folder
-        )
+                outcome = await supervise(job.script, admission, _Started(child), console)
+    conversation = admission.conversation
+    return await asyncio.to_thread(outcome.with_traces, conversation, job.client_folder)
 
 
-async def play_to_anyone(
-    script: Script, options: Options, timeout: float, announce: Callable[[dict[str, str]], None]
-) -> Outcome:
+async def play_to_anyone(job: Job, announce: Callable[[dict[str, str]], None]) -> Outcome:
     """For a client that the user starts, with the variables given to `announce`."""
-    with tempfile.TemporaryDirectory(prefix="tracekit-") as name:
-        scratch = Path(name)
-        async with _admission(script, options, scratch, timeout) as admission:
-            announce(_pointing_at(admission.server, scratch))
-            outcome = await play(script, admission.conversation)
+    with tempfile.TemporaryDirectory(prefix="tracekit-") as scratch:
+        folder, job = job.options.folder, job.writing_to(Path(scratch))
+        async with job.admission() as admission:
+            announce(pointing_at(admission.server.url, Path(scratch)))
+            outcome = await play(job.script, admission.conversation)
             await admission.conversation.end()
-        return outcome.with_traces(admission.conversation, scratch / "client").kept_in(
-            options.folder
-        )
+        return outcome.with_traces(admission.conversation, job.client_folder).kept_in(folder)
 
 
-def _admission(script: Script, options: Options, scratch: Path, timeout: float) -> Admission:
-    return Admission(replace(options, folder=scratch / "server"), script.openings, timeout)
+def pointing_at(url: str, scratch: Path) -> dict[str, str]:
+    """The variables that send a client to a local server."""
+    return environment.pointed_at(url, certificate().authority_pem, scratch) | _KEYS
 
 
-def _last_output(log: IO[bytes]) -> str:
-    log.seek(max(0, log.seek(0, os.SEEK_END) - _OUTPUT_BYTES))
-    lines = log.read().decode(errors="replace").strip().splitlines()
-    return "\n".join([line for line in lines if _OUR_DOING not in line][-_OUTPUT_LINES:])
+def recording(job: Job) -> dict[str, str]:
+    """The variables that make a Python client record itself."""
+    return environment.instrumented(job.client_options, job.options.folder / "notes", impose=True)
 
 
-def _pointing_at(server: LiveServer, scratch: Path) -> dict[str, str]:
-    return environment.pointed_at(server.url, server.certificate.authority_pem, scratch) | _KEYS
+class _Started:
+    def __init__(self, child: runner.Child) -> None:
+        self._child, self.wait = child, child.wait
 
+    @property
+    def exit_code(self) -> int | None:
+        return self._child.exit_code
 
-async def _accompany(script: Script, conversation: Conversation, child: runner.Child) -> Outcome:
-    exited = asyncio.create_task(child.wait())
-    exited.add_done_callback(lambda _: conversation.client_ended())
-    try:
-        outcome = await play(script, conversation)
-        # The SDK raises when a server closes, so only an exit that we did not cause is a crash.
-        last = conversation.sessions[-1].close if conversation.sessions else None
-        if last and not conversation.open_sessions:
-            await asyncio.wait([exited], timeout=GRACE)
-    finally:
-        exited.cancel()
-    code, cut_off = child.exit_code, last and last.by == "server"
-    if code is None or (outcome.problem is None and (code == 0 or cut_off)):
-        return outcome
-    ending = f"crashed with exit code {code}" if code else "exited with code 0"
-    problem = f"{outcome.problem} It {ending}." if outcome.problem else f"The client {ending}."
-    if code and not cut_off:  # it did not choose to leave
-        help = None if outcome.help == KEEP_RECEIVING else outcome.help
-        outcome = replace(outcome, help=help, rule=None)
-    return replace(outcome, problem=problem)
-
-
-async def _dismiss(admission: Admission, child: runner.Child) -> None:
-    """Ctrl-C comes before anything harsher, because on that a client finishes its trace."""
-    until = time.monotonic() + (TO_LEAVE if admission.conversation.sessions else 0)
-    while child.exit_code is None and not admission.came_back and time.monotonic() < until:
-        await asyncio.sleep(0.02)
-    if child.exit_code is None:
+    def interrupt(self) -> None:
         with suppress(ProcessLookupError, PermissionError):
-            os.killpg(child.pid, signal.SIGINT)
-        with suppress(TimeoutError):
-            await asyncio.wait_for(child.wait(), GRACE)
+            os.killpg(self._child.pid, signal.SIGINT)

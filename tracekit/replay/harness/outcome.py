@@ -2,16 +2,21 @@
 
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from tracekit.analysis.run import Report, check_source
-from tracekit.protocol import parts as p
+from tracekit.capture.recorder import writer
+from tracekit.protocol.places import Place
 from tracekit.replay.server.conversation import Conversation
 from tracekit.replay.server.deadlines import Script, Unchecked, Unmet
 from tracekit.rules import catalogue
 from tracekit.rules.engine.rule import Finding, Severity
+from tracekit.rules.engine.symptoms import Symptom
 from tracekit.settings import Settings
+from tracekit.trace.conversation import files
+from tracekit.trace.folder import walk
 from tracekit.trace.source import open_source
 
 
@@ -25,46 +30,57 @@ class Outcome:
     output: str = ""  # the last of what a command printed
     traces: tuple[Path, ...] = ()
     tapped: bool = True  # the client recorded them itself
+    kind: str | None = None  # of the problem: crash, refused-frame, or the script's own name for it
+    exception: str | None = None  # the type of what a client crashed with, if that is known
+    at: tuple[Place, ...] = ()  # and where
+    observed: Any = None  # what the script returned
+    why_real_time: str | None = field(default=None, compare=False)  # None on the virtual clock
+
+    @property
+    def virtual(self) -> bool:
+        return self.why_real_time is None
 
     def report(self, settings: Settings) -> Report:
         # A browser has the dummy key because we gave it that.
-        settings = replace(settings, ignore=(*settings.ignore, "api-key-in-browser"))
-        reports = [check_source(open_source(path), settings) for path in self.traces]
-        return Report(
-            [finding for report in reports for finding in report.findings],
-            [skipped for report in reports for skipped in report.not_checked],
-        )
+        ignore = (*settings.ignore, *catalogue.showing(Symptom.EXPOSED_KEY))
+        settings = replace(settings, ignore=ignore)
+        return Report.joined([check_source(open_source(path), settings) for path in self.traces])
 
     def with_traces(self, conversation: Conversation, folder: Path) -> "Outcome":
         """The client's own, in `folder`, which have its signals; unless they miss a connection."""
-        own, setups = (
-            sorted(folder.glob("*.jsonl")),
-            sum(bool(one.setup) for one in conversation.sessions),
-        )
+        sessions = conversation.sessions
+        own = tuple(walk(folder)) if folder.is_dir() else ()
+        buffers = [one.recorder.buffer for one in sessions if one.recorder and one.recorder.buffer]
+        if not buffers:
+            return replace(self, traces=own, tapped=bool(own) and not conversation.got_signals)
+        writer.flush(*buffers, seconds=conversation.timeout)
+        setups = sum(bool(one.setup) for one in sessions)
         if own and not conversation.got_signals and _setups(own) >= setups:
-            return replace(self, traces=tuple(own))
-        buffers = (session.recorder.buffer for session in conversation.sessions)
-        paths = dict.fromkeys(buffer.path for buffer in buffers if buffer and buffer.path)
+            return replace(self, traces=own)
+        paths = dict.fromkeys(buffer.path for buffer in buffers if buffer.path)
         return replace(self, traces=tuple(path for path in paths if path.exists()), tapped=False)
 
     def kept_in(self, folder: Path) -> "Outcome":
         if self.traces:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        kept = (Path(shutil.move(path, folder / path.name)) for path in self.traces)
-        return replace(self, traces=tuple(kept))
+        for file in [file for path in self.traces for file in files(path)]:
+            shutil.move(file, folder / file.name)
+        return replace(self, traces=tuple(folder / path.name for path in self.traces))
 
 
 async def play(script: Script, conversation: Conversation) -> Outcome:
     """The connections are left open."""
-    outcome = Outcome()
     try:
-        await script.play(conversation)
-    except Unmet as problem:
-        outcome = Outcome(str(problem), problem.help, problem.rule)
+        outcome = Outcome(observed=await script.play(conversation))
+    except Unmet as unmet:
+        outcome = Outcome(
+            str(unmet), unmet.help, unmet.rule, kind=unmet.kind, observed=unmet.observed
+        )
     except Unchecked as reason:
-        outcome = Outcome(unchecked=str(reason))
-    if conversation.refusal:
-        outcome = Outcome(f"The server refused a frame with 1007. {conversation.refusal}")
+        outcome = Outcome(unchecked=str(reason), observed=reason.observed)
+    if refusal := conversation.refusal:
+        problem = f"The server refused a frame with {refusal.code}. {refusal.reason}"
+        outcome = Outcome(problem, kind="refused-frame", observed=outcome.observed)
     return replace(outcome, started=any(session.ready for session in conversation.sessions))
 
 
@@ -83,7 +99,4 @@ def failing(report: Report, fail_on: str) -> list[Finding]:
 
 def is_clients(finding: Finding) -> bool:
     """False for what the server did, which no client can help."""
-    if finding.rule == "call-lost-on-disconnect":
-        closes = (part for event in finding.evidence for part in event.parts)
-        return all(part.by == "client" for part in closes if isinstance(part, p.Close))
-    return catalogue.named(finding.rule).blames == "client"
+    return finding.blames in ("client", "framework")

@@ -3,12 +3,12 @@
 import asyncio
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tracekit.capture.recorder.options import Options
-from tracekit.replay.harness.command import play_to_command
 from tracekit.replay.harness.outcome import Outcome
+from tracekit.replay.harness.runner import Runner
 from tracekit.replay.scenario import Scenario
 from tracekit.replay.scenarios.allowed_tools import Tool, unplayable
 from tracekit.replay.scenarios.player import Performance
@@ -23,12 +23,19 @@ class Trials:
     options: Options
     settings: Settings
     timeout: float
+    _runner: Runner = field(init=False)
     _mute: bool = False  # so greeting it again would only take time
 
     async def run(
         self, scenarios: Sequence[Scenario], jobs: int, progress: Callable[[str], None]
     ) -> list[Verdict]:
         """Only the traces of failures are kept."""
+        async with Runner(self.command, self.options, self.timeout) as self._runner:
+            return await self._run(scenarios, jobs, progress)
+
+    async def _run(
+        self, scenarios: Sequence[Scenario], jobs: int, progress: Callable[[str], None]
+    ) -> list[Verdict]:
         verdicts: dict[int, Verdict] = {}
         waiting = iter(enumerate(scenarios))
 
@@ -60,9 +67,8 @@ class Trials:
         if reason := unplayable(scenario, self.tools):
             return Verdict(scenario.name, Result.NOT_CHECKED, reason)
         tags = (("scenario", scenario.name), ("synthetic", "true"))
-        options = replace(self.options, folder=scratch, tags=tags)
         script = Performance(scenario, self.tools, greets=not self._mute)
-        outcome = await play_to_command(script, self.command, options, self.timeout, quiet=True)
+        outcome = await self._runner.run(script, scratch, tags)
         self._mute |= script.found_it_mute
         return judge(scenario, outcome, self.settings)
 

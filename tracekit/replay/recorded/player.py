@@ -44,15 +44,16 @@ class RecordingPlayer:
         self._previous: Event | None = None
         self._conversation: Conversation
 
-    async def play(self, conversation: Conversation) -> None:
+    async def play(self, conversation: Conversation) -> list[str]:
         self._conversation, steps = conversation, self._plan.steps
         for at, step in enumerate(steps):
             try:
                 await self._follow(step)
             except Left:
-                return self._judge_leaving(steps[at:])
+                self._judge_leaving(steps[at:])
+                break
             self._previous = step.event
-        return None
+        return self.notes
 
     def _judge_leaving(self, remaining: list[Step]) -> None:
         hung_up = f"The client hung up before step {remaining[0].event.seq}"
@@ -153,7 +154,7 @@ class RecordingPlayer:
             taken + 1, patience if taken else self._first_wait
         )
         if session is None and not taken:
-            raise Unmet("The client never connected and sent a setup.")
+            raise Unmet("The client never connected and sent a setup.", kind="no-setup")
         if session is None and step.required:
             raise Unmet(f"The client did not reconnect: it never opened {self._what(step)}.")
         self._sessions[step.generation] = session or self._conversation.sessions[taken - 1]
@@ -171,7 +172,7 @@ class RecordingPlayer:
         def answered() -> bool:
             call = conversation.state.calls[number]
             if not step.required:
-                return conversation.responses[number] >= step.count
+                return len(conversation.responses[number]) >= step.count
             return bool(call.response or (call.lost and self._go_aways))
 
         await self._await(step, answered, self._plan.calls[step.calls[0]].issued)

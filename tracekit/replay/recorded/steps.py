@@ -10,14 +10,14 @@ from enum import Enum
 
 from tracekit.errors import TracekitError
 from tracekit.lifecycle import actions
-from tracekit.lifecycle.calls import Ledger
+from tracekit.lifecycle.calls import CallTable
 from tracekit.lifecycle.state import Connection, Server, State, initial
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event, elapsed
 from tracekit.protocol.shape import Json
 from tracekit.replay.recorded.placeholders import declared_schemas, enum_positions
 from tracekit.replay.server.deadlines import Opening
-from tracekit.replay.server.refusals import REFUSED, refusal
+from tracekit.rules import catalogue
 from tracekit.rules.engine.checker import Checker
 from tracekit.trace.source import Source
 
@@ -47,7 +47,7 @@ class Step:
 class Plan:
     steps: list[Step] = field(default_factory=list)
     openings: dict[int, Opening] = field(default_factory=dict)
-    calls: Ledger = field(default_factory=Ledger)
+    calls: CallTable = field(default_factory=CallTable)
     model: str | None = None
     schemas: dict[str, Json] = field(default_factory=dict)
     positions: dict[str, int] = field(default_factory=dict)
@@ -73,7 +73,7 @@ class _Reader:
     def __init__(self, source: Source) -> None:
         self.plan = Plan()
         self.met = False  # the server answered a setup, one way or the other
-        self._checker = Checker(initial(source.header.model), REFUSED, {})
+        self._checker = Checker(initial(source.header.model), catalogue.REFUSABLE, {})
         self._began: dict[int, Event] = {}
         self._underway: set[int] = set()
         self._responses: Counter[int] = Counter()
@@ -127,9 +127,10 @@ class _Reader:
     def _was_refused(self, connection: Connection) -> bool:
         """Whether the client brought its close upon itself. If it does so again, so will we."""
         began = self._began.get(connection.generation)
-        if not (began and connection.close and connection.close.code == 1007):
+        if not (began and connection.close):
             return False
-        return refusal(self._checker.findings(), began.seq) is not None
+        own = (finding for finding in self._checker.findings() if finding.seq >= began.seq)
+        return any(finding.refusal == connection.close.code for finding in own if finding.refusal)
 
     def _close(self, event: Event) -> None:
         now = self._state.connection

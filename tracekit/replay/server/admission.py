@@ -2,31 +2,41 @@
 
 import asyncio
 from collections.abc import Mapping
+from functools import cache
 from typing import Self
 
 from websockets.asyncio.server import ServerConnection
 from websockets.http11 import Request, Response
 
 from tracekit.capture.proxy.call import Call as Recorder
-from tracekit.capture.recorder import writer
 from tracekit.capture.recorder.options import Options
+from tracekit.certificate import make_certificate
 from tracekit.lifecycle import actions
+from tracekit.lifecycle.state import State
 from tracekit.protocol import parts as p
+from tracekit.protocol.event import Event
+from tracekit.protocol.shape import fields, items
 from tracekit.replay.recorded.placeholders import declared_schemas
 from tracekit.replay.server.conversation import Conversation, Session
 from tracekit.replay.server.deadlines import GRACE, Opening
 from tracekit.replay.server.live_server import LiveServer, Peer
-from tracekit.replay.server.refusals import close_code, refusal
+from tracekit.replay.server.refusals import Refusal, by_the_endpoint, by_the_model, close_code
 from tracekit.trace.importers.frames import frame_entry
+from tracekit.trace.importers.signal_frames import is_signal
 
-_REFUSABLE = (p.Setup, p.ContextUpdate, p.MediaChunks, p.ToolResponse)
+certificate = cache(make_certificate)  # one will do for every server of a process
 
 
 class Admission:
-    def __init__(self, options: Options, openings: Mapping[int, Opening], timeout: float) -> None:
-        self.conversation = Conversation(timeout)
-        self.server = LiveServer(self._serve, process_request=self._handshake, close_timeout=GRACE)
-        self.came_back = False  # the client tried to connect after the end
+    def __init__(
+        self, conversation: Conversation, openings: Mapping[int, Opening], options: Options | None
+    ) -> None:
+        """With no `options`, it records nothing."""
+        self.conversation = conversation
+        self.server = LiveServer(
+            self._serve, certificate(), process_request=self._handshake, close_timeout=GRACE
+        )
+        self.came_back = asyncio.Event()  # the client tried to connect after the end
         self._options, self._openings = options, openings
         self._shut = asyncio.Event()
 
@@ -38,41 +48,36 @@ class Admission:
         self._shut.set()
         await self.server.__aexit__(*problem)
         for session in self.conversation.sessions:
-            session.recorder.end()
-        if buffers := {
-            session.recorder.buffer
-            for session in self.conversation.sessions
-            if session.recorder.buffer
-        }:
-            await asyncio.to_thread(writer.flush, *buffers, seconds=self.conversation.timeout)
+            if session.recorder:
+                session.recorder.end()
 
     async def _handshake(self, socket: ServerConnection, request: Request) -> Response | None:
+        conversation = self.conversation
         if "upgrade" not in request.headers:
             return None  # websockets itself turns a REST call away
-        if self.conversation.over:
+        if conversation.over:
             # Many clients reconnect after any close. Whether let in or turned away, they would
             # add findings to their trace that are no part of the script, so they are kept waiting.
-            self.came_back = True
+            self.came_back.set()
             await self._shut.wait()
             return socket.respond(503, "")
-        recorder = Recorder(self._options, request.path, list(request.headers.raw_items()))
-        session = Session(
-            len(self.conversation.sessions) + 1, socket, recorder, "aiplatform" in request.path
-        )
-        self.conversation.sessions.append(session)
+        headers = list(request.headers.raw_items())
+        recorder = Recorder(self._options, request.path, headers) if self._options else None
+        session = Session(len(conversation.sessions) + 1, socket, recorder, request.path)
+        conversation.sessions.append(session)
+        conversation.changed()
         close = self._openings.get(session.number, Opening()).close
         if close is None or not close.handshake_failed:
             return None
         status = close.reason.removeprefix("HTTP ")
         status = status if status in ("400", "401", "403", "404", "429", "500") else "503"
-        self.conversation.closed(session, "server", None, f"HTTP {status}", handshake_failed=True)
+        conversation.closed(session, "server", None, f"HTTP {status}", handshake_failed=True)
         return socket.respond(int(status), "")
 
     async def _serve(self, peer: Peer) -> None:
-        session = next(
-            session for session in self.conversation.sessions if session.socket is peer.socket
-        )
-        session.recorder.opened()
+        session = next(one for one in self.conversation.sessions if one.socket is peer.socket)
+        if session.recorder:
+            session.recorder.opened()
         try:
             async for data in session.socket:
                 await self._received(session, data.encode() if isinstance(data, str) else data)
@@ -82,36 +87,48 @@ class Admission:
             self.conversation.closed(session, "client", code, reason)
 
     async def _received(self, session: Session, payload: bytes) -> None:
-        if not session.recorder.client(payload):
-            self.conversation.got_signals = True
+        conversation = self.conversation
+        if session.recorder:
+            session.recorder.client(payload)
+        if is_signal(payload):
+            conversation.got_signals = True
             return None
         try:
             message = frame_entry(None, session.number, "client", payload).body
         except ValueError as error:
-            return await self._refuse(session, f"It cannot be read: {error}.")
-        before = self.conversation.state
-        event = self.conversation.feed(session, "client", None, message)
-        self.conversation.turns.feed(event, self.conversation.state.connection)
-        for part in event.parts:
-            if isinstance(part, p.ToolResponse) and (call := actions.answered_by(before, part)):
-                self.conversation.responses[call.number] += 1
-        if any(isinstance(part, _REFUSABLE) for part in event.parts):
+            return await self._refuse(session, Refusal(1007, f"It cannot be read: {error}."))
+        before = conversation.state
+        event = conversation.feed(session, "client", None, message)
+        conversation.turns.feed(event, conversation.state.connection)
+        self._keep_responses(before, event)
+        if any(isinstance(part, p.Setup | p.ContextUpdate) for part in event.parts):
             session.schemas |= declared_schemas(message)
-            if fault := refusal(self.conversation.checker.findings(), event.seq):
-                return await self._refuse(session, fault.message)
-        if session.setup is None and (asked := self.conversation.state.connection.setup):
+        refusal = by_the_model(conversation.checker.take_findings())
+        if refusal := refusal or by_the_endpoint(event.parts, session.api_version, session.vertex):
+            return await self._refuse(session, refusal)
+        if session.setup is None and (asked := conversation.state.connection.setup):
             session.setup = asked
-            await self._welcome(session, self._openings.get(session.number, Opening()))
+            await self._answer_setup(session, self._openings.get(session.number, Opening()))
         return None
 
-    async def _welcome(self, session: Session, opening: Opening) -> None:
+    def _keep_responses(self, before: State, event: Event) -> None:
+        if parts := [part for part in event.parts if isinstance(part, p.ToolResponse)]:
+            sent = items(fields(fields(event.body).get("toolResponse")).get("functionResponses"))
+            for at, part in enumerate(parts):
+                if call := actions.answered_by(before, part):
+                    whole = fields(sent[at]) if len(sent) == len(parts) else {}
+                    self.conversation.responses[call.number].append(whole)
+
+    async def _answer_setup(self, session: Session, opening: Opening) -> None:
+        conversation = self.conversation
         await asyncio.sleep(opening.delay)
         if opening.close:
-            await self.conversation.close(session, close_code(opening.close), opening.close.reason)
+            await conversation.close(session, close_code(opening.close), opening.close.reason)
         else:
-            session.ready = await self.conversation.send(session, {"setupComplete": {}})
+            session.ready = await conversation.send(session, {"setupComplete": {}})
+            conversation.changed()
 
-    async def _refuse(self, session: Session, why: str) -> None:
+    async def _refuse(self, session: Session, refusal: Refusal) -> None:
         if not self.conversation.over:
-            self.conversation.refusal = self.conversation.refusal or why
-        await self.conversation.close(session, 1007, why)
+            self.conversation.refusal = self.conversation.refusal or refusal
+        await self.conversation.close(session, *refusal)

@@ -4,10 +4,11 @@ It keeps the reducer's state, so that a script can wait for a cause: "this call 
 """
 
 import asyncio
+import re
 import socket as sockets
 import time
-from collections import Counter
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -22,41 +23,51 @@ from tracekit.protocol.event import Entry, Event, parse
 from tracekit.protocol.shape import Json
 from tracekit.replay.server.deadlines import GRACE, Unmet
 from tracekit.replay.server.live_server import Peer
-from tracekit.replay.server.refusals import REFUSED
+from tracekit.replay.server.refusals import Refusal
 from tracekit.replay.server.turn_detection import TurnDetector
+from tracekit.rules import catalogue
 from tracekit.rules.engine.checker import Checker
 from tracekit.text import duration
 
 _REASON_BYTES = 123
-_TICK = 0.05
 # The Python SDK raises on any close, and this is the last line of the client's traceback.
 _THE_END = "tracekit has played the call to its end. This close is not a fault."
 
 
 @dataclass(eq=False)
 class Session:
-    """One attempt to connect."""
+    """One WebSocket connection, from the moment that the client asks for it."""
 
     number: int
     socket: ServerConnection
-    recorder: Recorder
-    vertex: bool
+    recorder: Recorder | None  # None if the client is known to record itself
+    path: str
     setup: p.Setup | None = None
     schemas: dict[str, Json] = field(default_factory=dict)  # of its tools' parameters
     ready: bool = False
     close: p.Close | None = None
     left_mid_task: bool = False  # it hung up on a turnComplete, with the model's work unfinished
 
+    @property
+    def vertex(self) -> bool:
+        return "aiplatform" in self.path or bool(self.setup and self.setup.vertex)
+
+    @property
+    def api_version(self) -> str | None:
+        found = re.search(r"generativelanguage\.(\w+)\.", self.path)
+        return found[1] if found else None
+
 
 class Conversation:
-    def __init__(self, timeout: float) -> None:
+    def __init__(self, timeout: float, models: Mapping[str, str] = {}) -> None:
         self.timeout = timeout
         self.sessions: list[Session] = []
         self.turns = TurnDetector()
-        self.responses: Counter[int] = Counter()  # by call number
-        self.refusal: str | None = None
+        self.responses: defaultdict[int, list[Json]] = defaultdict(list)  # by call number
+        self.handles: list[str] = []  # every one that was sent
+        self.refusal: Refusal | None = None
         self.got_signals = False
-        self.checker = Checker(initial(), REFUSED, {})
+        self.checker = Checker(initial(None, models), catalogue.REFUSABLE, {})
         self._seq = 0
         self._started = time.monotonic()
         self._changed = asyncio.Event()
@@ -84,19 +95,30 @@ class Conversation:
     def client_ended(self) -> None:
         """No more connections will come."""
         self._client_gone = True
+        self.changed()
+
+    def changed(self) -> None:
+        """Have each `until` look at its condition again."""
         self._changed.set()
 
     async def until(self, condition: Callable[[], object], seconds: float | None = None) -> bool:
-        """False if the time runs out first, or if nobody is left to make it true."""
+        """False if the time runs out first, or if nobody is left to make it true.
+
+        The condition is read after each event and at the end of a spoken turn, and not between.
+        """
         deadline = time.monotonic() + (self.timeout if seconds is None else seconds)
         while not condition():
-            left = deadline - time.monotonic()
-            if left <= 0 or self.refusal or (self._client_gone and not self.open_sessions):
+            now = time.monotonic()
+            if now >= deadline or self.refusal or (self._client_gone and not self.open_sessions):
                 return False
+            turn_ends = self.turns.turn_ends_at()
+            wake = min(deadline, turn_ends if turn_ends > now else deadline)
             self._changed.clear()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(min(left, _TICK)):
-                    await self._changed.wait()
+            timer = asyncio.get_running_loop().call_at(wake, self.changed)
+            try:
+                await self._changed.wait()
+            finally:
+                timer.cancel()
         return True
 
     async def session(self, number: int, seconds: float | None = None) -> Session | None:
@@ -124,8 +146,10 @@ class Conversation:
         if session.close:
             return False
         payload = orjson.dumps(message)
-        session.recorder.server(payload)
-        self.feed(session, "server", None, message)
+        if session.recorder:
+            session.recorder.server(payload)
+        parts = self.feed(session, "server", None, message).parts
+        self.handles += (part.handle for part in parts if isinstance(part, p.NewHandle))
         _cork(session.socket)
         try:
             async with asyncio.timeout(self.timeout):
@@ -165,7 +189,8 @@ class Conversation:
     ) -> None:
         if session.close is None:
             session.left_mid_task = side == "client" and session.ready and self._mid_task(session)
-            session.recorder.closed(side, code, reason, **more)
+            if session.recorder:
+                session.recorder.closed(side, code, reason, **more)
             self.feed(session, side, "close", {"code": code, "reason": reason})
             session.close = p.Close("client" if side == "client" else "server", code, reason)
 
@@ -174,7 +199,7 @@ class Conversation:
         t_ms = (time.monotonic() - self._started) * 1000
         event = parse(self._seq, Entry(t_ms, session.number, side, name, body))
         self.checker.feed(event)
-        self._changed.set()
+        self.changed()
         return event
 
     def _mid_task(self, session: Session) -> bool:
@@ -185,7 +210,7 @@ class Conversation:
         if turn.status is not None:
             return turn.status is p.Status.IN_PROGRESS
         # Older models wait for a result, so a turn that ends in silence after one is their answer.
-        unspoken = calls.unspoken if connection.profile.since(3, 8) else ()
+        unspoken = () if connection.profile.blocking_default else calls.unspoken
         owed = (self.state.calls[number] for number in (*calls.open, *unspoken))
         return any(call.issued.seq < turn.ended.seq for call in owed)
 
@@ -201,5 +226,6 @@ def _cork(socket: ServerConnection) -> None:
             raw = socket.transport.get_extra_info("socket")
             raw.setsockopt(sockets.IPPROTO_TCP, sockets.TCP_CORK, on)
 
-    hold(True)
-    asyncio.get_running_loop().call_soon(hold, False)
+    if socket.remote_address:  # in memory, the client does not run until the server waits
+        hold(True)
+        asyncio.get_running_loop().call_soon(hold, False)

@@ -22,14 +22,27 @@ KEEP_RECEIVING = (
 class Unmet(Exception):
     """The client did not do what it had to. The message is a sentence that says what."""
 
-    def __init__(self, problem: str, help: str | None = None, rule: str | None = None) -> None:
+    def __init__(
+        self,
+        problem: str,
+        help: str | None = None,
+        rule: str | None = None,
+        kind: str = "unmet",
+        observed: object = None,
+    ) -> None:
         super().__init__(problem)
         self.help = help
         self.rule = rule  # if the whole problem is the fault that this rule describes
+        self.kind = kind  # a stable name for this sort of problem
+        self.observed = observed  # what `Script.play` would have returned
 
 
 class Unchecked(Exception):
     """The script could not find out. The message says why."""
+
+    def __init__(self, reason: str, observed: object = None) -> None:
+        super().__init__(reason)
+        self.observed = observed
 
 
 class Left(Exception):
@@ -45,8 +58,10 @@ class Opening:
 
 
 class Script(Protocol):
+    """It may be pickled and played in another process, so only what `play` returns comes back."""
+
     @property
     def openings(self) -> Mapping[int, Opening]:
         """By attempt, from 1. Any other is accepted at once."""
 
-    async def play(self, conversation: "Conversation") -> None: ...
+    async def play(self, conversation: "Conversation") -> object: ...

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import socket
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar
@@ -10,7 +11,7 @@ import orjson
 from websockets.asyncio.server import Server, ServerConnection, serve
 from websockets.exceptions import ConnectionClosed
 
-from tracekit.certificate import make_certificate
+from tracekit.certificate import Certificate, make_certificate
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import parse
 from tracekit.protocol.shape import Json
@@ -74,8 +75,10 @@ class LiveServer:
     A script's own error is raised when the block ends.
     """
 
-    def __init__(self, script: Script, **options: Any) -> None:
-        self.certificate = make_certificate()
+    def __init__(
+        self, script: Script, certificate: Certificate | None = None, **options: Any
+    ) -> None:
+        self.certificate = certificate or make_certificate()
         self.peers: list[Peer] = []
         self._script = script
         self._options = {"ssl": self.certificate.server_context, **options}
@@ -100,9 +103,18 @@ class LiveServer:
             raise self._errors[0]
 
     @property
+    def address(self) -> tuple[str, int]:
+        return "127.0.0.1", next(iter(self._server.sockets)).getsockname()[1]
+
+    @property
     def url(self) -> str:
-        port = next(iter(self._server.sockets)).getsockname()[1]
-        return f"{'https' if self._options['ssl'] else 'http'}://127.0.0.1:{port}"
+        return "{}://{}:{}".format("https" if self._options["ssl"] else "http", *self.address)
+
+    async def serve_socket(self, connected: socket.socket) -> None:
+        """Take a connection that did not come through the port. It has no TLS."""
+        listener: Any = self._server.server
+        loop = asyncio.get_running_loop()
+        await loop.connect_accepted_socket(listener._protocol_factory, connected)
 
     def client(self, **options: Any) -> "genai.Client":
         """A real SDK client that reaches this server and nothing else."""

@@ -1,21 +1,32 @@
-"""What the service refuses with 1007, and the codes that a server can close with."""
+"""What the service refuses, and the codes that a server can close with.
+
+The rules know what a model refuses. What depends on the URL is decided here.
+"""
+
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from tracekit.protocol import parts as p
-from tracekit.rules import responses, setup
-from tracekit.rules.engine.rule import Finding, Severity
-
-REFUSED = (
-    setup.BlockingTool,
-    setup.BadThinkingLevel,
-    setup.UnsupportedSetting,
-    responses.SchedulingUnsupported,
-)
+from tracekit.rules.engine.rule import Finding
 
 
-def refusal(findings: list[Finding], since: int) -> Finding | None:
-    """Of the findings of `REFUSED`, the first that makes the service close with 1007."""
-    errors = (one for one in findings if one.severity is Severity.ERROR and one.seq >= since)
-    return next(errors, None)
+class Refusal(NamedTuple):
+    code: int
+    reason: str
+
+
+def by_the_model(findings: Iterable[Finding]) -> Refusal | None:
+    return next((Refusal(one.refusal, one.message) for one in findings if one.refusal), None)
+
+
+def by_the_endpoint(parts: Iterable[p.Part], version: str | None, vertex: bool) -> Refusal | None:
+    """`version` is that of the Gemini API, such as v1beta, if the URL's path gives it."""
+    for part in parts:
+        if isinstance(part, p.Setup) and part.proactivity and version not in (None, "v1alpha"):
+            return Refusal(1007, f"proactivity is not a field of {version}: use v1alpha.")
+        if isinstance(part, p.ToolResponse) and vertex and part.scheduling:
+            return Refusal(1007, "Vertex AI does not accept scheduling in a tool response.")
+    return None
 
 
 def close_code(close: p.Close) -> int:

@@ -1,5 +1,6 @@
 """When the user's turn is over, whether the client types it, marks it or only streams audio."""
 
+import math
 import time
 
 from tracekit.lifecycle.state import Connection
@@ -37,12 +38,15 @@ class TurnDetector:
         return bool(self._commits or self._audio_since)
 
     def has_turn(self) -> bool:
-        if self._commits or self._audio_since is None:
-            return bool(self._commits)
-        now = time.monotonic()
+        return bool(self._commits) or time.monotonic() >= self.turn_ends_at()
+
+    def turn_ends_at(self) -> float:
+        """When the audio so far will count as a whole turn, on the monotonic clock."""
+        if self._audio_since is None:
+            return math.inf
         if self._speech_at is None:
-            return now - self._audio_since > _ONLY_QUIET
-        return now - self._speech_at > _PAUSE or now - self._audio_since > _ONLY_SOUND
+            return self._audio_since + _ONLY_QUIET
+        return min(self._speech_at + _PAUSE, self._audio_since + _ONLY_SOUND)
 
     def take(self) -> None:
         """The model answers one turn."""

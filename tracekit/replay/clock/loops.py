@@ -1,0 +1,47 @@
+"""What an asyncio event loop is waiting for.
+
+asyncio has no public way to ask. These private fields are the same from Python 3.4 to 3.14.
+"""
+
+import asyncio
+import math
+import select
+from collections.abc import Iterable
+from typing import Any
+
+
+def next_timer(loop: Any) -> float:
+    return loop._scheduled[0].when() if loop._scheduled else math.inf
+
+
+def has_work(loop: Any, now: float) -> bool:
+    return bool(loop._ready or next_timer(loop) <= now or loop._selector.select(0))
+
+
+def about_to_wait(loop: Any) -> bool:
+    return not (loop._ready or loop._stopping) and hasattr(loop, "_selector")
+
+
+def watched_files(loop: Any) -> set[int]:
+    """Its sockets and pipes, but for the one with which other threads wake it."""
+    return set(loop._selector.get_map()) - {loop._ssock.fileno()}
+
+
+def wait_for_io(loops: Iterable[Any], seconds: float) -> None:
+    """Block until one of them has something to read or write, or for `seconds` of real time."""
+    poll = select.poll()
+    for loop in loops:
+        if hasattr(loop._selector, "fileno"):
+            poll.register(loop._selector.fileno(), select.POLLIN)
+    poll.poll(math.ceil(max(0.0, seconds) * 1000))
+
+
+def run_once(loop: asyncio.AbstractEventLoop) -> None:
+    """Run what is ready, even from inside another loop of this thread."""
+    outer = asyncio._get_running_loop()
+    asyncio._set_running_loop(None)
+    try:
+        loop.stop()
+        loop.run_forever()
+    finally:
+        asyncio._set_running_loop(outer)

@@ -1,0 +1,76 @@
+"""Work that takes real time, which the virtual clock must not overtake.
+
+Whatever cannot be shown to be idle counts as work: that costs speed, and never a false alarm.
+"""
+
+import asyncio
+import socket
+import subprocess
+import sys
+import threading
+from concurrent.futures import Future
+from enum import Enum
+from types import FrameType
+from typing import Any
+from weakref import WeakSet
+
+from tracekit.replay.clock import loops
+
+_OUR_THREADS = ("tracekit", "pytest_timeout")
+# These do their work on threads of their own, which Python cannot see.
+_NATIVE = ("sounddevice", "pyaudio")
+
+
+class Work(Enum):
+    """Each ends the sentence "It ran in real time, because ..."."""
+
+    IO = "the client has a socket or a pipe of its own open"
+    THREAD = "the client has a thread at work"
+    SUBPROCESS = "the client runs a subprocess"
+    AUDIO = "the client may use an audio device"
+
+
+class RealWork:
+    def __init__(self) -> None:
+        self.own_sockets: WeakSet[socket.socket] = WeakSet()  # to the local server, in memory
+        self.processes: list[subprocess.Popen[Any]] = []
+        self.jobs: set[Future[Any]] = set()  # given to thread pools
+        self.used_network = False
+
+    def under_way(self, loop: asyncio.AbstractEventLoop) -> Work | None:
+        if loops.watched_files(loop) - {one.fileno() for one in self.own_sockets}:
+            self.used_network = True
+            return Work.IO
+        if self.jobs or _a_thread_works():
+            return Work.THREAD
+        self.processes = [process for process in self.processes if process.poll() is None]
+        workers = sys.modules.get("multiprocessing.process")
+        if self.processes or (workers and workers.active_children()):
+            return Work.SUBPROCESS
+        return Work.AUDIO if any(name in sys.modules for name in _NATIVE) else None
+
+
+def _a_thread_works() -> bool:
+    others = [
+        thread.ident
+        for thread in threading.enumerate()
+        if thread is not threading.current_thread()
+        and not thread.name.startswith(_OUR_THREADS)
+        and not isinstance(thread, threading._DummyThread)
+    ]
+    frames = sys._current_frames() if others else {}
+    return not all(ident in frames and _waits_for_work(frames[ident]) for ident in others)
+
+
+def _waits_for_work(frame: FrameType) -> bool:
+    """Whether only the client can wake it. One that waits with a timeout may wake by itself."""
+    match frame.f_globals.get("__name__"), frame.f_code.co_name:
+        case "concurrent.futures.thread", "_worker":
+            return True
+        case "threading", "wait":
+            local = frame.f_locals
+            not_notified = local.get("waiter") in getattr(local["self"], "_waiters", ())
+            return local["timeout"] is None and not_notified
+        case "selectors", "select":  # a test backend, whose requests show at the client's end
+            return frame.f_back is not None and frame.f_back.f_code.co_name == "serve_forever"
+    return False

@@ -1,0 +1,130 @@
+"""A process in the client's own Python that imports its libraries once, and forks for each run.
+
+It never runs the user's own modules. Each fork does, so no state passes from one run to the next.
+
+    python -m tracekit.replay.harness.fork_server SOCKET (FILE | -m NAME | -c CODE) ARGUMENTS...
+"""
+
+import asyncio
+import gc
+import os
+import pickle
+import signal
+import socket
+import ssl
+import sys
+import threading
+from contextlib import suppress
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from google import genai
+
+from tracekit.capture.recorder.options import Options
+from tracekit.capture.sdk.patch import wrap
+from tracekit.replay.clock import hooks, virtual
+from tracekit.replay.harness import forked
+from tracekit.replay.harness.command import pointing_at
+from tracekit.replay.harness.hosted import HostedServer
+from tracekit.replay.harness.outcome import Outcome, play
+from tracekit.replay.harness.supervision import Job
+from tracekit.replay.server import messages
+from tracekit.replay.server.admission import Admission
+from tracekit.replay.server.conversation import Conversation
+from tracekit.replay.server.deadlines import TIMEOUT, Opening
+
+_SPARE_CONTEXTS = 4  # as many as one genai.Client makes, and one more
+
+
+def main() -> None:
+    control, program = socket.socket(fileno=int(sys.argv[1])), sys.argv[2:]
+    control.set_inheritable(False)
+    options, scratch, quiet = pickle.load(control.makefile("rb"))
+    if not sys.flags.safe_path and program[0] != "-m":
+        sys.path[0] = "" if program[0] == "-c" else str(Path(program[0]).resolve().parent)
+    os.environ.update(pointing_at("https://127.0.0.1:1", scratch))  # each fork puts its own port in
+    hooks.replace_clocks()
+    _rehearse(replace(options, folder=scratch / "rehearsal"))
+    _keep_spare_tls_contexts()
+    gc.freeze()  # or each fork would copy every page that holds an object
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    control.sendall(b".")
+    while (request := socket.recv_fds(control, 1, 1))[0]:
+        with socket.socket(fileno=request[1][0]) as channel:
+            channel.set_inheritable(False)
+            if request[0] == b"!" and not _import_all(forked.receive(channel)):
+                return
+            if os.fork() == 0:
+                control.close()
+                signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+                forked.run(channel, program, quiet)
+
+
+def _import_all(libraries: list[str]) -> bool:
+    """False if one starts a thread, which no fork would have."""
+    before = set(threading.enumerate())
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # an import may run a program and wait for it
+    for name in libraries:
+        with suppress(Exception):
+            import_module(name)
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    gc.freeze()
+    return set(threading.enumerate()) <= before
+
+
+def _keep_spare_tls_contexts() -> None:
+    """Loading the root certificates takes longer than all the rest of a run."""
+    roots, create = os.environ["SSL_CERT_FILE"], ssl.create_default_context
+    folder = os.environ.get("SSL_CERT_DIR")
+    spares = [create(cafile=roots, capath=folder) for _ in range(_SPARE_CONTEXTS)]
+    unused = iter(spares)  # the list keeps them alive, as freeing one is slow too
+
+    def create_or_take(*args: Any, **kwargs: Any) -> ssl.SSLContext:
+        usual = not args and {"capath": None} | kwargs == {"cafile": roots, "capath": folder}
+        return (usual and next(unused, None)) or create(*args, **kwargs)
+
+    ssl.create_default_context = create_or_take
+
+
+class _Rehearsal:
+    """A short call, so that what the SDK and the recorder prepare on first use is ready."""
+
+    def __init__(self) -> None:
+        self.openings: dict[int, Opening] = {}
+
+    async def play(self, conversation: Conversation) -> None:
+        session = await conversation.accepted_after(0)
+        assert session
+        call, answer = messages.tool_call("1", "tool"), messages.audio(80, "Done.")
+        for message in (messages.handle("1"), call, answer, messages.turn_complete("IDLE")):
+            await conversation.send(session, message)
+        await conversation.until(lambda: session.close)
+
+    async def serve(self, admission: Admission) -> Outcome:
+        return await play(self, admission.conversation)
+
+    async def call(self, client: genai.Client) -> None:
+        config: Any = {"tools": [{"function_declarations": [{"name": "tool", "parameters": {}}]}]}
+        async with client.aio.live.connect(model=messages.STANDARD, config=config) as session:
+            await session.send_client_content(turns={"parts": [{"text": "Hello."}]})
+            await session.send_realtime_input(text="Hello.")
+            async for message in session.receive():
+                if message.tool_call:
+                    response: Any = {"id": "1", "name": "tool", "response": {}}
+                    await session.send_tool_response(function_responses=response)
+
+
+def _rehearse(options: Options) -> None:
+    script = _Rehearsal()
+    with virtual.running(True) as clock:
+        server = HostedServer(Job(script, options, TIMEOUT), clock, script.serve)
+        client = wrap(server.admission.server.client(), options.folder)
+        served = server.play()
+        asyncio.run(script.call(client))
+        clock.finish(served).with_traces(server.admission.conversation, options.folder)
+
+
+if __name__ == "__main__":
+    main()

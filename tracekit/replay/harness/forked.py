@@ -1,0 +1,169 @@
+"""One run in a fork: the user's program on the main thread, and the server between its steps."""
+
+import asyncio
+import atexit
+import os
+import pickle
+import random
+import runpy
+import signal
+import socket
+import sys
+import tempfile
+import threading
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import replace
+from types import ModuleType
+from typing import Any, NoReturn
+
+from tracekit.capture.launch import child, environment
+from tracekit.capture.recorder import writer
+from tracekit.replay.clock import virtual
+from tracekit.replay.clock.hooks import LIBRARY_FOLDERS
+from tracekit.replay.harness.command import recording
+from tracekit.replay.harness.forking import NUMBER_BYTES, Reply, sized
+from tracekit.replay.harness.hosted import HostedServer
+from tracekit.replay.harness.outcome import Outcome
+from tracekit.replay.harness.supervision import Console, Job, supervise
+from tracekit.replay.server.admission import Admission
+
+_MOST_CPU_SECONDS = 120  # for code that never lets another thread run, such as a bad regex
+
+
+def receive(channel: socket.socket) -> Any:
+    size = int.from_bytes(channel.recv(NUMBER_BYTES, socket.MSG_WAITALL))
+    return pickle.loads(channel.recv(size, socket.MSG_WAITALL))
+
+
+def run(channel: socket.socket, program: list[str], quiet: bool) -> NoReturn:
+    try:
+        os.setsid()
+        channel.sendall(os.getpid().to_bytes(NUMBER_BYTES))
+        signal.setitimer(signal.ITIMER_VIRTUAL, _MOST_CPU_SECONDS)
+        with virtual.running(True) as clock:
+            _Run(receive(channel), channel, clock, _console() if quiet else None).main(program)
+    finally:
+        os._exit(1)
+
+
+def _console() -> Console:
+    read_end, write_end = os.pipe()
+    log = tempfile.TemporaryFile()  # noqa: SIM115 (it lasts as long as the process)
+    for source, stream in ((read_end, 0), (log.fileno(), 1), (log.fileno(), 2)):
+        os.dup2(source, stream)
+    return Console(os.fdopen(write_end, "wb"), log)
+
+
+class _Run:
+    """To `supervise`, this is the client's process."""
+
+    def __init__(
+        self, job: Job, channel: socket.socket, clock: virtual.Clock, console: Console | None
+    ) -> None:
+        self.exit_code: int | None = None
+        self._job, self._channel, self._clock, self._console = job, channel, clock, console
+        self._exited = asyncio.Event()
+        self._error: BaseException | None = None
+        self._imported = set(sys.modules)
+        self._pid = os.getpid()
+
+    def main(self, program: list[str]) -> None:
+        self._server = HostedServer(self._job, self._clock, self._supervise)
+        url = self._server.admission.server.url
+        os.environ.update(recording(self._job))
+        os.environ.update(dict.fromkeys((environment.GEMINI_URL, environment.VERTEX_URL), url))
+        child.start(os.environ[child.NOTES], os.environ[child.ORDERS])
+        random.seed(0)
+        served = self._server.play()
+        served.add_done_callback(self._reply)
+        code = self._execute(program)
+        if os.getpid() != self._pid:  # a fork of the client's own
+            os._exit(code)
+        self.exit_code = code
+        self._clock.loop.call_soon_threadsafe(self._exited.set)
+        with suppress(Exception):
+            self._clock.finish(served)
+        threading.Event().wait()  # for the thread that is replying
+
+    async def wait(self) -> int:
+        await self._exited.wait()
+        return self.exit_code or 0
+
+    def interrupt(self) -> None:
+        loop, main = self._clock.client_loop, threading.main_thread()
+        if loop and threading.current_thread() is main:  # it must not land in the server's code
+            loop.call_soon(signal.raise_signal, signal.SIGINT)
+        else:
+            signal.pthread_kill(main.ident or 0, signal.SIGINT)
+
+    async def _supervise(self, admission: Admission) -> Outcome:
+        return await supervise(self._job.script, admission, self, self._console)
+
+    def _execute(self, program: list[str]) -> int:
+        """Do what the interpreter would, short of freeing every object. Returns the exit code."""
+        code = 0
+        try:
+            _run_as_main(program)
+        except SystemExit as leaving:
+            code = leaving.code if isinstance(leaving.code, int) else int(leaving.code is not None)
+            if not isinstance(leaving.code, int | None):
+                print(leaving.code, file=sys.stderr)
+        except BaseException as error:
+            code, self._error = (
+                128 + signal.SIGINT if type(error) is KeyboardInterrupt else 1,
+                error,
+            )
+            if not self._server.admission.conversation.over:  # later ones are the close's doing
+                error.with_traceback(_from_the_program(error.__traceback__))
+                sys.excepthook(type(error), error, error.__traceback__)
+        with suppress(BaseException):
+            threading._shutdown()  # type: ignore[attr-defined]
+            atexit._run_exitfuncs()
+            sys.stdout.flush()
+        return code % 256
+
+    def _reply(self, served: Future[Outcome]) -> None:
+        """Ends the process, whether or not the client has left."""
+        try:
+            result = served.exception() or self._completed(served.result())
+            assert isinstance(result, Outcome | Exception)
+            new = (name for name in sys.modules.copy() if name not in self._imported)
+            self._channel.sendall(sized(Reply(result, tuple(filter(_is_a_library, new)))))
+        finally:
+            os._exit(0)
+
+    def _completed(self, outcome: Outcome) -> Outcome:
+        writer.current.exiting = True
+        writer.flush(seconds=self._job.timeout)
+        if outcome.kind == "crash" and self._error:
+            outcome = replace(outcome, exception=type(self._error).__name__)
+        return outcome.with_traces(self._server.admission.conversation, self._job.client_folder)
+
+
+def _run_as_main(program: list[str]) -> None:
+    sys.modules["__main__"] = main = ModuleType("__main__")
+    match program:
+        case ["-m", module, *arguments]:
+            sys.argv = ["-m", *arguments]
+            runpy._run_module_as_main(module)  # type: ignore[attr-defined]
+        case ["-c", code, *arguments]:
+            sys.argv = ["-c", *arguments]
+            exec(compile(code, "<string>", "exec"), vars(main))
+        case _:
+            sys.argv, main.__file__ = program, os.path.abspath(program[0])  # noqa: PTH100
+            with open(main.__file__, "rb") as file:  # noqa: PTH123
+                source = file.read()
+            exec(compile(source, main.__file__, "exec"), vars(main))
+
+
+def _from_the_program(traceback: Any) -> Any:
+    while traceback and traceback.tb_frame.f_globals is globals():
+        traceback = traceback.tb_next
+    return traceback
+
+
+def _is_a_library(name: str) -> bool:
+    file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
+    installed = isinstance(file, str) and file.startswith(LIBRARY_FOLDERS)
+    return (installed or name.startswith("tracekit.")) and not name.endswith("__main__")

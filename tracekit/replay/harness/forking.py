@@ -1,0 +1,156 @@
+"""Starts a fork server in the client's own Python, and asks it for one fork for each script."""
+
+import asyncio
+import os
+import pickle
+import re
+import shutil
+import signal
+import socket
+import subprocess
+from collections.abc import Sequence
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from tracekit.capture.launch import runner
+from tracekit.capture.recorder.options import Options
+from tracekit.replay.harness.command import STDERR
+from tracekit.replay.harness.outcome import Outcome
+from tracekit.replay.harness.supervision import Job
+
+NUMBER_BYTES = 4
+
+_PYTHON = re.compile(r"python(3(\.\d+)?)?")
+_FLAGS = re.compile(r"-[bBdOqsuP]+|-[WX].+")  # those that do not change how it finds tracekit
+_LAUNCHERS = ("uv", "poetry", "pipenv", "pdm", "hatch")  # as in `uv run python agent.py`
+_START_SECONDS = 60
+
+
+class CannotFork(Exception):
+    """Its text ends the sentence "It ran in real time, because ..."."""
+
+    def __init__(self, why: str, for_good: bool = True) -> None:
+        super().__init__(why)
+        self.for_good = for_good
+
+
+@dataclass(frozen=True)
+class Reply:
+    """What a fork sends back, after its process id."""
+
+    result: Outcome | Exception
+    libraries: tuple[str, ...] = ()  # that the client imported, and the fork server had not
+
+
+class ForkServer:
+    def __init__(
+        self, command: Sequence[str], options: Options, scratch: Path, quiet: bool
+    ) -> None:
+        self._python, self._program = split_command(command)
+        self._options, self._scratch, self._quiet = options, scratch, quiet
+        self._libraries: dict[str, None] = {}
+        self._first = asyncio.Lock()
+        self._warm = False
+
+    async def __aenter__(self) -> Self:
+        async with AsyncExitStack() as stack:
+            self._control, theirs = map(stack.enter_context, socket.socketpair())
+            self._control.setblocking(False)
+            theirs.set_inheritable(True)
+            module = f"{__package__}.fork_server"
+            command = [*self._python, "-m", module, str(theirs.fileno()), *self._program]
+            unseen = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+            streams = unseen if self._quiet else {"stdout": STDERR}
+            environment = {"PYTHONHASHSEED": "0", **os.environ}  # a set keeps its order
+            await stack.enter_async_context(runner.running(command, environment, **streams))
+            theirs.close()
+            await self._handshake()
+            self._stack = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._stack.aclose()
+
+    async def play(self, job: Job) -> Outcome:
+        """The first run goes alone, to learn what the others can have imported for them."""
+        if not self._warm:
+            async with self._first:
+                if not self._warm:
+                    outcome = await self._fork(job)
+                    self._warm = True
+                    return outcome
+        return await self._fork(job)
+
+    async def _handshake(self) -> None:
+        loop = asyncio.get_running_loop()
+        with suppress(OSError):  # TimeoutError is one
+            async with asyncio.timeout(_START_SECONDS):
+                start = pickle.dumps((self._options, self._scratch, self._quiet))
+                await loop.sock_sendall(self._control, start)
+                if await loop.sock_recv(self._control, 1):
+                    return
+        raise CannotFork("the client's Python cannot import this tracekit and google-genai")
+
+    async def _fork(self, job: Job) -> Outcome:
+        libraries, self._libraries = list(self._libraries), {}
+        ours, theirs = socket.socketpair()
+        reader, writer = await asyncio.open_unix_connection(sock=ours)
+        pid = None
+        try:
+            with theirs:
+                socket.send_fds(self._control, [b"!" if libraries else b"."], [theirs.fileno()])
+            writer.write((sized(libraries) if libraries else b"") + sized(job))
+            pid = int.from_bytes(await reader.readexactly(NUMBER_BYTES))
+            size = int.from_bytes(await reader.readexactly(NUMBER_BYTES))
+            reply: Reply = pickle.loads(await reader.readexactly(size))
+        except (OSError, EOFError):
+            if pid is None:
+                raise CannotFork("a library of the client's starts a thread on import") from None
+            raise CannotFork("the client's process died", for_good=not self._warm) from None
+        finally:
+            writer.close()
+            if pid:
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(pid, signal.SIGKILL)
+        self._libraries |= dict.fromkeys(reply.libraries)
+        if isinstance(reply.result, Exception):
+            raise reply.result
+        return reply.result
+
+
+def sized(value: object) -> bytes:
+    data = pickle.dumps(value)
+    return len(data).to_bytes(NUMBER_BYTES) + data
+
+
+def split_command(command: Sequence[str]) -> tuple[list[str], list[str]]:
+    """What starts the interpreter, and what it is to run: a file, `-m NAME` or `-c CODE`."""
+    words = list(command)
+    launched = Path(words[0]).name in _LAUNCHERS and words[1:2] == ["run"] and words[2:]
+    at = 2 if launched else 0
+    if launched and words[0].endswith("uv") and words[at].endswith(".py"):
+        words.insert(at, "python")
+    elif not launched and (script := shutil.which(words[0])) and (python := _shebang(script)):
+        words[:1] = [python, script]
+    if not _PYTHON.fullmatch(Path(words[at]).name):
+        raise CannotFork("the command is not a Python program")
+    at += 1
+    while at < len(words) and (_FLAGS.fullmatch(words[at]) or words[at] in ("-W", "-X")):
+        at += 2 if words[at] in ("-W", "-X") else 1
+    program = words[at:]
+    if not program or not (
+        program[1:] if program[0] in ("-m", "-c") else Path(program[0]).is_file()
+    ):
+        raise CannotFork("the command does not name a Python file or module in the usual way")
+    return words[:at], program
+
+
+def _shebang(script: str) -> str | None:
+    with suppress(OSError), Path(script).open("rb") as file:
+        line = file.readline(512)
+        if line.startswith(b"#!"):
+            words = [word for word in os.fsdecode(line[2:]).split() if word != "/usr/bin/env"]
+            return words[0] if len(words) == 1 else None
+    return None

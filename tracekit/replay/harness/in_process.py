@@ -1,0 +1,143 @@
+"""A client in this process: the body of a `with` block, or a function that is run many times."""
+
+import asyncio
+import tempfile
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from pathlib import Path
+from types import TracebackType
+
+from google import genai
+from websockets.exceptions import ConnectionClosed
+
+from tracekit.capture.recorder import options, writer
+from tracekit.capture.sdk.patch import wrap
+from tracekit.errors import TracekitError
+from tracekit.replay.clock import virtual
+from tracekit.replay.harness.hosted import HostedServer
+from tracekit.replay.harness.outcome import Outcome, play
+from tracekit.replay.harness.runner import virtual_clock_wanted
+from tracekit.replay.harness.supervision import Job
+from tracekit.replay.server.admission import Admission
+from tracekit.replay.server.deadlines import TO_LEAVE, Script
+from tracekit.settings import load_settings
+
+_TAGS = (("synthetic", "true"),)
+_imposing = threading.Lock()
+
+
+class Block:
+    """For `with` or `async with`. The latter also ends a body that outlasts the script."""
+
+    def __init__(
+        self,
+        script: Script,
+        folder: Path,
+        timeout: float,
+        conclude: Callable[[Outcome], None],
+    ) -> None:
+        self._script, self._folder, self._timeout = script, folder, timeout
+        self._conclude = conclude
+        self._left = asyncio.Event()
+        self._failed = False
+        self._interrupt: Callable[[], object] = lambda: None
+
+    def __enter__(self) -> genai.Client:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        scratch = Path(tempfile.mkdtemp(dir=self._folder))
+        chosen = replace(options.choose(), folder=scratch, tags=_TAGS)
+        self._job = job = Job(self._script, chosen, self._timeout, load_settings().models)
+        with ExitStack() as stack:
+            self._clock = stack.enter_context(virtual.running(virtual_clock_wanted()))
+            self._server = HostedServer(job, self._clock, self._drive)
+            client = self._server.admission.server.client()
+            self._served = self._server.play()
+            self._held = stack.pop_all()
+        with _imposing:  # so that an agent which wraps its client again still records for us
+            options.imposed = job.client_options
+            return wrap(client)
+
+    def __exit__(
+        self, kind: object, error: BaseException | None, traceback: TracebackType | None
+    ) -> bool:
+        __tracebackhide__ = True
+        with self._held, suppress(Exception):  # it is raised below
+            self._leave(error)
+            self._clock.finish(self._served)
+        return self._judge(error)
+
+    async def __aenter__(self) -> genai.Client:
+        client = self.__enter__()
+        loop = asyncio.get_running_loop()
+        self._limit: asyncio.Timeout | None = await asyncio.timeout(None).__aenter__()
+
+        def interrupt() -> None:
+            if self._limit:
+                self._limit.reschedule(loop.time())
+
+        self._interrupt = lambda: loop.call_soon_threadsafe(interrupt)
+        return client
+
+    async def __aexit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> bool:
+        __tracebackhide__ = True
+        limit, self._limit = self._limit, None
+        assert limit
+        try:
+            await limit.__aexit__(kind, error, traceback)
+        except TimeoutError:
+            error = None
+        with self._held, suppress(Exception):  # it is raised below
+            self._leave(error)
+            await asyncio.wrap_future(self._served)
+        return self._judge(error)
+
+    async def _drive(self, admission: Admission) -> Outcome:
+        """On the server's loop."""
+        playing = asyncio.create_task(play(self._script, admission.conversation))
+        left = asyncio.create_task(self._left.wait())
+        await asyncio.wait([playing, left], return_when="FIRST_COMPLETED")
+        if self._failed:
+            playing.cancel()
+        await asyncio.wait([playing])
+        await admission.conversation.end()
+        await asyncio.wait([left], timeout=TO_LEAVE)
+        if not left.done():
+            self._interrupt()
+            await left
+        return Outcome() if playing.cancelled() else playing.result()
+
+    def _leave(self, error: BaseException | None) -> None:
+        with _imposing:
+            if options.imposed == self._job.client_options:
+                options.imposed = None
+        self._failed = bool(error and not from_closing(error))
+        self._clock.loop.call_soon_threadsafe(self._server.admission.conversation.client_ended)
+        self._clock.loop.call_soon_threadsafe(self._left.set)
+
+    def _judge(self, error: BaseException | None) -> bool:
+        """True to swallow `error`."""
+        __tracebackhide__ = True
+        if isinstance(mistake := self._served.exception(), TracekitError):
+            raise mistake.with_traceback(None) from None  # the server's frames would only bury it
+        outcome = self._served.result()
+        writer.flush(seconds=self._timeout)
+        if self._failed:
+            return False
+        conversation = self._server.admission.conversation
+        self._conclude(outcome.with_traces(conversation, self._job.client_folder))
+        return True
+
+
+def from_closing(error: BaseException) -> bool:
+    """The SDK raises whenever a server closes, even in good order."""
+    if isinstance(error, BaseExceptionGroup):
+        return all(map(from_closing, error.exceptions))
+    closed = isinstance(error, genai.errors.APIError) and 1000 <= (error.code or 0) < 5000
+    return closed or isinstance(error, ConnectionClosed)

@@ -1,0 +1,124 @@
+"""Plays scripts to a command: on the virtual clock if it is Python, and otherwise in real time."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Self
+
+from tracekit.capture.recorder.options import Options
+from tracekit.errors import TracekitError
+from tracekit.replay.harness.command import play_to_command
+from tracekit.replay.harness.forking import CannotFork, ForkServer
+from tracekit.replay.harness.hosted import TURNED_OFF
+from tracekit.replay.harness.outcome import Outcome
+from tracekit.replay.harness.supervision import Job
+from tracekit.replay.server.deadlines import Script
+from tracekit.settings import load_settings
+
+
+def virtual_clock_wanted() -> bool:
+    asked = os.environ.get("TRACEKIT_CLOCK", "").strip().lower()
+    if asked not in ("", "real", "virtual"):
+        raise TracekitError(f"TRACEKIT_CLOCK must be real or virtual, not {asked}")
+    return asked != "real"
+
+
+def clock_used(why_real_time: str | None) -> str:
+    """A sentence for the end of a report."""
+    if why_real_time is None:
+        return "It ran on a virtual clock."
+    return f"It ran in real time, because {why_real_time}."
+
+
+class Runner:
+    """`async with Runner(...) as runner`. Many calls of `run` may be under way at once."""
+
+    def __init__(
+        self,
+        command: Sequence[str],
+        options: Options,
+        timeout: float,
+        *,
+        virtual: bool = True,
+        quiet: bool = True,
+    ) -> None:
+        """Unless `quiet`, the command has our stdin and stderr."""
+        self._command, self._options, self._timeout = command, options, timeout
+        self._quiet, self._models = quiet, load_settings().models
+        self._cannot_fork = None if virtual and virtual_clock_wanted() else TURNED_OFF
+        self._reasons: list[str | None] = []  # of each run
+        self._records_itself = False
+        self._stack = AsyncExitStack()
+
+    async def __aenter__(self) -> Self:
+        async with AsyncExitStack() as stack:
+            self._scratch = Path(stack.enter_context(tempfile.TemporaryDirectory("", "tracekit-")))
+            try:
+                if not self._cannot_fork:
+                    server = ForkServer(self._command, self._options, self._scratch, self._quiet)
+                    self._forks = await stack.enter_async_context(server)
+            except CannotFork as why:
+                self._cannot_fork = str(why)
+            self._stack = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._stack.aclose()
+
+    @property
+    def why_real_time(self) -> str | None:
+        """What held for most runs so far. None for the virtual clock."""
+        reasons = self._reasons or [self._cannot_fork]
+        return max(dict.fromkeys(reasons), key=reasons.count)
+
+    @property
+    def virtual(self) -> bool:
+        return self.why_real_time is None
+
+    async def run(
+        self,
+        script: Script,
+        folder: Path,
+        tags: Iterable[tuple[str, str]] = (),
+        follow_changes: bool = True,
+    ) -> Outcome:
+        """Traces go to `folder`. `follow_changes` finds the line that changed a watched value."""
+        scratch = Path(tempfile.mkdtemp(dir=self._scratch))
+        try:
+            options = replace(self._options, folder=scratch, tags=(*self._options.tags, *tags))
+            job = Job(script, options, self._timeout, self._models, follows_changes=follow_changes)
+            outcome = await self._play(job)
+            self._reasons.append(outcome.why_real_time)
+            return outcome.kept_in(folder)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+
+    async def _play(self, job: Job) -> Outcome:
+        why = self._cannot_fork
+        if why is None:
+            try:
+                return await self._play_forked(job)
+            except CannotFork as error:
+                why = str(error)
+                self._cannot_fork = why if error.for_good else None
+                _empty(job)
+        return replace(await play_to_command(job, self._command, self._quiet), why_real_time=why)
+
+    async def _play_forked(self, job: Job) -> Outcome:
+        if self._records_itself:  # so the server need not, which saves a fifth of the time
+            outcome = await self._forks.play(replace(job, server_records=False))
+            if outcome.tapped or not outcome.started:
+                return outcome
+            _empty(job)
+        outcome = await self._forks.play(job)
+        self._records_itself = outcome.tapped and outcome.started
+        return outcome
+
+
+def _empty(job: Job) -> None:
+    shutil.rmtree(job.options.folder)
+    job.options.folder.mkdir(mode=0o700)
