@@ -24,6 +24,7 @@ COMMANDS = {
         "show": "Print a trace, or the state at one step",
         "view": "Step through a trace in the debugger",
         "rules": "Explain the rules",
+        "explain": "Say what a pasted error means, when there is no trace yet",
     },
     "Ask across them": {
         "sql": "Query all traces with DuckDB",

@@ -1,0 +1,95 @@
+"""The advice follows the evidence, and is the same on a hashed trace."""
+
+import pytest
+
+import tracekit
+from tests.logs import STANDARD, Log, imported
+from tracekit.rules.close_causes import causes as c
+
+OLD, FLASH = "gemini-2.5-flash-native-audio-preview-12-2025", "gemini-3.1-flash-live-preview"
+VAGUE = "Request contains an invalid argument."
+MANUAL = {"realtimeInputConfig": {"automaticActivityDetection": {"disabled": True}}}
+START, END = ({"realtimeInput": {mark: {}}} for mark in ("activityStart", "activityEnd"))
+HISTORY = {"clientContent": {"turns": [{"role": "model", "parts": [{"text": "Hello."}]}]}}
+
+
+def asks(model, **setup):
+    return Log().client({"setup": {"model": model, **setup}})
+
+
+def cut_at(*ages):
+    log = Log()
+    for conn, age in enumerate(ages, 1):
+        log.on(conn).setup(FLASH).wait(age).close("server", 1008, "The operation was aborted.")
+    return log
+
+
+def last_close(log):
+    def of(path):
+        found = tracekit.check(path).findings
+        return [one for one in found if one.rule == "abnormal-close"][-1]
+
+    raw, hashed = of(log.write()), of(imported(log.write()))
+    assert (raw.message, raw.help) == (hashed.message, hashed.help)
+    return raw
+
+
+@pytest.mark.parametrize(
+    ("log", "cause", "evidence"),
+    [
+        (
+            asks(OLD, sessionResumption={"handle": "old"}).close("server", 1008),
+            c.STALE_HANDLE,
+            "resume",
+        ),
+        (
+            asks(OLD, proactivity={"proactiveAudio": True}).close("server", 1007, VAGUE),
+            c.PROACTIVITY,
+            "v1alpha",
+        ),
+        (asks(OLD).close("server", 1007, VAGUE), c.BAD_SETTING, "setup was refused"),
+        (
+            Log(FLASH).client(HISTORY).user().close("server", 1007, VAGUE),
+            c.HISTORY,
+            "historyConfig",
+        ),
+        (
+            Log(OLD, **MANUAL).client(START).client(END).close("server", 1007),
+            c.EMPTY_ACTIVITY,
+            "no audio",
+        ),
+        (Log(OLD).client(START).close("server", 1007, VAGUE), c.ACTIVITY_MARKS, "detection"),
+        (Log(OLD).mic().mic().close("server", 1007, VAGUE), c.FIRST_AUDIO, "first audio"),
+        (Log(OLD).call().result(scheduling="SILENT").close("server", 1007), c.SCHEDULING, "Vertex"),
+        (Log(OLD).call().result().mic().close("server", 1008), c.AROUND_A_TOOL, "well-formed"),
+        (cut_at(149_000, 60_000, 150_000, 149_500), c.FIXED_AGE, "Three connections"),
+        (Log(STANDARD).close("client", 1011, "keepalive ping timeout"), c.PING_TIMEOUT, "ping"),
+        (Log(STANDARD).close("server", 1011, "You exceeded your current quota"), c.QUOTA, "quota"),
+    ],
+)
+def test_a_cause_is_named_with_its_evidence(log, cause, evidence):
+    finding = last_close(log)
+    assert finding.help == cause.fix
+    assert evidence in finding.message
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        cut_at(149_000, 60_000),
+        Log(OLD).client(HISTORY).close("server", 1007, VAGUE),
+        Log(FLASH).client(HISTORY).say().user().close("server", 1007, VAGUE),
+        Log(OLD, **MANUAL).client(START).mic().client(END).close("server", 1007, VAGUE),
+        Log(OLD).mic().wait(60_000).mic().close("server", 1007, VAGUE),
+        Log(OLD).call().result().wait(9000).close("server", 1008),
+    ],
+)
+def test_no_cause_is_named_on_a_guess(log):
+    fixes = [one.fix for one in vars(c).values() if isinstance(one, c.Cause)]
+    assert last_close(log).help not in fixes
+
+
+def test_the_last_frame_is_named_and_shown():
+    finding = last_close(Log(OLD).user().close("server", 1007, VAGUE))
+    assert finding.message.endswith("was a clientContent.")
+    assert finding.related == (3,)

@@ -1,0 +1,6 @@
+"""Why a connection ends badly. `abnormal-close` and `tracekit explain` share this table.
+
+circumstances   what a trace shows around a close
+causes          each known cause: how to tell it from the others, and the fix
+reasons         each known code and reason, with its causes from most to least likely
+"""
