@@ -8,6 +8,7 @@ import tracekit
 from tracekit.protocol import parts as p
 from tracekit.replay.server import messages
 from tracekit.replay.server.live_server import LiveServer
+from tracekit.trace.folder import walk
 
 CONFIG = {"response_modalities": ["AUDIO"]}
 
@@ -66,9 +67,10 @@ def traces(folder="traces"):
 
 def only_trace(folder="traces"):
     tracekit.check(folder if Path(folder).exists() else ".")  # waits for the writer
-    [path] = traces(folder)
+    [path] = walk(Path(folder))
     return tracekit.load(path)
 
 
 def kinds(trace):
-    return [event.kind for event in trace.events]
+    """Without the signals that a busy machine can add to any call."""
+    return [event.kind for event in trace.events if event.kind not in ("read_late", "loop_blocked")]

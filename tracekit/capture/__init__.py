@@ -1,24 +1,12 @@
-"""Recording a live call, without ever harming it.
+"""Records a live call without harming it. Nothing here draws a conclusion.
 
-On the event loop, work is a timestamp and an append. Everything else is on one writer thread.
+On the app's event loop, a frame costs a timestamp and an append. Redacting and writing happen on
+one other thread.
 
-    sdk          wrap() and instrument(): put a tap on each socket that the SDK opens
-    socket       the websockets connection class that reports to a tap
-    tap          one connection: frames, when the app read them, the close
-    ticker       the slow tick that samples watches and notices a blocked loop
-    watch        the app's getters
-    recording    what the app holds: conversation(), recording(), watch(), mark()
-    tape         one trace's queue, within a memory budget
-    spool        one trace's file, through full disks and resumptions
-    writer       the thread that moves tapes to spools
-    trouble      one warning for each thing that goes wrong
-    options      where to record, and how much
-    handshake    the credentials in a request
-
-From outside the app:
-
-    proxy/       the recording reverse proxy
-    runner       the user's command, its signals and its end
-    environment  the variables that redirect or instrument a child
-    child        how a Python child instruments itself (through startup/) and reports back
+    sdk/         wrap() and instrument(): a tap on each socket that google-genai opens
+    places/      where in the app's code a frame was sent, or a task failed, waited or blocked
+    frameworks/  signals from Pipecat, LiveKit and ADK
+    recorder/    the app's handle on a recording, each trace's queue, and the writer thread
+    proxy/       a recording reverse proxy, for clients in any language
+    launch/      runs the user's command with recording turned on
 """

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tracekit.protocol.parts import Part
+from tracekit.text import duration
 
 
 class Place(NamedTuple):
@@ -82,3 +83,21 @@ class AppLog(Part):
     logger: str | None
     text: str | None
     exception_type: str | None
+
+
+def describe(part: Part) -> str | None:
+    """A line for the timeline, if the part is one of these."""
+    match part:
+        case TaskReport():
+            raised = f": {part.exception_type}" if isinstance(part, TaskFailed) else ""
+            call = " ".join(filter(None, (part.tool, part.call_id)))
+            return part.kind.replace("_", " ") + raised + (f" ({call})" if call else "")
+        case LoopBlocked():
+            by = " by a neighbour" if part.by == "neighbour" else ""
+            return f"event loop blocked for {duration(part.blocked_ms)}{by}"
+        case AppException():
+            return f"exception left connect: {part.exception_type}"
+        case AppLog():
+            raised = f" ({part.exception_type})" if part.exception_type else ""
+            return f"log {part.level} {part.logger}{raised}: {part.text}"
+    return None

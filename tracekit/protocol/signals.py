@@ -40,6 +40,10 @@ def _side_effect(line: Json) -> p.Part:
     )
 
 
+def _waited(line: Json) -> tuple[float | None, str | None]:
+    return number(line.get("waited_ms")), _word(line.get("receiver"))
+
+
 def _task(line: Json) -> tuple[str | None, str | None, float | None]:
     return _call_id(line), string(line.get("tool_name")), number(line.get("ran_ms"))
 
@@ -63,18 +67,22 @@ def _log(line: Json) -> p.Part:
 
 
 _CALL: dict[str, Shape] = {"call_id": Leaf.NAME}
-_WAITED: dict[str, Shape] = {"waited_ms": Leaf.NUMBER}
+_WAITED: dict[str, Shape] = {"waited_ms": Leaf.NUMBER, "receiver": Leaf.ENUM}
 _TASK: dict[str, Shape] = {**_CALL, "tool_name": Leaf.NAME, "ran_ms": Leaf.NUMBER}
 _RAISED: dict[str, Shape] = {"exception_type": Leaf.CODE}
 
 # Each signal: the fields that are not private, and how it is read.
 SIGNALS: dict[str, tuple[dict[str, Shape], Callable[[Json], p.Part]]] = {
     "state": ({"pending": Leaf.NAME, "playback_ms": Leaf.NUMBER, "mic": Leaf.ENUM}, _state),
-    "read_late": (_WAITED, lambda line: p.ReadLate(number(line.get("waited_ms")))),
-    "reading_stopped": (_WAITED, lambda line: p.ReadingStopped(number(line.get("waited_ms")))),
+    "read_late": (_WAITED, lambda line: p.ReadLate(*_waited(line))),
+    "reading_stopped": (_WAITED, lambda line: p.ReadingStopped(*_waited(line))),
     "user_speech_end": ({}, lambda _: p.UserSpeechEnd()),
     "playback_flushed": ({}, lambda _: p.PlaybackFlushed()),
     "playback_drained": ({}, lambda _: p.PlaybackDrained()),
+    "hang_up": (
+        {"by": Leaf.ENUM, "unplayed_ms": Leaf.NUMBER},
+        lambda line: p.HangUp(_word(line.get("by")), number(line.get("unplayed_ms"))),
+    ),
     "fallback": ({}, lambda _: p.Fallback()),
     "tool_started": (_CALL, lambda line: p.ToolStarted(_call_id(line))),
     "tool_finished": (_CALL, lambda line: p.ToolFinished(_call_id(line), flag(line.get("ok")))),
@@ -104,7 +112,8 @@ def signal_part(direction: str, name: str, line: Json) -> p.Part:
     if name == "close":
         return _close(direction, line)
     if name == "open":
-        return p.Open(line.get("browser") is True, _word(line.get("credential")))
+        credential, framework = _word(line.get("credential")), _word(line.get("framework"))
+        return p.Open(line.get("browser") is True, credential, framework)
     if name == "gap":
         return p.Gap(string(line.get("reason")) or "no reason given", count(line.get("lost")))
     if name == "no_footer":

@@ -149,5 +149,5 @@ async def test_marks_come_from_any_thread_with_any_value():
         recording.mark("my note", seq=3, odd=object(), ids={1})
     events = only_trace().events
     assert events[3].parts == (p.ToolStarted("c1"),)
-    assert "JSON cannot hold" in events[4].parts[0].reason
+    assert set(events[4].body) == {"seq_", "odd", "ids", "text"}
     assert (events[-2].name, set(events[-2].body)) == ("my note", {"seq_", "odd", "ids"})

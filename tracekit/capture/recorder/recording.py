@@ -1,17 +1,22 @@
-"""What the app holds: `conversation()`, `recording()` and the `Recording` that they give."""
+"""What the app holds, `conversation()` and `recording()`, and which one running code is inside."""
 
 import asyncio
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import Context, ContextVar
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from tracekit.capture.recorder import writer
 from tracekit.capture.recorder.buffer import TraceBuffer
 from tracekit.capture.recorder.warn_once import harmless
-from tracekit.capture.recorder.watch import Watch
-from tracekit.capture.sdk.tap import Tap
+from tracekit.capture.recorder.watch import Getters, Watch
+from tracekit.protocol.places import Place
 from tracekit.protocol.shape import Json
+
+if TYPE_CHECKING:
+    from tracekit.capture.sdk.tap import Tap
 
 SESSION_ATTRIBUTE = "_tracekit_recording"
 
@@ -22,7 +27,7 @@ class Recording:
     When nothing is being recorded it is inert, and `trace_id` and `path` are None.
     """
 
-    def __init__(self, buffer: TraceBuffer | None = None, tap: Tap | None = None) -> None:
+    def __init__(self, buffer: TraceBuffer | None = None, tap: "Tap | None" = None) -> None:
         self._buffer = buffer
         self._tap = tap  # for a conversation: its newest connection
         self._watch = tap.watch if tap else Watch()
@@ -53,23 +58,26 @@ class Recording:
     def mark(self, event: str, /, **fields: object) -> None:
         """Record a signal, such as `tool_started`, or a note. Safe from any thread."""
         if self._buffer:
-            _mark(self._buffer, self._tap, event, fields)
+            signal(self._buffer, self._tap, event, fields)
 
 
 @harmless
-def _watch(watch: Watch, tap: Tap | None, getters: dict[str, object]) -> None:
+def _watch(watch: Watch, tap: "Tap | None", getters: dict[str, object]) -> None:
     watch.add(getters)
     if tap and not tap.closed:
         tap.sample()
 
 
 @harmless
-def _mark(buffer: TraceBuffer, tap: Tap | None, event: str, fields: Json) -> None:
+def signal(
+    buffer: TraceBuffer, tap: "Tap | None", event: str, fields: Json, at: Iterable[Place] = ()
+) -> None:
+    """Record it on this connection or, if that has been replaced, on the newest."""
     name = str(event) or "note"
     if tap and (not tap.closed or tap.conn == buffer.connections):
-        tap.mark(name, fields)
+        tap.mark(name, fields, at)
     else:
-        buffer.signal(buffer.connections or 1, "app", name, fields)
+        buffer.signal(buffer.connections or 1, "app", name, fields, None, at)
 
 
 class Conversation(Recording):
@@ -78,12 +86,25 @@ class Conversation(Recording):
     def __init__(self, buffer: TraceBuffer) -> None:
         super().__init__(buffer)
         self.buffer = buffer
+        self.holders = 0
+        self.has_adapter = False  # a framework's adapter says which task runs each tool
 
-    def joined_by(self, tap: Tap) -> None:
+    def joined_by(self, tap: "Tap") -> None:
         self._tap = tap
 
-    def watch_for(self, tap: Tap) -> Watch | None:
-        return self._watch if tap is self._tap and self._watch.getters else None
+    def getters_for(self, tap: "Tap") -> Getters | None:
+        return self._watch.getters if tap is self._tap else None
+
+    def hold(self) -> None:
+        self.holders += 1
+        self.buffer.hold()
+
+    @harmless
+    def release(self) -> None:
+        self.holders -= 1
+        self.buffer.release()
+        # Only the footer is left to write. Other calls may share this loop, so barely wait for it.
+        writer.flush(self.buffer, seconds=0.02 if asyncio._get_running_loop() else 1.0)
 
 
 INERT = Recording()
@@ -97,6 +118,13 @@ def recording(session: object = None) -> Recording:
     return found if isinstance(found, Recording) else INERT
 
 
+@harmless
+def new_conversation(tags: Mapping[str, object] | None, parent: str | None) -> Conversation:
+    made = Conversation(TraceBuffer(tags, parent))
+    made.hold()
+    return made
+
+
 @contextmanager
 def conversation(
     tags: Mapping[str, object] | None = None, parent: str | None = None
@@ -105,9 +133,11 @@ def conversation(
 
     Tags are stored in clear. `parent` is the id of the trace that this one takes over from.
     """
-    inside = Conversation(TraceBuffer(tags, parent))
+    inside = new_conversation(tags, parent)
+    if inside is None:
+        yield INERT
+        return
     outer = current.get(), current_conversation.get()
-    inside.buffer.hold()
     current.set(inside)
     current_conversation.set(inside)
     try:
@@ -116,11 +146,39 @@ def conversation(
         # Not reset(): that raises if a framework leaves the block in another task.
         current.set(outer[0])
         current_conversation.set(outer[1])
-        _finish(inside.buffer)
+        inside.release()
 
 
-@harmless
-def _finish(buffer: TraceBuffer) -> None:
-    buffer.release()
-    # Only the footer is left to write. Other calls may share this loop, so barely wait for it.
-    writer.flush(buffer, seconds=0.02 if asyncio._get_running_loop() else 1.0)
+# The connections that the app has not yet left, oldest first, by trace.
+open_taps: dict[TraceBuffer, tuple["Tap", ...]] = {}
+# Tasks that read from a connection or run its tools, whatever context they were created in.
+serving: "weakref.WeakKeyDictionary[asyncio.Task[Any], Tap]" = weakref.WeakKeyDictionary()
+
+
+def parts_of(handle: Recording) -> "tuple[TraceBuffer | None, Tap | None]":
+    return handle._buffer, handle._tap
+
+
+def getters_of(handle: Recording) -> Getters:
+    return handle._watch.getters
+
+
+def tap_of(task: "asyncio.Task[Any] | None", context: Context | None = None) -> "Tap | None":
+    """The open connection that a task, running in this or the given context, works for."""
+    tap = serving.get(task) if task else None
+    if tap is None or tap.left:
+        tap = (current.get() if context is None else context.get(current, INERT))._tap
+    if tap is None or not tap.left:
+        return tap
+    successors = open_taps.get(tap.buffer)
+    return successors[-1] if successors else None
+
+
+def buffer_of(
+    task: "asyncio.Task[Any] | None", context: Context | None = None
+) -> TraceBuffer | None:
+    """Its trace, unless that is over: a task may outlive the call that created it."""
+    if tap := tap_of(task, context):
+        return tap.buffer
+    inside = current_conversation.get() if context is None else context.get(current_conversation)
+    return inside.buffer if inside and inside.holders else None

@@ -1,60 +1,76 @@
-"""One slow tick for each event loop.
+"""One slow tick for each event loop that has a recorded connection.
 
-It samples watches while nothing else happens. When it is overdue the loop is blocked, usually by
-a tool, and frames are piling up in the kernel where the tap cannot see them arrive; the writer
-thread then notes when each socket became readable.
+It samples watches and tasks while nothing else happens. When it is overdue the loop is blocked,
+usually by a tool, and frames are piling up in the kernel where the tap cannot see them arrive. The
+writer thread then notes the blocking line, and when each socket became readable.
 """
 
 import asyncio
-import time
 from contextvars import Context
-from typing import Protocol
+from time import monotonic
+from typing import TYPE_CHECKING
 
+from tracekit.capture.places import new_tasks
+from tracekit.capture.places.blocking import BlockedLoop
 from tracekit.capture.recorder import writer
+from tracekit.capture.recorder.warn_once import harmless
+
+if TYPE_CHECKING:
+    from tracekit.capture.sdk.tap import Tap
 
 _PERIOD = 0.1
 
 
-class Ticked(Protocol):
-    def tick(self) -> None: ...
-
-    def probe(self) -> None: ...
-
-
 class Ticker:
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
-        self.taps: set[Ticked] = set()
+        self.taps: set[Tap] = set()
         self._loop = loop
-        self._ticked = time.monotonic()
+        self._ticked = monotonic()
+        self._blocked = BlockedLoop(loop)
+        self._timer = loop.call_later(_PERIOD, self._tick, context=Context())
+        self._unwatch_tasks = new_tasks.watch(loop)
         writer.current.probes.add(self._probe)
-        loop.call_later(_PERIOD, self._tick, context=Context())
 
+    def remove(self, tap: "Tap") -> None:
+        self.taps.discard(tap)
+        if not self.taps:
+            self._timer.cancel()
+            self._stop()
+
+    def running_again(self) -> None:
+        """Tell every connection what held the loop up, before they report its effects."""
+        if self._blocked.blocks:
+            self._ticked = monotonic()
+            self._blocked.report(self.taps)
+
+    @harmless
     def _tick(self) -> None:
-        self._ticked = time.monotonic()
+        self._timer = self._loop.call_later(_PERIOD, self._tick)
+        self._ticked = monotonic()
+        self.running_again()
         for tap in self.taps.copy():
             tap.tick()
-        if self.taps:
-            self._loop.call_later(_PERIOD, self._tick)
-        else:
-            self._stop()
 
     def _probe(self) -> None:
         if self._loop.is_closed():
             self._stop()
-        elif time.monotonic() - self._ticked > 2 * _PERIOD:
+        elif monotonic() - self._ticked < 2 * _PERIOD or not self._loop.is_running():
+            self._blocked.idle()
+        else:
+            self._blocked.sample(self._ticked)
             for tap in self.taps.copy():
                 tap.probe()
 
     def _stop(self) -> None:
         writer.current.probes.discard(self._probe)
+        self._unwatch_tasks()
         _tickers.pop(self._loop, None)
 
 
 _tickers: dict[asyncio.AbstractEventLoop, Ticker] = {}
 
 
-def for_this_loop() -> Ticker:
-    loop = asyncio.get_running_loop()
+def of(loop: asyncio.AbstractEventLoop) -> Ticker:
     if loop not in _tickers:
         _tickers[loop] = Ticker(loop)
     return _tickers[loop]

@@ -1,12 +1,15 @@
-"""The app's getters, and which of their values are news."""
+"""The app's getters, and which of their values have changed."""
 
 import math
 from collections.abc import Callable, Iterable
 from contextvars import copy_context
+from functools import partial
 from typing import Any
 
-from tracekit.capture.recorder.warn_once import cause, warn
+from tracekit.capture.recorder.warn_once import cause, from_outside, warn
 from tracekit.protocol.shape import Json
+
+Getters = dict[str, Callable[[], object]]
 
 _PLAYBACK_STEP_MS = 250  # a queue drains all the time; smaller changes would fill the trace
 _UNSEEN = object()
@@ -19,7 +22,9 @@ def _busy(value: object) -> bool:
 
 
 def _pending(calls: Iterable[Any]) -> list[str]:
-    return sorted(str(getattr(call, "id", call)) for call in calls)
+    ids = [call if type(call) is str else str(getattr(call, "id", call)) for call in calls]
+    ids.sort()
+    return ids
 
 
 def _mic(value: object) -> bool | str:
@@ -34,42 +39,46 @@ _CLEAN: dict[str, Callable[[Any], object]] = {
 }
 
 
+def clean(name: str, value: object) -> object:
+    """A getter's value as the trace holds it."""
+    return None if value is None else _CLEAN[name](value)
+
+
 class Watch:
     """Getters by field name. Adding one replaces the dictionary, so other threads can read it."""
 
     def __init__(self) -> None:
-        self.getters: dict[str, Callable[[], object]] = {}
+        self.getters: Getters = {}
 
     def add(self, getters: dict[str, object]) -> None:
-        usable = {}
+        usable: Getters = {}
         for name, getter in getters.items():
             if name not in _CLEAN:
                 warn(f"watch() has no field {name}; it has {', '.join(_CLEAN)}")
             elif callable(getter):
-                usable[name] = _in_this_context(getter)
+                # It is also read outside the app's task, and may use a context variable.
+                usable[name] = partial(copy_context().run, getter)
             elif getter is not None:
                 warn(f"watch({name}=...) needs a function, such as {name}=lambda: ...")
         self.getters = self.getters | usable
 
 
-def _in_this_context(getter: Callable[[], object]) -> Callable[[], object]:
-    """The tick runs outside the app's task, and a getter may read a context variable."""
-    context = copy_context()
-    return lambda: context.run(getter)
-
-
-def changes(getters: dict[str, Callable[[], object]], reported: dict[str, Any]) -> Json:
+def changes(getters: Getters, reported: dict[str, Any]) -> Json:
     """Read the getters. What differs from `reported` is returned, and noted there."""
     news: Json = {}
     for name, getter in getters.items():
+        old = reported.get(name, _UNSEEN)
         try:
             value = getter()
+            if value is old:  # most of the time, for a flag
+                continue
             value = None if value is None else _CLEAN[name](value)
-        except Exception as error:
+        except BaseException as error:
+            if from_outside(error):
+                raise
             message = f"the {name} getter failed ({cause(error)}); it is recorded as unknown"
             warn(message, f"getter {name}")
             value = None
-        old = reported.get(name, _UNSEEN)
         if value != old and not (name == "playback_ms" and _still_playing(old, value)):
             news[name] = reported[name] = value
     return news

@@ -5,30 +5,25 @@ the session would miss both, and every failed connect. Instead the connection cl
 websockets, through the keyword arguments that the SDK keeps for it.
 """
 
-import asyncio
-import sys
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
 from contextvars import ContextVar
-from dataclasses import replace
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, TypeVar
 
 from websockets.asyncio.client import ClientConnection
-from websockets.exceptions import InvalidStatus, WebSocketException
 
-from tracekit.capture.recorder import recording, writer
-from tracekit.capture.recorder.buffer import TraceBuffer
+from tracekit.capture.recorder import exits, recording, writer
 from tracekit.capture.recorder.options import Options, choose
 from tracekit.capture.recorder.warn_once import cause, harmless, warn
+from tracekit.capture.sdk.attempt import Attempt, cannot_tap
 from tracekit.capture.sdk.socket import TappedConnection
-from tracekit.capture.sdk.tap import Tap
-from tracekit.protocol.profiles import model_name
 from tracekit.settings import StrPath
 
 _Client = TypeVar("_Client")
 _OPTIONS = "_tracekit_options"
-_connecting: ContextVar["_Attempt | None"] = ContextVar("tracekit_connecting", default=None)
+_HOOK = "create_connection"
+_connecting: ContextVar[Attempt | None] = ContextVar("tracekit_connecting", default=None)
 
 
 def wrap(
@@ -40,7 +35,10 @@ def wrap(
     seal_to: StrPath | None = None,
 ) -> _Client:
     """Record every Live session of this `genai.Client`, and return the same client."""
-    options = choose(dir, content, keep, seal_to)
+    options = _options(dir, content, keep, seal_to)
+    if options is None:
+        return client
+    exits.watch()
     try:
         asynchronous: Any = getattr(client, "aio", client)
         live = asynchronous.live
@@ -49,7 +47,7 @@ def wrap(
             live.connect = wraps(connect)(lambda *a, **k: _recorded(live, connect, a, k))
         setattr(live, _OPTIONS, options)
     except Exception as error:
-        _cannot_tap(cause(error))
+        cannot_tap(cause(error))
     return client
 
 
@@ -61,10 +59,21 @@ def instrument(
     seal_to: StrPath | None = None,
 ) -> None:
     """Record every `genai.Client` in this process, including those that already exist."""
-    instrument_with(choose(dir, content, keep, seal_to))
+    if options := _options(dir, content, keep, seal_to):
+        instrument_with(options)
+
+
+def _options(*arguments: Any) -> Options | None:
+    """A wrong argument raises. Trouble with the machine, such as no working folder, does not."""
+    try:
+        return choose(*arguments)
+    except OSError as error:
+        warn(f"cannot start recording ({cause(error)}); calls go on unrecorded")
+        return None
 
 
 def instrument_with(options: Options) -> None:
+    exits.watch()
     try:
         from google.genai.live import AsyncLive
 
@@ -78,145 +87,103 @@ def instrument_with(options: Options) -> None:
             AsyncLive.connect = recorded  # type: ignore[method-assign, assignment]
         setattr(AsyncLive, _OPTIONS, options)
     except Exception as error:
-        _cannot_tap(cause(error))
-
-
-def _cannot_tap(why: str) -> None:
-    message = f"cannot tap this google-genai client ({why}), so its calls are not recorded"
-    warn(f"{message}; upgrade tracekit, or use `tracekit record --proxy`", "tap")
+        cannot_tap(cause(error))
 
 
 def _recorded(live: Any, connect: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     inner = connect(*args, **kwargs)
-    return _session(inner, _Attempt(getattr(live, _OPTIONS), kwargs)) if _install(live) else inner
-
-
-def _install(live: Any) -> bool:
-    try:
-        arguments = live._api_client._websocket_ssl_ctx
-        own = arguments.get("create_connection") or ClientConnection
-        if not isinstance(own, _Factory):
-            arguments["create_connection"] = _Factory(own)
-    except Exception as error:
-        _cannot_tap(cause(error))
-        return False
-    return True
-
-
-class _Factory:
-    """Makes the app's own kind of connection, tapped if a recorded connect asked for it."""
-
-    def __init__(self, own: type[ClientConnection]) -> None:
-        self._own, self._tapped = own, _tapped(own)
-
-    def __call__(self, *args: Any, **kwargs: Any) -> ClientConnection:
-        attempt = _connecting.get()
-        if attempt is None:
-            return self._own(*args, **kwargs)
-        connection = self._tapped(*args, **kwargs)
-        connection.start_tap = attempt.start
-        return connection
-
-
-def _tapped(own: type[ClientConnection]) -> type[TappedConnection]:
-    # Beneath the app's class, so that the tap sees what really crosses the socket.
-    if own is ClientConnection:
-        return TappedConnection
-    return type(own.__name__, (own, TappedConnection), {})
-
-
-class _Attempt:
-    """One call of `connect`. It gets a trace only once it has reached for the network."""
-
-    def __init__(self, options: Options, kwargs: dict[str, Any]) -> None:
-        self.tap: Tap | None = None
-        self.conversation: recording.Conversation | None = None
-        self._options, self._kwargs = options, kwargs
-
-    @harmless
-    def start(self) -> Tap:
-        if self.tap is None:
-            buffer, inside = self._buffer(), self.conversation
-            version = getattr(sys.modules.get("google.genai"), "__version__", "unknown")
-            model = model_name(str(self._kwargs.get("model")))
-            buffer.bind(self._options, "tap", model, f"google-genai {version}")
-            self.tap = Tap(buffer, inside.watch_for if inside else lambda _: None)
-            if inside and buffer is inside.buffer:
-                inside.joined_by(self.tap)
-        return self.tap
-
-    def _buffer(self) -> TraceBuffer:
-        resumed = TraceBuffer.resumed_by(self._handle(), self._options)
-        if self.conversation is None:
-            return resumed or TraceBuffer()
-        buffer = self.conversation.buffer
-        if buffer.options is None and resumed and buffer.header.parent is None:
-            buffer.header = replace(buffer.header, parent=resumed.header.trace_id)
-        if buffer.options in (None, self._options):
-            return buffer
-        # This client was promised another folder or content level.
-        return resumed or TraceBuffer(buffer.header.tags, buffer.header.trace_id)
-
-    def _handle(self) -> str | None:
-        found: Any = self._kwargs.get("config")
-        for names in (("session_resumption", "sessionResumption"), ("handle",)):
-            if isinstance(found, dict):
-                found = next((found[name] for name in names if name in found), None)
-            else:
-                found = getattr(found, names[0], None)
-        return found if isinstance(found, str) else None
-
-    @harmless
-    def failed(self, error: Exception) -> None:
-        if self.tap is None and isinstance(error, OSError | WebSocketException):
-            reason = type(error).__name__
-            if isinstance(error, InvalidStatus):
-                reason = f"HTTP {error.response.status_code}"
-            if tap := self.start():
-                tap.close("server", None, reason, handshake_failed=True)
-
-    @harmless
-    def opened(self, session: object) -> None:
-        if self.tap is None:
-            _cannot_tap("its socket was opened some other way")
-            return
-        handle = recording.Recording(self.tap.buffer, self.tap)
-        recording.current.set(handle)
-        setattr(session, recording.SESSION_ATTRIBUTE, handle)
-
-    @harmless
-    def end(self) -> None:
-        if self.tap:
-            self.tap.leaving()
-            self.tap.buffer.release()
+    if not hasattr(inner, "__aenter__"):
+        cannot_tap("its connect() is not a context manager")
+        return inner
+    return _session(live, inner, partial(connect, *args, **kwargs))
 
 
 @asynccontextmanager
-async def _session(inner: Any, attempt: _Attempt) -> AsyncIterator[Any]:
-    if _connecting.get() is not None:  # wrapped and instrumented: the outer layer records
+async def _session(live: Any, inner: Any, again: "partial[Any]") -> AsyncIterator[Any]:
+    # When a client is both wrapped and instrumented, the outer layer records.
+    arguments = None if _connecting.get() else _install(live)
+    if arguments is None:
         async with inner as session:
             yield session
         return
-    outer = recording.current.get()
-    attempt.conversation = recording.current_conversation.get()
-    wait = True
+    attempt, outer = Attempt(getattr(live, _OPTIONS), again.keywords), recording.current.get()
+    can_wait = True
     try:
         async with AsyncExitStack() as stack:
             _connecting.set(attempt)
             try:
-                session = await stack.enter_async_context(inner)
+                session = await _enter(stack, inner, again, attempt, arguments)
             except Exception as error:
                 attempt.failed(error)
                 raise
             finally:
                 _connecting.set(None)
             attempt.opened(session)
-            yield session
-    except (asyncio.CancelledError, GeneratorExit):
-        wait = False
+            try:
+                yield session
+            except Exception as error:
+                attempt.raised(error)
+                raise
+    except GeneratorExit:
+        can_wait = False
         raise
     finally:
         recording.current.set(outer)
         attempt.end()
-        if wait and attempt.tap:
+        if can_wait and attempt.tap:
             await writer.written(attempt.tap.buffer)
+
+
+async def _enter(
+    stack: AsyncExitStack,
+    inner: Any,
+    again: Callable[[], Any],
+    attempt: Attempt,
+    arguments: dict[str, Any],
+) -> Any:
+    """A TypeError before there is a socket may be over our argument, so try once without it."""
+    try:
+        return await stack.enter_async_context(inner)
+    except TypeError:
+        if attempt.has_socket:
+            raise
+    _uninstall(arguments)
+    return await stack.enter_async_context(again())
+
+
+def _install(live: Any) -> dict[str, Any] | None:
+    """Returns the SDK's arguments for websockets, which now include ours."""
+    try:
+        arguments: dict[str, Any] = live._api_client._websocket_ssl_ctx
+        if not isinstance(own := arguments.get(_HOOK), _Factory):
+            arguments[_HOOK] = _Factory(own)
+    except Exception as error:
+        cannot_tap(cause(error))
+        return None
+    return arguments
+
+
+@harmless
+def _uninstall(arguments: dict[str, Any]) -> None:
+    if isinstance(ours := arguments.get(_HOOK), _Factory):
+        del arguments[_HOOK]
+        arguments.update({_HOOK: ours.own} if ours.own else {})
+
+
+class _Factory:
+    """Makes the app's own kind of connection, tapped if a recorded connect asked for it."""
+
+    def __init__(self, own: type[ClientConnection] | None) -> None:
+        self.own = own
+        self._tapped: type = TappedConnection
+        if own and own is not ClientConnection:
+            # Beneath the app's class, so that the tap sees what really crosses the socket.
+            self._tapped = type(own.__name__, (own, TappedConnection), {})
+
+    def __call__(self, *args: Any, **kwargs: Any) -> ClientConnection:
+        attempt = _connecting.get()
+        if attempt is None:
+            return (self.own or ClientConnection)(*args, **kwargs)
+        connection: TappedConnection = self._tapped(*args, **kwargs)
+        connection.start_tap, attempt.has_socket = attempt.start, True
+        return connection

@@ -1,19 +1,23 @@
 """A websockets connection that reports to a tap and otherwise behaves as it always did.
 
 `process_event` sees a frame arrive and `recv` sees the app take it. Neither buffers anything, so
-back-pressure is unchanged. These are not public hooks: CI runs them on old and new releases.
+back-pressure is unchanged. These are not public hooks: CI runs them on old and new releases, and
+each passes on whatever arguments it gets.
 """
 
 from collections.abc import Callable
 from typing import Any
 
 from websockets.asyncio.client import ClientConnection
-from websockets.frames import DATA_OPCODES, Frame, Opcode
+from websockets.frames import Frame, Opcode
 from websockets.protocol import State
 
-from tracekit.capture.recorder.warn_once import harmless
+from tracekit.capture.recorder.warn_once import harmless, survive
 from tracekit.capture.sdk.handshake import credentials
 from tracekit.capture.sdk.tap import Tap
+from tracekit.protocol.frameworks import framework_of
+
+_TEXT, _BINARY, _OPEN = Opcode.TEXT, Opcode.BINARY, State.OPEN
 
 
 class TappedConnection(ClientConnection):
@@ -21,67 +25,87 @@ class TappedConnection(ClientConnection):
     _tap: Tap | None = None
     _fragments: tuple[bytes, ...] = ()
 
-    def process_event(self, event: Any) -> None:
-        super().process_event(event)
-        self._observe(event)
+    def process_event(self, *args: Any, **kwargs: Any) -> Any:
+        result = super().process_event(*args, **kwargs)
+        try:
+            event, tap = args[0], self._tap
+            if tap is None or not isinstance(event, Frame):
+                self._opened()
+            elif event.fin and (event.opcode is _BINARY or event.opcode is _TEXT):
+                tap.arrived(bytes(event.data))
+            else:
+                self._fragment_or_control(tap, event)
+        except BaseException as error:
+            survive(error, "recording a frame")
+        return result
 
-    async def send(self, message: Any, *args: Any, **kwargs: Any) -> None:
-        if self._tap:
-            if self.protocol.state is not State.OPEN:
-                self._tap.failed()
-            elif isinstance(message, (str, bytes)):
-                self._tap.sent(message)
-        await super().send(message, *args, **kwargs)
+    def send(self, *args: Any, **kwargs: Any) -> Any:
+        """Not a coroutine of its own, which would cost more than the recording does."""
+        try:
+            if tap := self._tap:
+                if self.protocol.state is not _OPEN:
+                    tap.failed()
+                elif isinstance(message := args[0] if args else kwargs["message"], (str, bytes)):
+                    tap.sent(message)
+        except BaseException as error:
+            survive(error, "recording a frame")
+        return super().send(*args, **kwargs)
 
     async def recv(self, *args: Any, **kwargs: Any) -> Any:
         tap = self._tap
         if tap is None:
             return await super().recv(*args, **kwargs)
-        tap.reading()
+        try:
+            tap.reading()
+        except BaseException as error:
+            survive(error, "recording a read")
         try:
             message = await super().recv(*args, **kwargs)
         except BaseException:
             tap.failed()
             raise
-        tap.read()
+        try:
+            tap.read()
+        except BaseException as error:
+            survive(error, "recording a read")
         return message
 
-    async def close(self, code: int = 1000, reason: str = "") -> None:
-        if self._tap:
-            self._tap.leaving()
-            if self.state is State.OPEN:
-                self._tap.close("client", int(code), reason)
-        await super().close(code, reason)
+    async def close(self, *args: Any, **kwargs: Any) -> Any:
+        self._closing(*args, **kwargs)
+        return await super().close(*args, **kwargs)
 
-    def connection_lost(self, exc: Exception | None) -> None:
+    def connection_lost(self, *args: Any, **kwargs: Any) -> Any:
         self._note_close()
-        super().connection_lost(exc)
+        return super().connection_lost(*args, **kwargs)
 
-    @harmless
-    def _observe(self, event: object) -> None:
-        if not isinstance(event, Frame):
-            self._opened()
-        elif self._tap is None:
-            return
-        elif event.opcode in DATA_OPCODES:
-            if not event.fin:
-                self._fragments += (bytes(event.data),)
-            elif self._fragments:
-                self._tap.arrived(b"".join((*self._fragments, event.data)))
-                self._fragments = ()
-            else:
-                self._tap.arrived(bytes(event.data))
-        elif event.opcode is Opcode.CLOSE:
+    def _fragment_or_control(self, tap: Tap, frame: Frame) -> None:
+        if frame.opcode is Opcode.CLOSE:
             self._note_close()
+        elif frame.opcode in (_TEXT, _BINARY, Opcode.CONT):
+            self._fragments += (bytes(frame.data),)
+            if frame.fin:
+                whole, self._fragments = b"".join(self._fragments), ()
+                tap.arrived(whole)
 
     def _opened(self) -> None:
-        if self.protocol.handshake_exc is None and self.request and (tap := self.start_tap()):
+        if self._tap or self.protocol.handshake_exc or not self.request:
+            return
+        if tap := self.start_tap():
             self._tap = tap
-            kind, secrets = credentials(self.request.path, self.request.headers.raw_items())
+            headers = [*self.request.headers.raw_items()]
+            kind, secrets = credentials(self.request.path, headers)
             for secret in secrets:
                 tap.buffer.hide(secret)
-            tap.buffer.signal(tap.conn, "client", "open", {"credential": kind})
+            named = {"framework": framework} if (framework := framework_of(headers)) else {}
+            tap.buffer.signal(tap.conn, "client", "open", {"credential": kind, **named})
             tap.fileno = self.transport.get_extra_info("socket").fileno()
+
+    @harmless
+    def _closing(self, code: int = 1000, reason: str = "", *_: object, **__: object) -> None:
+        if self._tap:
+            self._tap.leaving()
+            if self.state is _OPEN:
+                self._tap.close("client", int(code), reason, by_app=True)
 
     @harmless
     def _note_close(self) -> None:

@@ -1,0 +1,15 @@
+"""Finds the lines of the app's code that a trace should name.
+
+Only file names, line numbers, function names and exception types are kept. Nothing here changes
+what the app can observe, and no stack is taken for an audio frame.
+
+    stack       the frames of running code, a waiting task or an exception
+    files       whose code a file is, its relative path and its checksum
+    new_tasks   notices each task that a recorded call creates
+    calls       which open tool calls a task's arguments refer to
+    tasks       what became of the task that works on each call
+    receiver    where the task that reads frames is, while frames wait
+    blocking    the line that blocks the event loop, and whose call ran it
+    logs        the app's warnings and errors, from logging and loguru
+    changes     the line that changed a watched value, in tests only
+"""

@@ -1,0 +1,94 @@
+"""The line that blocks an event loop, and the call that ran it. Sampled from the writer thread."""
+
+import asyncio
+import gc
+import sys
+import threading
+from collections import Counter, deque
+from collections.abc import Iterable
+from contextvars import Context
+from dataclasses import dataclass, field
+from time import monotonic, process_time
+from typing import TYPE_CHECKING
+
+from tracekit.capture.places import stack
+from tracekit.capture.places.stack import Stack
+from tracekit.capture.places.tasks import Task
+from tracekit.capture.recorder import recording
+from tracekit.capture.recorder.buffer import TraceBuffer
+from tracekit.protocol.shape import Json
+
+if TYPE_CHECKING:
+    from tracekit.capture.sdk.tap import Tap
+
+_SHORTEST = 0.5  # seconds; a busy machine causes shorter pauses
+
+
+@dataclass
+class _Block:
+    """A stretch of time in which one trace's code, or code of no trace, held the loop."""
+
+    owner: TraceBuffer | None
+    since: float
+    last_seen: float
+    cpu_since: float
+    stacks: Counter[Stack] = field(default_factory=Counter)
+
+
+class BlockedLoop:
+    """Make it on the loop's thread."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.blocks: deque[_Block] = deque(maxlen=64)
+        self._loop, self._thread = loop, threading.get_ident()
+        self._cpu = process_time()
+
+    def idle(self) -> None:
+        """On the writer thread, while the loop keeps up."""
+        self._cpu = process_time()
+
+    def sample(self, last_free: float) -> None:
+        """On the writer thread, while the loop is overdue."""
+        task = asyncio.current_task(self._loop)
+        where = stack.running(sys._current_frames().get(self._thread))
+        if not where or task is not asyncio.current_task(self._loop):
+            return
+        owner = recording.buffer_of(task, _context_of(task)) if task else None
+        now, [*earlier] = monotonic(), self.blocks
+        block = earlier[-1] if earlier else None
+        if block is None or block.owner is not owner:
+            block = _Block(owner, block.last_seen if block else last_free, now, self._cpu)
+            self.blocks.append(block)
+        block.last_seen = now
+        block.stacks[where] += 1
+        self.idle()
+
+    def report(self, taps: Iterable["Tap"]) -> None:
+        """On the loop, once it is free again."""
+        now = monotonic()
+        while self.blocks:
+            block = self.blocks.popleft()
+            until = block.last_seen if self.blocks else min(now, block.last_seen + _SHORTEST)
+            seconds, stacks = until - block.since, block.stacks.copy()
+            # One sample is all that a C call allows if it holds the GIL. It is also all that we
+            # get of a process that was paused, and that line would be innocent.
+            certain = stacks.total() > 1 or process_time() - block.cpu_since > seconds / 2
+            if stacks and seconds >= _SHORTEST and certain:
+                [(where, _)] = stacks.most_common(1)
+                for tap in taps:
+                    tap.mark("loop_blocked", _fields(block.owner, seconds, tap.buffer), where)
+
+
+def _fields(owner: TraceBuffer | None, seconds: float, told: TraceBuffer) -> Json:
+    fields: Json = {"blocked_ms": round(seconds * 1000)}
+    if owner is told:
+        return fields | {"by": "self"}
+    return fields | {"by": "neighbour", "neighbour": owner.header.trace_id} if owner else fields
+
+
+def _context_of(task: Task) -> Context:
+    if sys.version_info >= (3, 12):
+        return task.get_context()
+    held = [getattr(task, "_context", None), *gc.get_referents(task)]
+    # The first is that of the task's first done callback, if it has any.
+    return next((one for one in reversed(held) if isinstance(one, Context)), Context())

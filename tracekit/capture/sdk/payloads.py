@@ -1,0 +1,73 @@
+"""The little that must be read from a frame on the event loop. Audio is never parsed."""
+
+import json
+import re
+from collections.abc import Iterable
+
+from tracekit.capture.places.calls import OpenCall
+from tracekit.capture.recorder.buffer import TraceBuffer
+from tracekit.protocol import parts as p
+from tracekit.protocol.event import parse
+from tracekit.trace.importers.frames import frame_entry
+
+# How the SDK's audio and video frames begin. They come fifty times a second.
+MEDIA_FRAMES = tuple(
+    f'{{"realtime_input": {{"{key}"' for key in ("audio", "video", "mediaChunks", "media_chunks")
+)
+AUDIO_KEY, AUDIO_KEY_WITHIN = b'"inlineData"', 192  # near the start of the model's audio
+
+_HEAD = 2048  # a frame's keys come before anything long
+_NOTABLE = re.compile(
+    rb'"(?:toolCall|toolCallCancellation|turnComplete|interrupted|interactionStatus|newHandle'
+    rb'|tool_call|tool_call_cancellation|turn_complete|interaction_status|new_handle)"'
+)
+_RESPONSE = re.compile(r'\{\s*"tool_?[rR]esponse"')
+_INTERIM = re.compile(r'"will_?[cC]ontinue":\s*true')
+_SMALL_FRAME = 8192
+
+# Frames that an app needs promptly. Between turns, handles and empty frames may rightly wait.
+_URGENT = (p.ModelAudio, p.ModelText, p.ToolCall, p.Cancellation, p.Interrupted, p.TurnEnd)
+
+
+def parts_of(direction: str, payload: bytes | str) -> tuple[p.Part, ...]:
+    try:
+        return parse(0, frame_entry(None, 0, direction, payload)).parts
+    except ValueError:
+        return ()
+
+
+def notable_parts(payload: bytes) -> tuple[p.Part, ...]:
+    """The parts of a server frame about calls, turns or handles. Any other frame gives none."""
+    return parts_of("server", payload) if _NOTABLE.search(payload, 0, _HEAD) else ()
+
+
+def note_handle(buffer: TraceBuffer, payload: bytes) -> None:
+    if len(payload) < _SMALL_FRAME and (b"newHandle" in payload or b"new_handle" in payload):
+        for part in parts_of("server", payload):
+            if isinstance(part, p.NewHandle):
+                buffer.issued(part.handle)
+
+
+def is_urgent(payload: bytes) -> bool:
+    """A status by itself is not: IDLE may repeat while the app waits for the user."""
+    return any(
+        isinstance(part, _URGENT) and getattr(part, "complete", True)
+        for part in parts_of("server", payload)
+    )
+
+
+def answered_by(payload: bytes | str, calls: Iterable[OpenCall]) -> list[OpenCall]:
+    """The calls that a client frame gives a final response to."""
+    if not isinstance(payload, str) or not _RESPONSE.match(payload):
+        return []
+    if len(payload) > _SMALL_FRAME:  # searching it is far quicker than parsing it
+        found = [call for call in calls if json.dumps(call.id or call.tool) in payload]
+        return [] if _INTERIM.search(payload) else found
+    waiting, answered = [*calls], []
+    for part in parts_of("client", payload):
+        if isinstance(part, p.ToolResponse) and not part.interim:
+            same = (one for one in waiting if (one.id or one.tool) in (part.id, part.name))
+            if call := next(same, None):
+                waiting.remove(call)
+                answered.append(call)
+    return answered
