@@ -2,9 +2,13 @@ from pathlib import Path
 
 import pytest
 
-from tests.logs import STANDARD, Log, rules_of
+import tracekit
+from tests.logs import STANDARD, Log, imported, rules_of
 from tracekit import TracekitError
+from tracekit.capture.recorder.options import choose
 from tracekit.settings import load_settings, trace_dir
+from tracekit.trace.format.sealing import public_seal_key
+from tracekit.trace.keys import ensure_key, key_text, public_signing_key
 
 SETTINGS = """
 [tool.tracekit]
@@ -59,3 +63,86 @@ def test_the_folder_is_the_argument_else_the_variable_else_traces(monkeypatch):
     assert trace_dir() == Path("traces")
     monkeypatch.setenv("TRACEKIT_DIR", "calls")
     assert (trace_dir(), trace_dir("mine")) == (Path("calls"), Path("mine"))
+
+
+@pytest.fixture
+def public_key():
+    return key_text("seal-public", public_seal_key(ensure_key("seal")))
+
+
+def sealing(public_key, more=""):
+    Path("pyproject.toml").write_text(f'[tool.tracekit]\nseal_to = "{public_key}"\n{more}')
+
+
+def test_import_seals_to_the_variable(public_key, cli, monkeypatch):
+    monkeypatch.setenv("TRACEKIT_SEAL_TO", public_key)
+    trace = cli("import", Log(STANDARD).user("Zebulon").write()).stdout.strip()
+    assert "Zebulon" not in Path(trace).read_text()
+    assert "Zebulon" in cli("show", trace, "--key", "home/seal.key").stdout
+
+
+@pytest.mark.parametrize("wrong", ["ignor = []", "content = 'all'", "thresholds = 3"])
+def test_a_wrong_setting_spoils_only_itself(wrong, public_key, caplog):
+    sealing(public_key, f"keep = ['pay.args.id']\n{wrong}")
+    privacy = choose().privacy
+    assert privacy.seal_to and (privacy.content, privacy.keep) == ("hashed", ("pay.args.id",))
+    assert wrong.split()[0] in caplog.text
+
+
+def test_an_empty_variable_does_not_stop_sealing(public_key, monkeypatch):
+    sealing(public_key)
+    monkeypatch.setenv("TRACEKIT_SEAL_TO", " ")
+    assert choose().privacy.seal_to
+
+
+@pytest.mark.parametrize("inner", ["[project]", "[broken", "[tool.tracekit]\nignore = []"])
+def test_a_nested_project_does_not_stop_sealing(inner, public_key, monkeypatch):
+    Path("public.key").write_text(public_key)
+    sealing("public.key")
+    Path("inner").mkdir()
+    Path("inner/pyproject.toml").write_text(inner)
+    monkeypatch.chdir("inner")
+    assert choose().privacy.seal_to
+
+
+@pytest.mark.parametrize(
+    ("text", "code"), [("ignor = []", 0), ("seal_too = 'x'", 2), ("seal_to = 'absent.key'", 2)]
+)
+def test_a_command_stops_only_for_a_wrong_setting_about_privacy(text, code, cli):
+    Path("pyproject.toml").write_text(f"[tool.tracekit]\n{text}")
+    result = cli("import", Log(STANDARD).write())
+    assert (result.exit_code, Path("traces").exists()) == (code, code == 0)
+    assert result.stderr.startswith("tracekit: ")
+
+
+def test_a_seal_key_that_cannot_be_read_is_logged_and_the_call_is_recorded(monkeypatch, caplog):
+    monkeypatch.setenv("TRACEKIT_SEAL_TO", "absent.key")
+    assert choose().privacy.seal_to is None
+    assert "cannot seal traces" in caplog.text
+
+
+def test_tags_come_from_the_variable_and_the_flag(cli, monkeypatch):
+    monkeypatch.setenv("TRACEKIT_TAGS", "release=1.4, region=eu,oops,")
+    result = cli("import", Log(STANDARD).write(), "--tag", "region=us=east")
+    assert tracekit.load("traces").header.tags == {"release": "1.4", "region": "us=east"}
+    assert "'oops'" in result.stderr
+    assert cli("import", "log.jsonl", "--tag", "oops").exit_code == 2
+
+
+def test_calls_are_never_recorded_into_a_folder_named_like_a_bucket(monkeypatch, caplog):
+    monkeypatch.setenv("TRACEKIT_DIR", "s3://calls/eu")
+    assert choose().folder == Path("traces").absolute()
+    assert "tracekit ship" in caplog.text
+
+
+def test_trust_adds_to_your_own_key(cli):
+    other = key_text("signing-public", public_signing_key(bytes(32)))
+    assert cli("verify", imported(Log(STANDARD).write()), "--trust", other).exit_code == 0
+
+
+@pytest.mark.parametrize("sealed", [True, False])
+def test_a_wrong_key_says_so(sealed, public_key, cli):
+    trace = imported(Log(STANDARD).write(), seal_to=public_seal_key(bytes(32)) if sealed else None)
+    for key in "absent.key", public_key, *["home/seal.key"] * sealed:
+        result = cli("show", trace, "--key", key)
+        assert result.exit_code == 2 and "key" in result.stderr

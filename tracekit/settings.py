@@ -98,7 +98,11 @@ def parse_tags(pairs: Iterable[str]) -> dict[str, str]:
 
 def _tables(problems: list[Problem]) -> Iterator[tuple[Path, dict[str, Any]]]:
     """Each `[tool.tracekit]` from the working folder upwards."""
-    here = Path.cwd()
+    try:
+        here = Path.cwd()
+    except OSError as error:
+        problems.append(Problem(f"no settings are read: {error.strerror}", about_privacy=True))
+        return
     for path in (folder / "pyproject.toml" for folder in (here, *here.parents)):
         try:
             text = path.read_text(encoding="utf-8-sig") if path.is_file() else ""

@@ -4,6 +4,8 @@ import json
 from pathlib import Path
 
 import pytest
+import yaml
+from google.genai.types import LiveServerMessage
 
 import tracekit
 from tests.leaks import leaks
@@ -29,22 +31,34 @@ def websocket_log(log):
     return "".join(f"{'><'[side == 'server']}{len(text)} {text}" for side, text in texts)
 
 
-def har(log):
+def cassette(log):
+    sides = {"client": "sent", "server": "received"}
+    interactions = [
+        {"kind": "message", "direction": sides[line["dir"]], "data": line["message"]}
+        for line in log.lines
+    ]
+    return yaml.safe_dump({"version": 1, "interactions": interactions}, width=1e6)
+
+
+def har(log, per_second=1, query="key=plantedApiKeyValue", headers=()):
     def message(line):
         text, sent = json.dumps(line["message"]), line["dir"] == "client"
         return {
             "type": "send" if sent else "receive",
-            "time": 1_790_000_000 + line["t_ms"] / 1000,
+            "time": (1_790_000_000 + line["t_ms"] / 1000) * per_second,
             "opcode": 1 if sent else 2,
             "data": text if sent else base64.b64encode(text.encode()).decode(),
         }
 
-    live = "wss://live.example/ws/GenerativeService.BidiGenerateContent?key=plantedApiKeyValue"
+    live = f"wss://live.example/ws/GenerativeService.BidiGenerateContent?{query}"
     chat = [{"type": "send", "time": 1, "opcode": 1, "data": "ping"}]
     entries = [
         {"request": {"url": "https://page.example/"}},
         {"request": {"url": "wss://page.example/chat"}, "_webSocketMessages": chat},
-        {"request": {"url": live}, "_webSocketMessages": [*map(message, log.lines)]},
+        {
+            "request": {"url": live, "headers": headers},
+            "_webSocketMessages": [*map(message, log.lines)],
+        },
     ]
     return json.dumps({"log": {"version": "1.2", "entries": entries}}, indent=2)
 
@@ -54,6 +68,8 @@ FORMATS = {
     "flat-log": json_lines(FLAT),
     "websocket-log": websocket_log(LOG),
     "har": har(LOG),
+    "cassette": cassette(LOG),
+    "messages": json_lines(line["message"] for line in LOG.lines),
 }
 SAVINGS = {
     "clean": str.encode,
@@ -114,8 +130,9 @@ def test_two_conversations_in_one_file_are_refused():
         tracekit.check(saved(json_lines([*FLAT, FLAT[0] | {"trace_id": "demo-2"}])))
 
 
-def test_a_har_file_keeps_its_times():
-    trace = tracekit.load(saved(FORMATS["har"]))
+@pytest.mark.parametrize("per_second", [1, 1000], ids=["Chromium", "Playwright"])
+def test_a_har_file_keeps_its_times(per_second):
+    trace = tracekit.load(saved(har(LOG, per_second)))
     assert [event.t_ms for event in trace.events] == list(range(0, 80, 10))
     assert trace.header.started_at == "2026-09-21T14:13:20.010+00:00"
 
@@ -153,3 +170,90 @@ def test_a_log_saved_as_one_array_is_refused_by_name(cli):
 def test_a_har_time_that_is_no_time_is_unknown():
     path = saved(FORMATS["har"].replace("1790000000.08", "1e14"))
     assert [event.t_ms for event in tracekit.load(imported(path)).events][-2:] == [60, None]
+
+
+@pytest.mark.parametrize(
+    ("query", "rules"), [("key=secret", ["api-key-in-browser"]), ("access_token=auth_tokens/a", [])]
+)
+def test_a_har_file_shows_a_key_in_a_page_and_lets_a_token_pass(query, rules):
+    origin = [{"name": "Origin", "value": "https://shop.example"}]
+    path = saved(har(Log(THINKING), query=query, headers=origin))
+    assert rules_of(path) == rules_of(imported(path)) == rules
+
+
+def test_signal_frames_in_a_har_file_are_signals():
+    log = Log(THINKING).client({"tracekit": {"event": "state", "busy": True}}).user()
+    log.turn("IN_PROGRESS").client({"tracekit": {"event": "state", "busy": False, "read": 2}})
+    path = saved(har(log.say().turn("IDLE")))
+    assert [event.read for event in tracekit.load(path).events if event.dir == "app"] == [None, 5]
+    assert rules_of(path) == ["reset-on-turn-complete"]
+
+
+SERVER_SIDE = Log(THINKING).say().turn("IN_PROGRESS").call(args={"note": None}).turn("IDLE")
+WIRE = [line["message"] for line in SERVER_SIDE.lines if line["dir"] == "server"]
+DUMPED = [LiveServerMessage.model_validate_json(json.dumps(one)).model_dump_json() for one in WIRE]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [json_lines(WIRE), json.dumps(WIRE, indent=2), "\n".join(DUMPED), f"[{','.join(DUMPED)}]"],
+    ids=["lines", "array", "dumped lines", "dumped array"],
+)
+def test_bare_server_messages_are_read_and_the_missing_side_is_not_checked(text):
+    path = saved(text, "call.json")
+    assert [event.body for event in tracekit.load(path).events][3] == WIRE[3]
+    kinds = ["setup_complete", "model_audio", "turn_complete", "tool_call", "turn_complete"]
+    assert [event.kind for event in tracekit.load(path).events] == kinds
+    report = tracekit.check(".")
+    assert report.findings == []
+    assert {"pending-call-at-idle", "server-stall"} <= {one.rule for one in report.not_checked}
+
+
+def test_a_cassettes_closes_and_reconnections_are_read():
+    again = yaml.safe_load(cassette(Log(THINKING)))["interactions"]
+    close = {"kind": "close", "code": 1011, "reason": "Internal error", "ok": False}
+    path = saved(yaml.safe_dump({"interactions": [*again, close, *again]}))
+    assert [event.conn for event in tracekit.load(path).events] == [1, 1, 1, 2, 2]
+    assert rules_of(path) == ["abnormal-close"]
+
+
+def test_real_cassettes_are_healthy_and_other_files_beside_them_are_passed_over(captures):
+    report = tracekit.check(captures.parent / "cassettes")
+    assert report.findings == []
+    assert len({one.path for one in report.not_checked}) == 2
+
+
+OTHER_API = Log().client({"type": "session.update"}).server({"type": "response.audio.delta"})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(form(OTHER_API) for form in (websocket_log, cassette)),
+        json_lines(OTHER_API.lines),
+        json_lines(line["message"] for line in OTHER_API.lines),
+        json.dumps([line["message"] for line in OTHER_API.lines]),
+        '{"log": {"entries": []}}',
+        '{"event": "header"}',
+        "Dear diary",
+        "",
+    ],
+)
+def test_a_file_with_no_live_call_is_refused_with_the_forms_and_how_to_record(text, cli):
+    result = cli("check", saved(text))
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert all(words in result.stderr for words in ("HAR files", "cassettes", "tracekit record"))
+
+
+def test_two_logs_joined_in_one_file_are_refused():
+    log = json_lines([{"event": "header"}, *LOG.lines])
+    with pytest.raises(tracekit.TracekitError, match="line 10: a second log"):
+        tracekit.check(saved(log * 2))
+
+
+def test_an_import_masks_across_the_pieces_of_a_transcript():
+    log = Log(THINKING)
+    for piece in "Mail zebulon.quack", "@mail.example please":
+        log.wait(9000).server({"serverContent": {"inputTranscription": {"text": piece}}})
+    stored = imported(log.write(), content="masked").read_text()
+    assert "please" in stored and "zebulon" not in stored and "example" not in stored

@@ -72,10 +72,6 @@ class _Commands(click.Group):
             ctx.exit(130)
         except TracekitError as error:
             complain(error)
-        except ModuleNotFoundError as error:
-            if error.name != "fcntl":
-                raise
-            complain("the SQL index needs Linux, macOS or WSL")
         except OSError as error:
             complain(f"{error.filename}: {error.strerror}" if error.filename else error)
         raise SystemExit(2)

@@ -1,11 +1,11 @@
 from dataclasses import asdict
-from pathlib import Path
 
 import click
 
 from tracekit.cli import options
 from tracekit.cli.output import print_json
 from tracekit.cli.paths import Batch
+from tracekit.query.selection import Selection
 from tracekit.text import plain
 from tracekit.trace import keys
 from tracekit.trace.format.verify import verify
@@ -20,8 +20,8 @@ from tracekit.trace.format.verify import verify
     help="Trust this public signing key, or its file, as well as your own. Repeatable.",
 )
 @options.output_format()
-@options.folder
-def command(paths: tuple[str, ...], trust: tuple[str, ...], output: str, folder: Path) -> None:
+@options.traces
+def command(paths: tuple[str, ...], trust: tuple[str, ...], output: str, traces: Selection) -> None:
     """Check that traces are whole, and signed by a key that you trust.
 
     The chain finds damage; only the signature finds forgery. Exits 1 for a trace that is altered,
@@ -34,7 +34,7 @@ def command(paths: tuple[str, ...], trust: tuple[str, ...], output: str, folder:
     trusted = [keys.read_key("signing-public", given) for given in trust]
     if own := keys.stored_key("signing"):
         trusted.append(keys.public_signing_key(own))
-    batch, verdicts = Batch(paths, folder), []
+    batch, verdicts = Batch(paths, traces), []
     for verdict in batch.each(lambda path: verify(path, trusted)):
         verdicts.append(verdict)
         if output == "text":

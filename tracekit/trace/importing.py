@@ -13,6 +13,7 @@ from tracekit.trace import limits, lines
 from tracekit.trace.folder import file_name
 from tracekit.trace.format.encoder import Encoder, Privacy
 from tracekit.trace.keys import Keys
+from tracekit.trace.redaction.pieces import looked_ahead
 from tracekit.trace.source import Source, path_id
 
 
@@ -37,13 +38,16 @@ def import_source(
     name = file_name(header)
     path = folder / (name if content_id in name else f"{name[:-6]}-{content_id[:8]}.jsonl")
     encoder, gaps = Encoder(header, privacy, keys), []
+    entries = source.entries()
+    if privacy.content == "masked":
+        entries = looked_ahead(entries, encoder.streams)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     descriptor, draft = tempfile.mkstemp(dir=folder, prefix=".import-")
     try:
         with os.fdopen(descriptor, "wb") as file:
             file.write(encoder.header())
             seq, t_ms = 0, None
-            for seq, entry in enumerate(source.entries(), 1):
+            for seq, entry in enumerate(entries, 1):
                 file.write(encoder.line(seq, entry))
                 t_ms = entry.t_ms
                 if entry.dir == "recorder" and entry.name == "gap":

@@ -1,6 +1,8 @@
 """Where to record, and how much."""
 
+import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -53,5 +55,12 @@ def resolve(
             settings = replace(settings, seal_to=None)
     standing_tags, tag_problems = usable_tags()
     privacy = Privacy.choose(settings, content, keep, seal_to)
-    options = Options(trace_dir(folder).absolute(), privacy, (*{**standing_tags, **tags}.items(),))
+    if "://" in str(folder or os.environ.get("TRACEKIT_DIR")):
+        advice = "calls are recorded to a folder, and `tracekit ship` uploads them"
+        problems.append(Problem(f"the trace folder is a URL: {advice}", about_privacy=False))
+        folder = "traces"
+    path = trace_dir(folder)
+    with suppress(OSError):  # the working folder is gone
+        path = path.absolute()
+    options = Options(path, privacy, (*{**standing_tags, **tags}.items(),))
     return options, problems + tag_problems

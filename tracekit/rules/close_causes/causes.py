@@ -23,7 +23,8 @@ BAD_SETTING = Cause(
     "The setup has a setting that this model refuses.",
     "The close comes before setupComplete, on every attempt.",
     "Take settings out of the config until it connects. The usual ones are a TEXT reply, a "
-    "thinking level or budget, affective dialog, code execution and a tool's schema.",
+    "thinking level or budget, affective dialog, a tool's schema, and a built-in tool such as code "
+    "execution or search.",
     signs.refused_setup,
 )
 TEXT_REPLY = Cause(

@@ -46,7 +46,9 @@ def folded(value: object) -> Json:
 
 
 def is_live(message: object) -> bool:
-    return not MESSAGE.keys().isdisjoint(fields(message))
+    given = fields(message)
+    # A line of a flat log has an interaction_status too.
+    return "event" not in given and not MESSAGE.keys().isdisjoint(given)
 
 
 def require_live(

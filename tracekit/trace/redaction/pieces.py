@@ -7,10 +7,11 @@ that follows it, waits in a `Lookahead` until the next words have come.
 import math
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Generic, NamedTuple, TypeVar
 
+from tracekit.protocol.event import Entry
 from tracekit.protocol.shape import Json, fields, items
 from tracekit.trace import limits
 
@@ -95,6 +96,15 @@ class Lookahead(Generic[_T]):
             _is_over(wait) or (now_ms or 0) >= wait.stream.latest_ms + WAIT_MS
             for wait in self._held[0][1]
         )
+
+
+def looked_ahead(entries: Iterable[Entry], streams: Streams) -> Iterator[Entry]:
+    """For a log that is already whole, so that no pause is too long to wait out."""
+    waiting: Lookahead[Entry] = Lookahead(streams)
+    for entry in entries:
+        waiting.add(entry, None, entry.body if entry.name is None else None)
+        yield from waiting.take(None)
+    yield from waiting.take(math.inf)
 
 
 def _is_over(wait: _Wait) -> bool:
