@@ -14,6 +14,7 @@ from tracekit.trace.source import open_source
 
 ROOT = Path(__file__).parent.parent
 CASES = ROOT / "tests" / "cases"
+FIELD = ROOT / "tests" / "field"
 SAMPLES = ROOT / "samples"
 
 __all__ = ["CASES", "ROOT", "SAMPLES", "STANDARD", "THINKING", "Log", "imported", "rules_of"]
@@ -79,6 +80,25 @@ class Log:
 
     def say(self, ms=20, transcript=None):
         return self.server(messages.audio(ms, transcript))
+
+    def done(self):
+        return self.server(messages.content(generationComplete=True))
+
+    def reply(self, ms=400, status=None):
+        """A whole reply, whose turnComplete waits for it to be played."""
+        return self.say(ms).done().wait(ms).turn(status)
+
+    def voice(self, ms, peak=8000):
+        """Microphone audio in real time."""
+        for _ in range(ms // 100):
+            self.wait(100).mic(3200, peak)
+        return self
+
+    def heard(self, text="Is my invoice overdue?"):
+        return self.server(messages.content(inputTranscription={"text": text}))
+
+    def handle(self, handle="handle-1"):
+        return self.server(messages.handle(handle))
 
     def turn(self, status=None):
         return self.server(messages.turn_complete(status))

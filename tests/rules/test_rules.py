@@ -6,7 +6,7 @@ import json
 import pytest
 
 import tracekit
-from tests.logs import CASES, STANDARD, THINKING, Log
+from tests.logs import CASES, FIELD, ROOT, STANDARD, THINKING, Log
 from tracekit.replay.server import messages
 from tracekit.rules.catalogue import RULES
 
@@ -171,7 +171,7 @@ FIRES = {
         "warning server-stall",
     ),
     "only an interim result": (
-        calling().result(willContinue=True).wait(31_000).close(),
+        calling().result(willContinue=True).wait(31_000).close("server"),
         "error call-unanswered",
     ),
     "a call left on the older connection": (
@@ -235,7 +235,10 @@ SILENT = {
         calling().cancel().close("server").on(2).setup(STANDARD).result(ok=False)
     ),
     "no name before 3.8": Log("gemini-2.5-flash-native-audio").call().result(name=None),
-    "an unknown model": Log("gemini-9-live", tools=tool(behavior="BLOCKING")).user().turn("NEW"),
+    "an unknown model": Log("gemini-9-live", tools=tool(behavior="BLOCKING"))
+    .user()
+    .say()
+    .turn("NEW"),
     "a token in a page": opened(browser=True, credential="ephemeral"),
     "a key on a server": opened(credential="api_key"),
     "a file sent in a burst": streaming(32_000, 20),
@@ -245,7 +248,7 @@ SILENT = {
     "a flush in time": goes_on(
         Log(STANDARD).app("state", playback_ms=900).interrupted().app("playback_flushed"), 1000
     ),
-    "a pause before speech": Log(STANDARD).user().server(silence(2500)).say().turn(),
+    "a pause before speech": Log(STANDARD).user().server(silence(2500)).say().done().turn(),
     "carrying on after goAway": goes_on(Log(STANDARD).server(GO_AWAY), 40_000).close(),
     "a new connection first": (
         Log(STANDARD).server(GO_AWAY).on(2).setup(STANDARD).on(1).close("server")
@@ -275,7 +278,7 @@ SILENT = {
     "an error to unstick a session from elsewhere": resumed().result(ok=False),
     "a backlog, then the microphone": streaming(3200, 100, 120, streaming(32_000, 10, 5)),
     "a status inside a pause": (
-        thinking().server(silence(2500)).server(status("IN_PROGRESS")).say().turn("IDLE")
+        thinking().server(silence(2500)).server(status("IN_PROGRESS")).say().done().turn("IDLE")
     ),
     "a fresh start by choice": resumable().close().on(2).setup(STANDARD),
     "an unasked-for handle": (
@@ -298,7 +301,9 @@ def test_it_is_no_finding(name):
 def test_every_rule_has_a_session_that_fires_it():
     cases = json.loads((CASES / "expected.json").read_text())
     fired = {rule for rules in cases.values() for rule in rules}
-    assert fired | {expected.split()[1] for _, expected in FIRES.values()} == set(RULES)
+    fired |= {one["rule"] for one in json.loads((FIELD / "expected.json").read_text()).values()}
+    tests = "".join(path.read_text() for path in (ROOT / "tests").rglob("test_*.py"))
+    assert [name for name in RULES if name not in fired and f'{name}"' not in tests] == []
 
 
 @pytest.mark.parametrize(

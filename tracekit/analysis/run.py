@@ -1,21 +1,24 @@
 """One pass over a trace, in memory that follows its calls and turns but not its events."""
 
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from tracekit.errors import TracekitError
 from tracekit.lifecycle.cost import total_usd
 from tracekit.lifecycle.measures import Measures, Meter
 from tracekit.lifecycle.state import State, initial
+from tracekit.lifecycle.steady import Steady
 from tracekit.protocol.event import Event, elapsed
 from tracekit.protocol.profiles import assumed, profile_of
+from tracekit.protocol.runs import Run
 from tracekit.rules import catalogue
 from tracekit.rules.engine.checker import Checker
 from tracekit.rules.engine.needs import Need
 from tracekit.rules.engine.rule import Finding, NotChecked, Rule, Severity
 from tracekit.settings import Settings
 from tracekit.text import plain
+from tracekit.trace.importers.registry import evidence_of
 from tracekit.trace.source import Source
 
 # What each kind of file shows by its nature, even when no event of that sort occurred.
@@ -23,7 +26,6 @@ _BOTH_SIDES = (Need.CLIENT, Need.SERVER, Need.SPEECH)
 _GIVEN = {
     "tap": (*_BOTH_SIDES, Need.READS),
     "proxy": (*_BOTH_SIDES, Need.ORIGIN),
-    "flat-log": (Need.CLIENT, Need.SERVER),
 }
 
 
@@ -75,7 +77,8 @@ class Summary:
 
 
 def chosen_rules(settings: Settings) -> list[type[Rule]]:
-    selected = set(map(catalogue.named, settings.select or catalogue.RULES))
+    selected = set(map(catalogue.named, settings.select))
+    selected = selected or {rule for rule in catalogue.RULES.values() if not rule.on_request}
     selected -= set(map(catalogue.named, settings.ignore))
     return [rule for rule in catalogue.RULES.values() if rule in selected]
 
@@ -112,15 +115,15 @@ class Analysis:
 
     def __init__(self, source: Source, settings: Settings) -> None:
         self.source = source
-        self.meter = Meter(settings.prices)
         self.events = 0
         header = source.header
         self._checker = Checker(
             initial(header.model, settings.models),
             chosen_rules(settings),
             thresholds(settings),
-            _GIVEN.get(header.source, (Need.SPEECH,)),
+            _GIVEN.get(header.source) or [Need[one.upper()] for one in evidence_of(header.source)],
         )
+        self.meter = Meter(self._checker.waits, settings.prices)
         self._first: Event | None = None
         self._last: Event | None = None
 
@@ -138,13 +141,41 @@ class Analysis:
             self._last = event
         return after
 
+    def steps(self, items: Iterable[Event | Run]) -> Iterator[tuple[Event | Run, State]]:
+        """Feed the items, and give each with the state after it.
+
+        A run comes back in pieces: any frame that matters by itself is an `Event`, and a `Run`
+        changes nothing in the state but the playback queue and the turn's `progress`.
+        """
+        for item in items:
+            for piece in self._checker.split(item) if isinstance(item, Run) else (item,):
+                if isinstance(piece, Steady):
+                    yield piece.run, self._feed_steady(piece)
+                else:
+                    yield piece, self.feed(piece)
+
+    def _feed_steady(self, frames: Steady) -> State:
+        before = self._checker.state
+        after = self._checker.feed_steady(frames)
+        self.meter.observe_steady(before, frames, after)
+        self.events += len(frames.run.kinds)
+        self._first = self._first or frames.run.event(0)
+        self._last = frames.run.event(-1)
+        return after
+
     def run(self) -> "Analysis":
-        deque(map(self.feed, self.source.events()), maxlen=0)
+        deque(self.steps(self.source.events_and_runs()), maxlen=0)
         return self
 
-    def check_only(self, events: Iterable[Event]) -> Report:
+    def check_only(self, items: Iterable[Event | Run]) -> Report:
         """Faster than `run`, for when no measure is wanted."""
-        deque(map(self._checker.feed, events), maxlen=0)
+        checker = self._checker
+        for item in items:
+            if not isinstance(item, Run):
+                checker.feed(item)
+                continue
+            for piece in checker.split(item):
+                checker.feed_steady(piece) if isinstance(piece, Steady) else checker.feed(piece)
         return self.report()
 
     def take_findings(self) -> list[Finding]:
@@ -160,9 +191,9 @@ class Analysis:
 
     def report(self) -> Report:
         """Every finding, in step order and linked to its cause."""
-        return Report(self._located(self._checker.findings()), self.not_checked(), self._assumed())
+        return Report(self._located(self._checker.findings()), self.not_checked(), self.assumed())
 
-    def _assumed(self) -> list[Assumed]:
+    def assumed(self) -> list[Assumed]:
         unknown = {
             plain(one.model, 200): one.profile
             for one in self.state.connections
@@ -191,7 +222,7 @@ class Analysis:
             tags=dict(header.tags),
             duration_ms=elapsed(self._first, self._last),
             events=self.events,
-            interactions=state.tally.new_turns,
+            interactions=max(state.tally.new_turns, self.meter.interactions),
             calls=len(state.calls),
             reconnects_tried=max(0, state.generations - 1),
             reconnects_succeeded=state.reconnected,
@@ -204,4 +235,4 @@ class Analysis:
 
 
 def check_source(source: Source, settings: Settings) -> Report:
-    return Analysis(source, settings).check_only(source.events())
+    return Analysis(source, settings).check_only(source.events_and_runs())

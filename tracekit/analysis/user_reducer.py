@@ -19,15 +19,13 @@ from tracekit.errors import TracekitError
 from tracekit.lifecycle.state import Server, State
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event
-from tracekit.rules.engine.rule import Finding, Severity, at
+from tracekit.rules.engine.rule import Finding, at
 from tracekit.rules.lifecycle.busy import StuckBusy
+from tracekit.rules.lifecycle.reducer import ReducerDisagrees
 from tracekit.rules.lifecycle.reset import ResetOnTurnComplete
 from tracekit.text import plain
 from tracekit.trace.source import Source
 
-RULE = "reducer-disagrees"
-
-_KEEP_CALLS = "Add each call to pending, and take it out only when it is answered or cancelled."
 _ABSENT = object()
 
 
@@ -57,7 +55,7 @@ def load_reducer(name: str) -> UserReducer:
         with redirect_stdout(sys.stderr):
             names = runpy.run_path(where) if where.endswith(".py") else vars(import_module(where))
     except (Exception, SystemExit) as error:
-        raise TracekitError(f"--reducer {name}: cannot load {where}: {_told(error)}") from None
+        raise TracekitError(f"--reducer {name}: cannot load {where}: {_worded(error)}") from None
     function = names.get(attribute)
     if not callable(function):
         raise TracekitError(f"--reducer {name}: {where} has no function named {attribute}")
@@ -105,7 +103,7 @@ class Comparison:
             frame = traceback.extract_tb(error.__traceback__)[-1]
             where = "" if frame.filename == __file__ else f" ({frame.filename}:{frame.lineno})"
             hint = "; the first state is None" if theirs is None else ""
-            raise TracekitError(f"{place} raised {_told(error)}{where}{hint}") from None
+            raise TracekitError(f"{place} raised {_worded(error)}{where}{hint}") from None
         if busy is _ABSENT and pending is _ABSENT:
             kind = "None" if after is None else f"a {type(after).__name__}"
             raise TracekitError(f"{place} returned {kind}; expected a state with busy or pending")
@@ -143,14 +141,14 @@ class Comparison:
             call, had = missing[call_id], call_id in (before.pending or ())
             text = f"{name} {'dropped' if had else 'does not have'} {call.label} "
             text += f"{'from' if had else 'in'} pending {at(event)}, though the call is open."
-            self._report(event, text, _KEEP_CALLS, call.issued)
+            self._report(event, text, ReducerDisagrees.help, call.issued)
         return belief._replace(wrong_busy=early or stuck, missing=frozenset(missing))
 
     def _report(self, event: Event, message: str, fix: str, cause: Event | None) -> None:
         earlier = (cause,) if cause and cause.seq != event.seq else ()
         finding = Finding(
-            rule=RULE,
-            severity=Severity.ERROR,
+            rule=ReducerDisagrees.name,
+            severity=ReducerDisagrees.severity,
             path=str(self._source.path),
             trace_id=self._source.header.trace_id,
             seq=event.seq,
@@ -188,5 +186,5 @@ def _ids(pending: Iterable[object]) -> Iterator[str]:
         yield str(item if found is _ABSENT else found)
 
 
-def _told(error: BaseException) -> str:
+def _worded(error: BaseException) -> str:
     return plain(f"{type(error).__name__}: {error}", 300)

@@ -6,6 +6,7 @@ from tracekit.lifecycle.calls import Call
 from tracekit.lifecycle.state import Server, State
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event
+from tracekit.protocol.places import TaskReport
 
 
 def redelivered(state: State, part: p.ToolCall) -> Call | None:
@@ -17,7 +18,9 @@ def redelivered(state: State, part: p.ToolCall) -> Call | None:
         turn = connection.turn
         working = turn.phase is Server.IN_PROGRESS or known.number in connection.calls.unspoken
         same_work = working and turn.interaction == known.interaction
-        if known.is_open or _is_twin(known, part) or (same_work and known.args == part.args):
+        same_args = known.args == part.args
+        still_open = known.is_open and (same_args or None in (known.args, part.args))
+        if still_open or _is_twin(known, part) or (same_work and same_args):
             return known
     latest = state.calls.find("name", part.name)
     for call in [*state.open_calls, *([latest] if latest else [])]:
@@ -34,15 +37,19 @@ def _is_twin(call: Call, part: p.ToolCall) -> bool:
 
 def join_twin(state: State, call: Call, part: p.ToolCall) -> State:
     """Only one of the two ways may carry the id."""
+    call = call._replace(redelivered=True)
     if part.id and not call.id:
         return state._replace(calls=state.calls.add(call._replace(id=part.id, awaits_twin=None)))
-    return state.with_call(call, awaits_twin=None) if _is_twin(call, part) else state
+    return (
+        state.with_call(call, awaits_twin=None) if _is_twin(call, part) else state.with_call(call)
+    )
 
 
 def answered_by(state: State, part: p.ToolResponse) -> Call | None:
     """The call that a response is for. Vertex calls may have no id: oldest of that name."""
     if call := state.calls.with_id(part.id, state.connection.generation):
-        return call
+        sharing = _open_with_id(state, call.id) if call.shares_id else []
+        return min(sharing, key=lambda one: one.name != part.name, default=call)
     latest = state.calls.find("name", part.name)
     for call in [*state.open_calls, *([latest] if latest else [])]:
         if not (call.id and part.id) and part.name in (call.name, None):
@@ -51,11 +58,22 @@ def answered_by(state: State, part: p.ToolResponse) -> Call | None:
 
 
 def signalled(state: State, call_id: str | None) -> Call | None:
-    return state.calls.with_id(call_id, state.connection.generation)
+    call = state.calls.with_id(call_id, state.connection.generation)
+    if call and call.shares_id and not call.is_open:
+        return next(iter(_open_with_id(state, call_id)), call)
+    return call
+
+
+def _open_with_id(state: State, call_id: str | None) -> list[Call]:
+    return [call for call in state.open_calls if call.id == call_id]
 
 
 def issue(state: State, part: p.ToolCall, event: Event) -> State:
     connection = state.connection
+    earlier = signalled(state, part.id)
+    shares_id = bool(earlier and earlier.is_open and earlier.generation == connection.generation)
+    if earlier and shares_id:
+        state = state.with_call(earlier, shares_id=True)
     call = Call(
         number=len(state.calls) + 1,
         id=part.id,
@@ -66,6 +84,7 @@ def issue(state: State, part: p.ToolCall, event: Event) -> State:
         issued=event,
         tally_at_issue=state.tally,
         awaits_twin=part.in_model_turn,
+        shares_id=shares_id,
     )
     return state._replace(calls=state.calls.add(call)).with_outstanding(
         open=(*connection.calls.open, call.number),
@@ -92,7 +111,10 @@ def cancel(state: State, part: p.Cancellation, event: Event) -> State:
     if call is None or call.cancelled:
         return state
     unspoken = _without(state.connection.calls.unspoken, call)
-    return _end(state.with_outstanding(unspoken=unspoken), call, cancelled=event)
+    state = _end(state.with_outstanding(unspoken=unspoken), call, cancelled=event)
+    for other in _open_with_id(state, call.id) if call.shares_id else ():
+        state = _end(state, other, cancelled=event)
+    return state
 
 
 def lose_open_calls(state: State, event: Event) -> State:
@@ -135,7 +157,23 @@ def acknowledge(state: State, part: p.ActionAcknowledged, event: Event) -> State
 
 
 def start(state: State, part: p.ToolStarted, event: Event) -> State:
-    return _first(state, part.call_id, "started", event)
+    call = to_start(state, part.call_id)
+    return state.with_call(call, started=event) if call and not call.started else state
+
+
+def to_start(state: State, call_id: str | None) -> Call | None:
+    """The call that a `tool_started` is for. Calls that share an id each start once."""
+    call = signalled(state, call_id)
+    sharing = _open_with_id(state, call_id) if call and call.shares_id else []
+    return next((one for one in sharing if not one.started), call)
+
+
+def note_task(state: State, part: TaskReport, event: Event) -> State:
+    if part.call_id:
+        call = signalled(state, part.call_id)
+    else:
+        call = next((one for one in state.open_calls if one.name == part.tool), None)
+    return state.with_call(call, task=event) if call and call.is_open else state
 
 
 def time_out(state: State, part: p.ToolTimeout, event: Event) -> State:

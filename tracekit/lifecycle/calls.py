@@ -54,10 +54,13 @@ class Call(NamedTuple):
     issued: Event
     tally_at_issue: Tally
     awaits_twin: bool | None  # whether it came as a part, until it has come the other way too
+    redelivered: bool = False  # the server sent it more than once
+    shares_id: bool = False  # another call had the same id while both were open
     tally_at_end: Tally | None = None
     acknowledged: Event | None = None
     started: Event | None = None
     finished: Event | None = None
+    task: Event | None = None  # the latest report of the task that works on it, while it is open
     interim: Event | None = None
     response: Event | None = None  # the first final one
     outcome: Outcome | None = None
@@ -132,6 +135,11 @@ class CallTable:
 
     def __getitem__(self, number: int) -> Call:
         return self._calls[number]
+
+    def latest(self, count: int = 32) -> list[Call]:
+        return [
+            self._calls[number] for number in range(max(0, len(self) - count) + 1, len(self) + 1)
+        ]
 
     def find(self, by: str, value: str | None) -> Call | None:
         """The latest call that was filed under this alias."""

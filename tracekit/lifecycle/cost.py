@@ -11,7 +11,6 @@ from tracekit.protocol.profiles import profile_of
 
 Prices: TypeAlias = Mapping[str, Mapping[str, float]]  # by model, US dollars per million tokens
 
-PRICES_DATED = "2026-09-16"
 PRICES_FROM = "the genai-prices package"
 
 # Our name for each rate, and genai-prices' name. Its plain rate covers what has none of its own.

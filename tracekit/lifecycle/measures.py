@@ -1,18 +1,22 @@
 """Latencies per interaction, from the end of the user's speech. Unknown is None, never 0."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from tracekit.lifecycle.calls import Call
 from tracekit.lifecycle.cost import Charge, Prices, price
 from tracekit.lifecycle.state import Server, State
+from tracekit.lifecycle.steady import Steady
 from tracekit.lifecycle.turns import typed
+from tracekit.lifecycle.waiting import For, Waits
 from tracekit.protocol import parts as p
 from tracekit.protocol.audio import SILENCE_DB, SPEECH_DB, Audio
 from tracekit.protocol.event import Event, elapsed
 
 # Ways to know when the user stopped speaking, best first.
 _SOURCES = ("signal", "voice_activity", "committed_turn", "mic_level")
+
+_NOTICED_MS = 3000  # a shorter wait after speech that got no answer may follow a goodbye
 
 # The durations of `Measures`, and what to call them.
 LATENCIES = {
@@ -25,7 +29,7 @@ LATENCIES = {
 }
 
 
-class _Cue(NamedTuple):
+class _SpeechEnd(NamedTuple):
     source: str
     event: Event
 
@@ -52,14 +56,15 @@ class Measures:
 class _Interaction:
     first: Event
     model: str | None
-    cue: _Cue | None
+    speech_end: _SpeechEnd | None
     answering: bool = False
     first_audio: Event | None = None
     answer: Event | None = None  # the first audio that nothing later has shown to be filler
     set_aside: Event | None = None  # the answer after all, should the model say no more
     complete: Event | None = None
     silence_ms: float = 0.0
-    hushed_ms: float | None = None  # since when the caller has heard only silent audio
+    last_wait_ms: float | None = None  # the silence that the connection ended in
+    silent_since_ms: float | None = None  # since when the caller has heard only silent audio
     interrupted: bool = False
     barge_in_stop_ms: float | None = None
     calls: list[int] = field(default_factory=list)
@@ -68,14 +73,16 @@ class _Interaction:
 class Meter:
     """Watches the reducer's steps. Every result can be read at any time."""
 
-    def __init__(self, prices: Prices | None = None) -> None:
+    def __init__(self, waits: Waits, prices: Prices | None = None) -> None:
+        self._waits = waits
         self.charges: list[Charge] = []
         self._prices = prices or {}
         self._interactions: dict[int, _Interaction] = {}
-        self._cue: _Cue | None = None
+        self._speech_end: _SpeechEnd | None = None
         self._voiced: Event | None = None
         self._barge_in: tuple[_Interaction, Event] | None = None
         self._turns = 0
+        self._ended: set[int] = set()  # the generations whose last wait has been counted
 
     def observe(self, before: State, event: Event, after: State) -> None:
         for part in event.parts:
@@ -85,10 +92,30 @@ class Meter:
             else:
                 self._observe(part, before, event, after)
 
+    def observe_steady(self, before: State, frames: Steady, after: State) -> None:
+        levels = frames.mic_levels
+        if levels and max(levels) >= SPEECH_DB:
+            last = max(at for at, level in enumerate(levels) if level >= SPEECH_DB)
+            self._voiced = frames.mic_event(last)
+        current = self._interactions.get(after.connection.turn.interaction)
+        if current and frames.model:
+            played_until = before.connection.playback.ends_at_ms
+            for event, (t_ms, ms) in zip(frames.model_events(), frames.model, strict=True):
+                self._audio(
+                    current, cast(p.ModelAudio, event.parts[0]).audio, played_until, event, after
+                )
+                played_until = max(t_ms, played_until or t_ms) + ms
+
+    @property
+    def interactions(self) -> int:
+        return len(self._interactions)
+
     def measures(self, state: State) -> list[Measures]:
         return [_measures(*numbered, state) for numbered in self._interactions.items()]
 
     def _observe(self, part: p.Part, before: State, event: Event, after: State) -> None:
+        if isinstance(part, p.Close | p.HangUp):
+            self._call_ends(before, event, after)
         self._hear(part, event, after)
         number = after.connection.turn.interaction
         if number and number not in self._interactions:
@@ -105,35 +132,57 @@ class Meter:
         if current := self._interactions.get(number):
             self._advance(current, part, before, event, after)
 
+    def _call_ends(self, before: State, event: Event, after: State) -> None:
+        """A wait that no audio ever ends is silence too."""
+        was = (
+            before.connection
+            if before.connection.number == event.conn
+            else before.others.get(event.conn)
+        )
+        wait = self._waits.of(was, before) if was and was.generation not in self._ended else None
+        if was is None or wait is None or event.t_ms is None:
+            return
+        self._ended.add(was.generation)
+        waited, number = event.t_ms - wait.silent_from_ms, was.turn.interaction
+        if wait.what in (For.HEARD, For.SPEECH) and was.turn.phase is Server.IDLE:
+            if waited < _NOTICED_MS or (wait.what is For.SPEECH and was.profile.proactive):
+                return
+            # The server never began this interaction. A later connection's first one continues it.
+            number = after.tally.new_turns + 1
+            if number not in self._interactions:
+                self._begin(number, wait.start, after)
+        if waited > 0 and (current := self._interactions.get(number)):
+            current.last_wait_ms = max(waited, current.last_wait_ms or 0)
+
     def _hear(self, part: p.Part, event: Event, state: State) -> None:
         turn = state.connection.turn
         if isinstance(part, p.UserSpeechEnd):
-            cue = _Cue("signal", event)
+            ended = _SpeechEnd("signal", event)
         elif isinstance(part, p.VoiceActivity) and not part.started:
-            cue = _Cue("voice_activity", event)
+            ended = _SpeechEnd("voice_activity", event)
         elif turn.asked is event:
-            cue = _Cue("committed_turn", event)
+            ended = _SpeechEnd("committed_turn", event)
         else:
             if isinstance(part, p.Close | p.Setup):
                 self._forget(event.conn)
             return
         current = self._interactions.get(turn.interaction)
         if current and turn.phase is Server.AWAITING_SERVER:
-            current.cue = _better(current.cue, cue)
+            current.speech_end = _better(current.speech_end, ended)
         else:
-            self._cue = _better(self._cue, cue)
+            self._speech_end = _better(self._speech_end, ended)
 
     def _forget(self, conn: int) -> None:
         """What was said to a connection that has ended is not what the next one answers."""
-        if self._cue and self._cue.event.conn == conn:
-            self._cue = None
+        if self._speech_end and self._speech_end.event.conn == conn:
+            self._speech_end = None
         if self._voiced and self._voiced.conn == conn:
             self._voiced = None
 
     def _begin(self, number: int, event: Event, state: State) -> None:
-        cue = self._cue or (self._voiced and _Cue("mic_level", self._voiced))
-        self._interactions[number] = _Interaction(event, state.connection.model, cue)
-        self._cue = self._voiced = None
+        ended = self._speech_end or (self._voiced and _SpeechEnd("mic_level", self._voiced))
+        self._interactions[number] = _Interaction(event, state.connection.model, ended)
+        self._speech_end = self._voiced = None
 
     def _charge(self, usage: p.Usage, interaction: int, event: Event, state: State) -> None:
         self._turns += 1
@@ -152,11 +201,7 @@ class Meter:
     ) -> None:
         match part:
             case p.ModelAudio(audio):
-                _silence(current, audio, before, event)
-                _audio(current, event, after)
-                # From here on, playback that stops is the next answer's.
-                if self._barge_in and self._barge_in[0] is not current:
-                    self._barge_in = None
+                self._audio(current, audio, before.connection.playback.ends_at_ms, event, after)
             case p.ToolCall() if len(after.calls) > len(before.calls):
                 new = range(len(before.calls) + 1, len(after.calls) + 1)
                 current.calls += (number for number in new if number not in current.calls)
@@ -177,7 +222,7 @@ class Meter:
                 if _done(current, after) and current.complete is None:
                     current.complete = event
                 if after.server is Server.IDLE and not turn.interrupted:
-                    self._cue = self._voiced = None
+                    self._speech_end = self._voiced = None
             case p.Interrupted():
                 if current.answering or current.calls:
                     current.interrupted = True
@@ -190,40 +235,49 @@ class Meter:
                     speaker.barge_in_stop_ms = elapsed(interrupted, event)
                     self._barge_in = None
 
+    def _audio(
+        self,
+        current: _Interaction,
+        audio: Audio,
+        played_until: float | None,
+        event: Event,
+        after: State,
+    ) -> None:
+        _silence(current, audio, played_until, event)
+        current.answering = True
+        current.complete = None
+        current.first_audio = current.first_audio or event
+        if current.answer is None and not any(after.calls[n].is_open for n in current.calls):
+            current.answer = event
+        # From here on, playback that stops is the next answer's.
+        if self._barge_in and self._barge_in[0] is not current:
+            self._barge_in = None
+
     def _last_to_speak(self) -> _Interaction | None:
         return next((one for one in reversed(self._interactions.values()) if one.answering), None)
 
 
-def _better(old: _Cue | None, new: _Cue) -> _Cue:
-    # The server's ear says nothing about when a typed turn ended.
+def _better(old: _SpeechEnd | None, new: _SpeechEnd) -> _SpeechEnd:
+    # The server's voice activity says nothing about when a typed turn ended.
     if old is None or (old.source == "voice_activity" and typed(new.event)):
         return new
     return old if _SOURCES.index(old.source) < _SOURCES.index(new.source) else new
 
 
-def _silence(current: _Interaction, audio: Audio, before: State, event: Event) -> None:
+def _silence(current: _Interaction, audio: Audio, played_until: float | None, event: Event) -> None:
     """Silence runs from the end of what was last played, and on through audio that is silent."""
     if event.t_ms is None:
         return
-    played_until = before.connection.playback.ends_at_ms
     if current.answering and played_until is not None:
         current.silence_ms = max(current.silence_ms, event.t_ms - played_until)
     if audio.db is not None and audio.db <= SILENCE_DB:
-        if current.hushed_ms is None:
-            asked_ms = current.cue.event.t_ms if current.cue else None
-            current.hushed_ms = played_until if current.answering else asked_ms
-    elif current.hushed_ms is not None:
+        if current.silent_since_ms is None:
+            asked_ms = current.speech_end.event.t_ms if current.speech_end else None
+            current.silent_since_ms = played_until if current.answering else asked_ms
+    elif current.silent_since_ms is not None:
         starts = max(event.t_ms, played_until or event.t_ms)
-        current.silence_ms = max(current.silence_ms, starts - current.hushed_ms)
-        current.hushed_ms = None
-
-
-def _audio(current: _Interaction, event: Event, after: State) -> None:
-    current.answering = True
-    current.complete = None
-    current.first_audio = current.first_audio or event
-    if current.answer is None and not any(after.calls[n].is_open for n in current.calls):
-        current.answer = event
+        current.silence_ms = max(current.silence_ms, starts - current.silent_since_ms)
+        current.silent_since_ms = None
 
 
 def _done(current: _Interaction, state: State) -> bool:
@@ -249,27 +303,27 @@ def _tool_ms(calls: list[Call]) -> float | None:
 
 
 def _measures(number: int, interaction: _Interaction, state: State) -> Measures:
-    cue = interaction.cue
+    ended = interaction.speech_end
 
     def since_speech(event: Event | None) -> float | None:
-        ms = elapsed(cue and cue.event, event)
+        ms = elapsed(ended and ended.event, event)
         return None if ms is None or ms < 0 else ms
 
     first_audio = since_speech(interaction.first_audio)
     answer = interaction.answer or (interaction.complete and interaction.set_aside)
+    known = [ms for ms in (first_audio, interaction.last_wait_ms) if ms is not None]
+    known += [interaction.silence_ms] if known else []
     return Measures(
         interaction=number,
         conn=interaction.first.conn,
         model=interaction.model,
         seq=interaction.first.seq,
-        speech_end_ms=cue.event.t_ms if cue else None,
-        speech_end_source=cue.source if cue else None,
+        speech_end_ms=ended.event.t_ms if ended else None,
+        speech_end_source=ended.source if ended else None,
         first_audio_ms=first_audio,
         first_substantive_ms=since_speech(answer),
         task_complete_ms=since_speech(interaction.complete),
-        longest_silence_ms=None
-        if first_audio is None
-        else max(first_audio, interaction.silence_ms),
+        longest_silence_ms=max(known) if known else None,
         barge_in_stop_ms=interaction.barge_in_stop_ms,
         tool_ms=_tool_ms([state.calls[call] for call in interaction.calls]),
         calls=len(interaction.calls),

@@ -6,11 +6,13 @@ from typing import Any, TypeAlias
 from tracekit.lifecycle import actions, turns
 from tracekit.lifecycle.state import Connection, Mic, Server, State
 from tracekit.protocol import parts as p
-from tracekit.protocol.audio import SILENCE_DB
 from tracekit.protocol.event import Event
+from tracekit.protocol.places import TASK_REPORTS
 from tracekit.protocol.profiles import profile_of
 
 Transition: TypeAlias = Callable[[State, Any, Event], State]
+
+SOUND_DB = -42  # a quiet room is below it, and a quiet voice above
 
 
 def reduce(state: State, event: Event) -> State:
@@ -48,12 +50,17 @@ def _setup(state: State, part: p.Setup, event: Event) -> State:
     if state.connection.setup or state.connection.closed:
         state = _connect(actions.lose_open_calls(state, event), event.conn)
     model = part.model or state.default_model
-    return state.with_connection(
+    return _declare(state, part).with_connection(
         setup=part,
         model=model,
         profile=profile_of(model, part, state.declared),
         seeding=part.seeds_history,
     )
+
+
+def _declare(state: State, part: p.Setup | p.ContextUpdate, *_: Event) -> State:
+    tools = {tool.name: tool for tool in part.declarations}
+    return state.with_connection(tools=tools) if tools else state
 
 
 def _setup_complete(state: State, part: p.SetupComplete, event: Event) -> State:
@@ -70,7 +77,9 @@ def _close(state: State, part: p.Close, event: Event) -> State:
     if state.connection.closed:
         return state
     state = actions.lose_open_calls(state, event)
-    state = state.with_turn(phase=Server.IDLE, generating=False, asked=None, queued=None)
+    state = state.with_turn(
+        phase=Server.IDLE, generating=False, first_audio=None, asked=None, queued=None
+    )
     return state.with_connection(close=part, closed=event, mic=Mic())
 
 
@@ -89,7 +98,7 @@ def _mic_audio(state: State, part: p.MicAudio, event: Event) -> State:
     # While the model speaks, the microphone's noise says nothing about a new request.
     if mic.answered and not state.connection.turn.generating:
         db = part.audio.db
-        if db is None or db > SILENCE_DB:
+        if db is None or db >= SOUND_DB:
             return _mic(state, streaming=True, answered=False)
     return state if mic.streaming else _mic(state, streaming=True)
 
@@ -125,6 +134,7 @@ TRANSITIONS: dict[type[p.Part], Transition] = {
     # Connection
     p.Open: lambda state, part, _: state.with_connection(opened=part),
     p.Setup: _setup,
+    p.ContextUpdate: _declare,
     p.SetupComplete: _setup_complete,
     p.NewHandle: lambda state, *_: state.with_connection(has_handle=True),
     p.GoAway: _go_away,
@@ -135,7 +145,7 @@ TRANSITIONS: dict[type[p.Part], Transition] = {
     p.ActivityStart: lambda state, *_: turns.user_speaks(_mic(state, in_activity=True)),
     p.ActivityEnd: lambda state, _, event: turns.commit(_mic(state, in_activity=False), event),
     p.ClientContent: turns.client_content,
-    p.RealtimeText: lambda state, _, event: turns.commit(state, event),
+    p.RealtimeText: lambda state, _, event: turns.commit(state.with_turn(text=event), event),
     p.UserSpeechEnd: lambda state, _, event: turns.commit(state, event),
     p.VoiceActivity: turns.voice_activity,
     p.InputTranscript: turns.input_transcript,
@@ -144,6 +154,7 @@ TRANSITIONS: dict[type[p.Part], Transition] = {
     p.ModelVideo: turns.model_video,
     p.ModelText: turns.model_text,
     p.OutputTranscript: turns.output_transcript,
+    p.GenerationComplete: lambda state, *_: state.with_turn(generated=True),
     p.WaitingForInput: lambda state, *_: state.with_turn(asked=None),
     p.Interrupted: turns.interrupted,
     p.TurnEnd: turns.turn_end,
@@ -157,6 +168,7 @@ TRANSITIONS: dict[type[p.Part], Transition] = {
     p.ToolTimeout: actions.time_out,
     p.SideEffect: actions.side_effect,
     p.ActionConfirmed: actions.confirm,
+    **dict.fromkeys(TASK_REPORTS, actions.note_task),
     # The app
     p.AppState: _app_state,
     p.PlaybackFlushed: _playback_stopped,

@@ -8,14 +8,17 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from enum import StrEnum
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from rpds import HashTrieMap
 
 from tracekit.lifecycle.calls import Call, CallTable, Tally
 from tracekit.protocol import parts as p
-from tracekit.protocol.event import Event
+from tracekit.protocol.event import Event, elapsed
 from tracekit.protocol.profiles import Profile, model_name, profile_of
+
+_ROUND_TRIP_MS = 1500
 
 
 class Server(StrEnum):
@@ -35,6 +38,7 @@ class Playback(NamedTuple):
     epoch: int = 0
     ends_at_ms: float | None = None  # estimated from the audio's length
     reported_ms: float | None = None
+    received_ms: float = 0.0  # the audio of the latest reply
 
     @property
     def estimated(self) -> bool:
@@ -60,7 +64,9 @@ class Turn(NamedTuple):
 
     phase: Server = Server.IDLE  # never TOOL_RUNNING: that is derived from the open calls
     interaction: int = 0
-    generating: bool = False
+    generating: bool = False  # from its first output until turnComplete
+    generated: bool = False  # it has sent generationComplete since its last output
+    first_audio: Event | None = None  # of the reply that it is generating
     status: p.Status | None = None
     ended: Event | None = None  # the last turnComplete, or a status that says something else
     progress: Event | None = None
@@ -68,6 +74,15 @@ class Turn(NamedTuple):
     asked: Event | None = None  # a committed user turn with no progress since
     queued: Event | None = None  # a user turn committed while the model was working
     user_spoke: bool = False  # since the model's work ended
+    text: Event | None = None  # the client's latest clientContent or realtime text
+
+    @property
+    def interrupted_by_client(self) -> bool:
+        """Whether text from the app caused the interruption, and not the caller's voice."""
+        text, interrupted = self.text, self.interrupted
+        if text is None or interrupted is None or text.seq > interrupted.seq:
+            return False
+        return (elapsed(text, interrupted) or 0) <= _ROUND_TRIP_MS
 
     @property
     def completed(self) -> Event | None:
@@ -98,6 +113,7 @@ class Connection(NamedTuple):
     app: App = App()
     opened: p.Open | None = None
     setup: p.Setup | None = None
+    tools: Mapping[str, p.Declaration] = MappingProxyType({})
     seeding: bool = False  # the next committed turn is history and prompts no reply
     ready: bool = False
     has_handle: bool = False
@@ -105,6 +121,11 @@ class Connection(NamedTuple):
     deadline_ms: float | None = None
     close: p.Close | None = None
     closed: Event | None = None
+
+    @property
+    def reply_ms(self) -> float:
+        """The length of the audio so far in the reply that the model is generating."""
+        return self.playback.received_ms if self.turn.first_audio else 0.0
 
     @property
     def server(self) -> Server:
@@ -134,6 +155,10 @@ class State(NamedTuple):
     @property
     def open_calls(self) -> list[Call]:
         return [self.calls[number] for number in self.connection.calls.open]
+
+    def unanswered(self) -> list[Call]:
+        """Of the latest calls, those with no response and no cancellation, open or lost."""
+        return [call for call in self.calls.latest() if not (call.response or call.cancelled)]
 
     def result_since(self, connection: Connection, moment: Event | None) -> bool:
         """Whether a result that was sent after `moment` is waiting to be spoken."""

@@ -8,8 +8,10 @@ extended thinking only IDLE does. With automatic activity detection nothing mark
 so output from an idle model opens an interaction too.
 """
 
+from collections.abc import Iterable
+
 from tracekit.lifecycle import actions
-from tracekit.lifecycle.state import Playback, Server, State, Turn
+from tracekit.lifecycle.state import Connection, Playback, Server, State, Turn
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event
 
@@ -25,6 +27,7 @@ def commit(state: State, event: Event, reply_due: bool = True) -> State:
 
 
 def client_content(state: State, part: p.ClientContent, event: Event) -> State:
+    state = state.with_turn(text=event)
     if not part.complete:
         return state
     if state.connection.seeding:
@@ -46,14 +49,37 @@ def input_transcript(state: State, part: p.InputTranscript, event: Event) -> Sta
     return state.with_turn(user_spoke=True) if idle else state
 
 
+def mid_reply(connection: Connection) -> bool:
+    """Whether more of the model's audio would only lengthen the reply that it is giving."""
+    turn, calls = connection.turn, connection.calls
+    return (
+        turn.first_audio is not None
+        and connection.mic.answered
+        and not (turn.generated or turn.asked or turn.interrupted)
+        and not (calls.unspoken or calls.just_told)
+    )
+
+
 def model_audio(state: State, part: p.ModelAudio, event: Event) -> State:
-    state = actions.model_spoke(_output(state))
+    if not mid_reply(state.connection):
+        state = actions.model_spoke(_output(state))
+        now = state.connection
+        if now.turn.first_audio is None:
+            turn, playback = now.turn._replace(first_audio=event), now.playback
+            state = state.with_connection(turn=turn, playback=playback._replace(received_ms=0.0))
+    return more_audio(state, ((event.t_ms, part.audio.ms),), event)
+
+
+def more_audio(state: State, chunks: Iterable[tuple[float | None, float]], last: Event) -> State:
+    """Queue chunks, each a time of arrival and a length, of which `last` is the last."""
     connection = state.connection
-    playback = connection.playback
-    if event.t_ms is not None:
-        starts = max(event.t_ms, playback.ends_at_ms or event.t_ms)
-        playback = Playback(playback.epoch, starts + part.audio.ms, playback.reported_ms)
-    return state.with_connection(playback=playback, turn=connection.turn._replace(progress=event))
+    epoch, ends_at_ms, reported_ms, received_ms = connection.playback
+    for t_ms, ms in chunks:
+        received_ms += ms
+        if t_ms is not None:
+            ends_at_ms = (ends_at_ms if ends_at_ms and ends_at_ms > t_ms else t_ms) + ms
+    playback = Playback(epoch, ends_at_ms, reported_ms, received_ms)
+    return state.with_connection(playback=playback, turn=connection.turn._replace(progress=last))
 
 
 def model_video(state: State, part: p.ModelVideo, event: Event) -> State:
@@ -103,7 +129,7 @@ def turn_end(state: State, part: p.TurnEnd, event: Event) -> State:
     state = state.with_turn(ended=ended, status=status)
     if part.complete:
         state = state.counting("turn_completes")
-        state = state.with_turn(generating=False, progress=event, asked=None)
+        state = state.with_turn(generating=False, first_audio=None, progress=event, asked=None)
     if part.status is p.Status.IN_PROGRESS:
         return state if _working(turn) else _resume(state)
     if part.status is p.Status.IDLE:
@@ -149,17 +175,25 @@ def _output(state: State) -> State:
     turn = connection.turn
     if not connection.mic.answered:
         state = state.with_connection(mic=connection.mic._replace(answered=True))
-    if turn.generating and not (turn.asked or turn.interrupted):
+    if turn.generating and not (turn.generated or turn.asked or turn.interrupted):
         return state
     if not turn.generating and turn.queued:
         heard = turn.interrupted or typed(turn.queued)
         state = _begin(state, Server.IN_PROGRESS) if heard else state.with_turn(queued=None)
-    return _resume(state).with_turn(generating=True, asked=None, interrupted=None)
+    return _resume(state).with_turn(
+        generating=True,
+        generated=False,
+        first_audio=None if turn.interrupted else turn.first_audio,
+        asked=None,
+        interrupted=None,
+    )
 
 
 def _finish(state: State, event: Event) -> State:
     turn = state.connection.turn
-    state = actions.model_finished(state, event).with_turn(generating=False, user_spoke=False)
+    state = actions.model_finished(state, event).with_turn(
+        generating=False, first_audio=None, user_spoke=False
+    )
     # The turn that a barge-in cut off ends after the user's new one was committed.
     if turn.queued and (turn.interrupted or typed(turn.queued)):
         return _begin(state, Server.AWAITING_SERVER)

@@ -1,9 +1,12 @@
 """An event as one readable line, in the wire's own words, safe to print."""
 
+from collections.abc import Callable
+
 import orjson
 
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event
+from tracekit.protocol.signals import SIGNALS
 from tracekit.text import duration, plain
 
 ARROWS = {"client": "→", "server": "←", "app": "•", "recorder": "!"}
@@ -23,16 +26,28 @@ _WIRE_NAMES: dict[type[p.Part], str] = {
 }
 
 
-def describe(event: Event) -> str:
+def describe(event: Event, private: bool = True) -> str:
+    """Without `private` it has nothing that a `hashed` trace would hide, whatever the source."""
     if event.dir == "app":
-        shown = (f"{key}={_short(value)}" for key, value in event.body.items())
+        public = SIGNALS[event.name][0] if event.name in SIGNALS else ("call_id",)
+        shown = (
+            f"{key}={_short(value)}"
+            for key, value in event.body.items()
+            if private or key in public or (event.name in SIGNALS and isinstance(value, bool))
+        )
         text = _words("app:", event.name != "state" and event.name, *shown)
     elif event.parts and not isinstance(event.parts[0], p.UnknownKey):
         parts = sorted(event.parts, key=lambda part: isinstance(part, p.Usage))
-        text = ", ".join(map(_part, parts))
+        text = ", ".join(_part(part, _short if private else _nothing) for part in parts)
+    elif event.kind == "empty":
+        text = "empty frame"
     else:
-        text = "empty frame" if event.kind == "empty" else _words("frame with", *event.body)
+        text = _words("frame with", *(event.body if private else ["an unknown key"]))
     return plain(text, 300)
+
+
+def _nothing(text: str) -> str:
+    return ""
 
 
 def _words(*words: object) -> str:
@@ -44,14 +59,14 @@ def _short(value: object) -> str:
     return text if len(text) <= 120 else text[:119] + "…"
 
 
-def _part(part: p.Part) -> str:
+def _part(part: p.Part, said: Callable[[str], str]) -> str:
     match part:
         case p.Setup():
             return _words("setup", part.model, part.handle and "(resuming)")
         case p.ClientContent():
-            return _words("user turn" if part.complete else "user context", _short(part.text))
+            return _words("user turn" if part.complete else "user context", said(part.text))
         case p.RealtimeText():
-            return f"user text {_short(part.text)}"
+            return _words("user text", said(part.text))
         case p.MicAudio(audio) | p.ModelAudio(audio):
             size = duration(audio.ms) if audio.rate else f"{audio.size} bytes"
             return f"{'mic' if isinstance(part, p.MicAudio) else 'audio'} {size}"
@@ -59,11 +74,11 @@ def _part(part: p.Part) -> str:
             outcome = "interim" if part.interim else "ok" if part.ok else "error"
             return _words("toolResponse", part.name, part.id, outcome, part.scheduling)
         case p.ModelText():
-            return f"{'thought' if part.thought else 'text'} {_short(part.text)}"
+            return _words("thought" if part.thought else "text", said(part.text))
         case p.InputTranscript():
-            return f"heard {_short(part.text)}"
+            return _words("heard", said(part.text))
         case p.OutputTranscript():
-            return f"said {_short(part.text)}"
+            return _words("said", said(part.text))
         case p.ToolCall():
             return _words("toolCall", part.name, part.id)
         case p.Cancellation():

@@ -139,16 +139,16 @@ def _client_content(content: Json) -> p.ClientContent:
     by_turn = [_objects(turn.get("parts")) for turn in turns]
     by_model = [values.enum(turn.get("role")) == "MODEL" for turn in turns]
     parts = [part for turn in by_turn for part in turn]
-    last = by_turn[-1] if turns and not by_model[-1] else []
+    by_user = [turn for turn, models in zip(by_turn, by_model, strict=True) if not models]
     blobs = [fields(part.get("inlineData")) for part in parts]
-    results = (_response(one) for part in last for one in _objects(part.get("functionResponse")))
+    results = (_response(one) for part in parts for one in _objects(part.get("functionResponse")))
     return p.ClientContent(
         text=_text(parts),
         complete=content.get("turnComplete") is True,
         audio=tuple(audio.measure(blob, audio.MIC_RATE) for blob in blobs if _is_audio(blob)),
         turns=len(turns),
         has_model_turn=any(by_model),
-        question=_text(last),
+        questions=tuple(filter(None, map(_text, by_user))),
         results=tuple(result.id or result.name or "" for result in results),
     )
 

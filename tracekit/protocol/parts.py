@@ -71,8 +71,8 @@ class ClientContent(Part):
     audio: tuple[Audio, ...] = ()
     turns: int = 0
     has_model_turn: bool = False
-    question: str = ""  # the text of the last turn, if that is the user's
-    results: tuple[str, ...] = ()  # ids, or else names, of functionResponse parts in its last turn
+    questions: tuple[str, ...] = ()  # the text of each of the user's turns
+    results: tuple[str, ...] = ()  # ids, or else names, of its functionResponse parts
 
 
 @_part
@@ -281,6 +281,11 @@ class Close(Part):
     def is_ordinary_exit(self) -> bool:
         """How Python's `websockets` closes when a cancellation or an exception ends its block."""
         return self.by == "client" and self.code == 1011 and not self.reason
+
+    @property
+    def ends_script(self) -> bool:
+        """Whether it is tracekit's local server that closed, having played all that it had."""
+        return self.by == "server" and self.code == 1000 and self.reason.startswith("tracekit")
 
 
 @_part

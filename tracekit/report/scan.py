@@ -130,7 +130,7 @@ class Scan:
         self._certain += analysis.take_findings()
         self.findings = linked(self._certain + analysis.provisional_findings() + self.disagreements)
         self.diagnoses = diagnose(self.findings)
-        self.not_checked, self.assumed = analysis.not_checked(), analysis._assumed()
+        self.not_checked, self.assumed = analysis.not_checked(), analysis.assumed()
         self.measures = analysis.measures()
         self.timeline.show_findings(self.findings)
         self.timeline.conclude(analysis.state.calls, self.measures)

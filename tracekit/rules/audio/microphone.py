@@ -1,9 +1,12 @@
 """Faults in the audio that the client sends."""
 
+from bisect import bisect_left
 from dataclasses import dataclass
 from itertools import pairwise
+from operator import sub
 from typing import NamedTuple
 
+from tracekit.lifecycle.steady import Steady
 from tracekit.protocol import parts as p
 from tracekit.protocol.audio import Audio
 from tracekit.protocol.event import Event
@@ -23,7 +26,7 @@ class ContainerAsPcm(Rule):
     severity = Severity.ERROR
     needs = (Need.CLIENT,)
     gap_proof = True
-    explains = (Symptom.CLOSE,)
+    explains = (Symptom.CLOSE, Symptom.UNHEARD)
     help = "Send bare 16-bit mono samples: decode the file or the recorder's output first."
     bad = """
         data = Path("question.wav").read_bytes()
@@ -35,7 +38,7 @@ class ContainerAsPcm(Rule):
 
     _reported_on = 0
 
-    @on(p.MicAudio)
+    @on(p.MicAudio, steady=False)
     def _mic(self, part: p.MicAudio) -> None:
         if part.audio.container:
             self._found(part.audio)
@@ -87,6 +90,7 @@ class SampleRateMismatch(Rule):
     severity = Severity.WARNING
     needs = (Need.TIMES, Need.CLIENT)
     threshold_ms = 10_000
+    explains = (Symptom.UNHEARD,)
     help = "Put the device's real rate in the MIME type, or resample to 16 kHz mono."
     bad = """
         Blob(data=chunk_at_48k, mime_type="audio/pcm;rate=16000")
@@ -106,21 +110,45 @@ class SampleRateMismatch(Rule):
 
     @on(p.MicAudio)
     def _mic(self, part: p.MicAudio) -> None:
-        event, audio = self.step.event, part.audio
+        self._add(self.step.event, part.audio.size, part.audio.rate)
+
+    def _add(self, event: Event, size: int, rate: int | None) -> None:
         t_ms = event.t_ms
-        if t_ms is None or audio.rate is None:
+        if t_ms is None or rate is None:
             return
         stream = self._streams.get(event.conn)
-        if stream and stream.rate == audio.rate and (gap := t_ms - stream.latest) < self._PAUSE_MS:
+        if stream and stream.rate == rate and (gap := t_ms - stream.latest) < self._PAUSE_MS:
             stream.latest = t_ms
-            stream.size += audio.size
+            stream.size += size
             stream.frames += 1
             if gap > stream.longest_gap:
                 stream.longest_gap = gap
             if t_ms < stream.next_cut or self._cut(stream, _Mark(event, t_ms, stream.size)):
                 return
         next_cut = t_ms + self.threshold_ms / self._SLICES
-        self._streams[event.conn] = _Stream(audio.rate, t_ms, next_cut, [_Mark(event, t_ms, 0)])
+        self._streams[event.conn] = _Stream(rate, t_ms, next_cut, [_Mark(event, t_ms, 0)])
+
+    @on(Steady)
+    def _frames(self, frames: Steady) -> None:
+        """Frames that only lengthen the slice are added at once, and the others one by one."""
+        times, start = frames.mic_times, 0
+        while start < len(times):
+            stream, stop = self._streams.get(frames.run.conn), start
+            if stream and stream.rate == frames.mic_rate:
+                stop = bisect_left(times, stream.next_cut, start)
+                within = times[start:stop]
+                gaps = [*map(sub, within, [stream.latest, *within])]
+                if (longest := max(gaps, default=0)) >= self._PAUSE_MS:
+                    stop = start + next(at for at, gap in enumerate(gaps) if gap >= self._PAUSE_MS)
+                    longest = max(gaps[: stop - start], default=0)
+                if stop > start:
+                    stream.latest = times[stop - 1]
+                    stream.size += sum(frames.mic_sizes[start:stop])
+                    stream.frames += stop - start
+                    stream.longest_gap = max(stream.longest_gap, longest)
+            if stop < len(times):
+                self._add(frames.mic_event(stop), frames.mic_sizes[stop], frames.mic_rate)
+            start = stop + 1
 
     def _cut(self, stream: _Stream, mark: _Mark) -> bool:
         """End a slice. False if its frames were not evenly spaced."""
@@ -162,6 +190,7 @@ class AudioOutsideActivity(Rule):
     name = "audio-outside-activity"
     severity = Severity.WARNING
     needs = (Need.SETUP,)
+    explains = (Symptom.UNHEARD,)
     help = "Send activity_start before the audio and activity_end after it."
     bad = """
         await session.send_realtime_input(audio=blob)
@@ -188,9 +217,15 @@ class AudioOutsideActivity(Rule):
 
     @on(p.MicAudio)
     def _mic(self, part: p.MicAudio) -> None:
-        if not (self._outside_since and part.audio.size):
-            return
-        event = self.step.event
+        if self._outside_since and part.audio.size:
+            self._sent(self.step.event)
+
+    @on(Steady)
+    def _frames(self, frames: Steady) -> None:
+        if self._outside_since and frames.mic:
+            self._sent(frames.mic_event(0))
+
+    def _sent(self, event: Event) -> None:
         if since := self._outside_since.pop(event.conn, None):
             self._reported.add(self.step.after.connection.generation)
             message = f"Activity detection is off, and audio was sent {at(event)} in no activity."

@@ -2,10 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
+from typing import cast
 
+from tracekit.lifecycle.steady import Steady
 from tracekit.protocol import parts as p
-from tracekit.protocol.audio import SILENCE_DB
+from tracekit.protocol.audio import SILENCE_DB, Audio
 from tracekit.protocol.event import Event, elapsed
+from tracekit.rules import frameworks
 from tracekit.rules.engine.needs import Need
 from tracekit.rules.engine.rule import Finding, Rule, Severity, Step, at, on
 from tracekit.text import duration
@@ -31,6 +35,7 @@ class StalePlayback(Rule):
     needs = (Need.PLAYBACK, Need.TIMES)
     threshold_ms = 300
     rests_on_timing = True
+    in_framework = frameworks.BARGE_IN
     help = "On interrupted, empty the playback queue and drop audio of the old turn."
     bad = """
         if content.interrupted:
@@ -125,7 +130,15 @@ class SilentAudio(Rule):
 
     @on(p.ModelAudio)
     def _audio(self, part: p.ModelAudio) -> None:
-        event, audio = self.step.event, part.audio
+        self._add(self.step.event, part.audio)
+
+    @on(Steady)
+    def _frames(self, frames: Steady) -> None:
+        if frames.model and self._turns.get(frames.run.conn, ()) is not None:
+            for event in frames.model_events():
+                self._add(event, cast(p.ModelAudio, event.parts[0]).audio)
+
+    def _add(self, event: Event, audio: Audio) -> None:
         so_far = self._turns.get(event.conn, (event, 0.0))
         if so_far and audio.ms:
             silent = audio.size < 2 or (audio.db is not None and audio.db <= SILENCE_DB)
@@ -140,3 +153,64 @@ class SilentAudio(Rule):
         if silent and silent[1] >= self.threshold_ms:
             message = f"The model's turn held {duration(silent[1])} of audio, all of it silent."
             self.report(event, message, silent[0])
+
+
+class AudioNeverPlayed(Rule):
+    """The app reports `playback_ms`, and it stays at 0 through {threshold} of the model's audio.
+
+    Audio arrives faster than it plays, so a queue should build up. If none does, the app may be
+    dropping the audio, and the caller hears nothing.
+    """
+
+    name = "audio-never-played"
+    severity = Severity.INFO
+    needs = (Need.PLAYBACK, Need.SERVER, Need.SPEECH, Need.TIMES)
+    threshold_ms = 2000
+    help = (
+        "Queue the audio of every part of model_turn, not only the first. Check that no flag left "
+        "by an interruption discards it, and that playback_ms reads the queue that you play from."
+    )
+    bad = """
+        if content.output_transcription:
+            show(content.output_transcription.text)
+        elif message.data:  # one message can hold both
+            player.play(message.data)
+    """
+    good = """
+        if content.output_transcription:
+            show(content.output_transcription.text)
+        if message.data:
+            player.play(message.data)
+    """
+
+    _TO_READ_MS = 1000  # for the app to read a burst of frames, and report its queue
+
+    _played: Event | None = None  # the latest sign that the app had audio to play
+    _suspect: tuple[Event, Event, float] | None = None  # a reply's start, end and length
+    _reported = False
+
+    @on(p.AppState, p.PlaybackDrained, p.PlaybackFlushed, p.ReadingStopped)
+    def _app_reports(self, part: p.Part) -> None:
+        playbacks = self.step.before.connection.playback, self.step.after.connection.playback
+        if not isinstance(part, p.AppState) or any(one.reported_ms for one in playbacks):
+            self._played, self._suspect = self.step.event, None
+
+    @on(p.GenerationComplete, p.TurnEnd)
+    def _reply_ends(self, part: p.Part) -> None:
+        was, event = self.step.before.connection, self.step.event
+        first = was.turn.first_audio
+        if first is None or was.playback.reported_ms != 0 or self._reported or self._suspect:
+            return
+        played = self._played is not None and self._played.seq > first.seq
+        if was.reply_ms >= self.threshold_ms and not (played or was.turn.interrupted):
+            self._suspect = suspect = first, event, was.reply_ms
+            self.step.later(event, self._TO_READ_MS, partial(self._due, suspect))
+
+    def _due(self, suspect: tuple[Event, Event, float]) -> None:
+        if suspect is self._suspect:
+            first, end, ms = suspect
+            self._reported, self._suspect = True, None
+            message = (
+                f"The model sent {duration(ms)} of audio, and the app's playback_ms stayed at 0."
+            )
+            self.report(end, message, first)

@@ -1,17 +1,23 @@
 """Runs the reducer and the rules over a stream of events, in memory that does not follow it."""
 
 import heapq
+from bisect import bisect_left
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from tracekit.lifecycle.reducer import TRANSITIONS, Transition, focus, unchanged
 from tracekit.lifecycle.state import Connection, State
+from tracekit.lifecycle.steady import Steady, reduce_steady, steady_until
+from tracekit.lifecycle.turns import mid_reply
+from tracekit.lifecycle.waiting import Waits
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event
+from tracekit.protocol.runs import EMPTY, Run
 from tracekit.rules.engine.causes import linked
 from tracekit.rules.engine.needs import Need
 from tracekit.rules.engine.rule import IN_PART, Finding, NotChecked, Rule, Step
+from tracekit.rules.engine.symptoms import Symptom
 
 _HISTORY = 1024  # how many state-changing frames an app may be behind and still be judged
 
@@ -38,7 +44,11 @@ class Checker:
     ) -> None:
         """`given` is the evidence that the kind of trace guarantees, before any event shows it."""
         self._step = Step(state)
-        self._rules = [rule(self._step) for rule in rules]
+        # What reports a close runs last, so that it can see the findings that explain it.
+        in_order = sorted(rules, key=lambda rule: Symptom.CLOSE in rule.shows)
+        self._rules = [rule(self._step) for rule in in_order]
+        self._steady_handlers = self._handlers(Steady)
+        self._frame_by_frame = any(rule.frame_by_frame for rule in self._rules)
         self._taken = 0
         self._held: list[Finding] = []  # until the trace has the evidence that their rule needs
         self._has = self._step.has
@@ -52,6 +62,10 @@ class Checker:
     @property
     def state(self) -> State:
         return self._step.after
+
+    @property
+    def waits(self) -> Waits:
+        return self._step.waits
 
     def feed(self, event: Event) -> State:
         """`reduce`, with the rules called after each part. Runs for every 20 ms of audio."""
@@ -77,7 +91,40 @@ class Checker:
             for handler in handlers:
                 handler(part)
         if state is not start and (direction == "server" or event.kind == "close"):
-            self._history.append((event, state.connection))
+            more_audio = (
+                len(parts) == 1 and event.kind == "model_audio" and mid_reply(start.connection)
+            )
+            if not more_audio or start.connection.number != conn:
+                self._history.append((event, state.connection))
+        return state
+
+    def split(self, run: Run) -> Iterator[Event | Steady]:
+        """A run as events to `feed` and stretches to `feed_steady`. Feed each before the next."""
+        if self._frame_by_frame:
+            yield from run.events()
+            return
+        step, times = self._step, run.times
+        start, end = 0, len(times)
+        while start < end:
+            due = end if times[-1] < step.wake else bisect_left(times, step.wake, start)
+            stop = steady_until(step.after, run, start, due)
+            if stop > start:
+                yield Steady(run if stop - start == end else run.cut(start, stop))
+            if stop < end:
+                yield run.event(stop)
+            start = stop + 1
+
+    def feed_steady(self, frames: Steady) -> State:
+        """The same as `feed` for each of the frames. A handler here must set no timer."""
+        step = self._step
+        step.event = step.latest = frames.run.event(-1)
+        if self._unseen_sides and EMPTY in frames.run.kinds and "server" in self._unseen_sides:
+            self._has.add(self._unseen_sides.pop("server"))
+        step.before = step.after
+        step.after = state = reduce_steady(step.before, frames)
+        step.waits.observe_steady(frames, state)
+        for handler in self._steady_handlers:
+            handler(frames)
         return state
 
     def take_findings(self) -> list[Finding]:
@@ -129,11 +176,16 @@ class Checker:
     def _route(self, kind: type[p.Part]) -> tuple[Transition, list[Callable[[Any], None]]]:
         if kind in _EVIDENCE:
             self._has.add(_EVIDENCE[kind])
-        # A rule that explains others runs first, so that they can see its finding.
-        rules = sorted(self._rules, key=lambda rule: not rule.explains)
-        handlers = [getattr(rule, name) for rule in rules for name in rule.handlers.get(kind, ())]
-        self._routes[kind] = TRANSITIONS.get(kind, unchanged), handlers
+        own: list[Callable[[Any], None]] = [self._observe_wait] if kind in Waits.KINDS else []
+        self._routes[kind] = TRANSITIONS.get(kind, unchanged), own + self._handlers(kind)
         return self._routes[kind]
+
+    def _handlers(self, kind: type[p.Part | Steady]) -> list[Callable[[Any], None]]:
+        return [getattr(rule, name) for rule in self._rules for name in rule.handlers.get(kind, ())]
+
+    def _observe_wait(self, part: p.Part) -> None:
+        step = self._step
+        step.waits.observe(part, step.before, step.event, step.after)
 
     def _wake(self, t_ms: float) -> None:
         timers = self._step.timers
@@ -149,6 +201,8 @@ class Checker:
             case p.AppState() as report:
                 if report.busy is not None:
                     self._has.add(Need.BUSY)
+                if report.pending is not None:
+                    self._has.add(Need.PENDING)
                 if report.playback_ms is not None:
                     self._has.add(Need.PLAYBACK)
             case p.Open() as opened:

@@ -4,12 +4,15 @@ import heapq
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from itertools import chain, zip_longest
+from itertools import chain, count, zip_longest
 from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias, TypeVar
 
+from tracekit.lifecycle.calls import Call
 from tracekit.lifecycle.state import Connection, State
+from tracekit.lifecycle.steady import Steady
+from tracekit.lifecycle.waiting import Waits
 from tracekit.protocol.event import Event
-from tracekit.protocol.parts import Part
+from tracekit.protocol.parts import Close, HangUp, MicAudio, ModelAudio, Part
 from tracekit.protocol.places import Place
 from tracekit.rules.engine.needs import Need
 from tracekit.rules.engine.symptoms import Symptom
@@ -40,6 +43,14 @@ class Cause(NamedTuple):
     seq: int
 
 
+class Links(NamedTuple):
+    """What `causes` needs to know of a finding."""
+
+    shows: tuple[Symptom, ...] = ()
+    explains: tuple[Symptom, ...] = ()
+    call: int | None = None  # the number of the call that it is about
+
+
 @dataclass(frozen=True, slots=True)
 class Finding:
     rule: str
@@ -58,6 +69,7 @@ class Finding:
     blames: Side = field(default="client", repr=False, compare=False)
     # The code that the service closes with over this, if it is known to refuse it.
     refusal: int | None = field(default=None, repr=False, compare=False)
+    links: Links = field(default=Links(), repr=False, compare=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +90,7 @@ class Step:
     """What rules see. The checker moves one instance along the trace, part by part."""
 
     __slots__ = (
+        "_timers_set",
         "after",
         "before",
         "event",
@@ -89,6 +102,7 @@ class Step:
         "latest",
         "seen",
         "timers",
+        "waits",
         "wake",
     )
 
@@ -106,8 +120,10 @@ class Step:
         self.framework: str | None = None  # that the app runs in
         self.last_gap: Event | None = None
         self.latest: Event | None = None  # the last event that has a time
-        self.timers: list[tuple[float, int, int, Callable[[], None]]] = []
+        self.timers: list[tuple[float, int, Callable[[], None]]] = []
+        self._timers_set = count()
         self.wake = float("inf")
+        self.waits = Waits()
 
     def connection(self, of: Event) -> Connection:
         """The connection that `of` was on, as it is now."""
@@ -119,18 +135,40 @@ class Step:
         newest = connection.generation == self.after.generations
         return not connection.closed and (newest or connection.opened is not None)
 
+    def replaced(self, connection: Connection) -> bool:
+        """Whether the client has opened a newer connection than this one."""
+        return self.after.generations > connection.generation and any(
+            other.generation > connection.generation and (other.ready or not other.closed)
+            for other in self.after.connections
+        )
+
+    def hung_up(self, part: Part) -> bool:
+        """Whether this part is the client ending the call, as opposed to moving it."""
+        was = self.before.connection
+        by_client = isinstance(part, HangUp) or (isinstance(part, Close) and part.by == "client")
+        return by_client and not (was.closed or self.replaced(was))
+
     def later(self, start: Event, ms: float, callback: Callable[[], None]) -> None:
         """Call back once the trace reaches `ms` past `start`, with the state just before."""
         if start.t_ms is not None:
-            heapq.heappush(self.timers, (start.t_ms + ms, start.seq, id(callback), callback))
-            self.wake = self.timers[0][0]
+            self.call_at(start.t_ms + ms, callback)
+
+    def call_at(self, t_ms: float, callback: Callable[[], None]) -> None:
+        heapq.heappush(self.timers, (t_ms, next(self._timers_set), callback))
+        self.wake = self.timers[0][0]
 
 
-def on(*kinds: type[Part]) -> Callable[[_Handler], _Handler]:
-    """Have a rule's method called with each part of these kinds."""
+def on(*kinds: type[Part | Steady], steady: bool = True) -> Callable[[_Handler], _Handler]:
+    """Have a rule's method called with each part of these kinds.
+
+    Most audio frames are steady (see `lifecycle.steady`), and a rule that wants each of them slows
+    every check down. So a method for `MicAudio` or `ModelAudio` should either do without them,
+    with `steady=False`, or have a second method beside it that takes them at once, `@on(Steady)`.
+    """
 
     def subscribe(method: _Handler) -> _Handler:
         method.kinds = kinds  # type: ignore[attr-defined]
+        method.steady = steady and not {MicAudio, ModelAudio}.isdisjoint(kinds)  # type: ignore[attr-defined]
         return method
 
     return subscribe
@@ -163,17 +201,21 @@ class Rule:
     threshold_ms: float = 0  # 0: it has none
     gap_proof: ClassVar[bool] = False  # rests only on events that are there
     rests_on_timing: ClassVar[bool] = False  # a busy machine can cause it in a correct client
+    on_request: ClassVar[bool] = False  # it runs only when a flag asks for it
     refusable: ClassVar[bool] = False  # its findings can have a `refusal`
     in_framework: ClassVar[Mapping[str, Advice]] = {}  # in place of `help`, by framework
     shows: ClassVar[tuple[Symptom, ...]] = ()
     explains: ClassVar[tuple[Symptom, ...]] = ()  # what other findings may show because of it
-    handlers: ClassVar[dict[type[Part], list[str]]]  # method names, from their `on`
+    handlers: ClassVar[dict[type[Part | Steady], list[str]]]  # method names, from their `on`
+    frame_by_frame: ClassVar[bool]  # it wants steady frames, and cannot take them at once
 
     def __init_subclass__(cls) -> None:
         cls.handlers = {}
         for name, method in vars(cls).items():
             for kind in getattr(method, "kinds", ()):
                 cls.handlers.setdefault(kind, []).append(name)
+        wants_steady = any(getattr(method, "steady", False) for method in vars(cls).values())
+        cls.frame_by_frame = wants_steady and Steady not in cls.handlers
 
     def __init__(self, step: Step) -> None:
         self.step = step
@@ -193,7 +235,8 @@ class Rule:
         if finding:
             self.step.findings.append(finding)
             self.step.explaining.update(
-                ((symptom, finding.evidence[-1].conn), finding) for symptom in self.explains
+                ((symptom, finding.evidence[-1].conn), finding)
+                for symptom in finding.links.explains
             )
 
     def finding(
@@ -208,11 +251,15 @@ class Rule:
         blames: Side | None = None,
         refusal: int | None = None,
         culprit: Event | None = None,
+        call: Call | None = None,
+        shows: tuple[Symptom, ...] | None = None,
+        explains: tuple[Symptom, ...] | None = None,
         in_framework: Mapping[str, Advice] | None = None,
     ) -> Finding | None:
         """None if events were lost after `since`, by default the earliest one given.
 
-        `culprit` is more evidence, whose place in the app's code is the most telling.
+        `culprit` is more evidence, whose place in the app's code is the most telling. `call`
+        is the one that it is about. The other details stand in for the class's own.
         """
         by_seq = {one.seq: one for one in (*related, culprit, event) if one is not None}
         gap = self.step.last_gap
@@ -237,4 +284,9 @@ class Rule:
             at=tuple(dict.fromkeys((*places(culprit), *places(event, *related)))),
             blames=blames or self.blames,
             refusal=refusal,
+            links=Links(
+                self.shows if shows is None else shows,
+                self.explains if explains is None else explains,
+                call.number if call else None,
+            ),
         )

@@ -11,8 +11,14 @@ class Symptom(Enum):
     STUCK_BUSY = auto()  # the app said that it was busy after the model had finished
     CALL_DROPPED = auto()  # the app stopped tracking a call that was open
     NO_ANSWER = auto()  # a call got no response
+    TOOL_RAISED = auto()
     DUPLICATE_ACTION = auto()
+    CALL_LOST = auto()  # the server or the network ended a connection with a call open
+    LATE_RESULT = auto()  # a result was sent after its connection had ended
+    EARLY_TURN = auto()  # the client sent a turn while the model was working
     SILENCE = auto()  # the caller waited and heard nothing
+    UNHEARD = auto()  # the server did not react to what the client sent
+    CONTEXT_LOST = auto()  # a new connection began without the conversation so far
     CLOSE = auto()  # the connection ended badly
     EXPOSED_KEY = auto()
     REDUCER_WRONG = auto()  # the function given to --reducer lost track of the model

@@ -20,6 +20,7 @@ class NewTurnWhileBusy(Rule):
     name = "new-turn-while-busy"
     severity = Severity.WARNING
     needs = (Need.CLIENT,)
+    shows = (Symptom.EARLY_TURN,)
     help = "Hold the next turn until interaction_status is IDLE, unless you mean to interrupt."
     bad = """
         if content.turn_complete:
@@ -43,7 +44,8 @@ class StuckBusy(Rule):
     """The app still reports `busy` {threshold} after the interaction ended.
 
     No call is open and the user has not started another turn, so the app is waiting for
-    something that will not come, and the caller cannot get through.
+    something that will not come, and the caller cannot get through. The wait also starts after a
+    turn that the client itself interrupted, and at a reconnection with no work left to finish.
     """
 
     name = "stuck-busy"
@@ -96,6 +98,14 @@ class StuckBusy(Rule):
         if was_working and after.server is Server.IDLE and not after.calls.open:
             self._settle(after.generation)
 
+    @on(p.SetupComplete)
+    def _reconnected(self, part: p.SetupComplete) -> None:
+        state = self.step.after
+        now = state.connection
+        may_be_thinking = now.profile.extended_thinking and now.setup and now.setup.handle
+        if now.generation > 1 and now.profile.known and not (may_be_thinking or state.unanswered()):
+            self._settle(now.generation)
+
     def _settle(self, generation: int) -> None:
         event = self._settled[generation] = self.step.event
         self.step.later(event, self.threshold_ms, partial(self._judge, generation, event))
@@ -106,15 +116,26 @@ class StuckBusy(Rule):
             return
         idle_since = now.turn.ended if now.turn.status is p.Status.IDLE else None
         owed = self.step.after.result_since(now, idle_since)
-        waiting = now.calls.open or owed or now.playback.reported_ms
-        user_has_floor = now.turn.user_spoke or now.turn.interrupted or now.mic.in_activity
+        waiting = (
+            now.calls.open
+            or (settled.kind == p.SetupComplete.kind and now.app.pending)
+            or owed
+            or now.playback.reported_ms
+        )
+        barged_in = now.turn.interrupted and not now.turn.interrupted_by_client
+        user_has_floor = now.turn.user_spoke or barged_in or now.mic.in_activity
         if now.server is Server.IDLE and self.step.goes_on(now) and not (waiting or user_has_floor):
             del self._settled[generation]
-            what = (
-                "The answer finished playing" if settled.dir == "app" else "The interaction ended"
-            )
+            what, fix = "The interaction ended", None
+            if settled.dir == "app":
+                what = "The answer finished playing"
+            elif settled.kind == p.SetupComplete.kind:
+                what, fix = "The app reconnected", "Clear busy when a connection ends."
+            elif now.turn.interrupted:
+                what = "The turn that the client interrupted ended"
+                fix = "Clear busy on interrupted too: that turn gets no generation_complete."
             message = (
                 f"{what} {at(settled)}, "
                 f"and {duration(self.threshold_ms)} later the app still reported busy."
             )
-            self.report(settled, message, since, since=0)  # any gap may hide an open call
+            self.report(settled, message, since, since=0, help=fix)  # any gap may hide an open call

@@ -4,6 +4,8 @@ from tracekit.lifecycle import actions
 from tracekit.protocol import parts as p
 from tracekit.rules.engine.needs import Need
 from tracekit.rules.engine.rule import Rule, Severity, Step, at, on
+from tracekit.rules.engine.symptoms import Symptom
+from tracekit.rules.tools.unanswered import about, fate
 
 
 class PendingCallAtIdle(Rule):
@@ -16,6 +18,7 @@ class PendingCallAtIdle(Rule):
     name = "pending-call-at-idle"
     severity = Severity.ERROR
     needs = (Need.CLIENT,)
+    shows = (Symptom.NO_ANSWER,)
     help = "Answer every call before the model gives up: with an error if it fails or is slow."
     bad = """
         result = await lookup(**call.args)  # no deadline, and no response if it raises
@@ -46,16 +49,18 @@ class PendingCallAtIdle(Rule):
                 message = f"The model went IDLE {at(event)} with {call.label} still unanswered"
                 self.report(
                     event,
-                    message + (", after an interruption." if interrupted else "."),
+                    message + (", after an interruption." if interrupted else ".") + fate(call),
                     *(call.issued, call.interim, interrupted),
                     severity=Severity.WARNING if interrupted else None,
+                    **about(call),
                 )
 
 
 class CompletionBeforeResult(Rule):
     """The app confirms success for a call that has no successful result yet, or a failed one.
 
-    The caller is told that something happened which has not, and may not.
+    The caller is told that something happened which has not, and may not. `tool_finished` with
+    `ok` false is a failure, whatever the response looks like.
     """
 
     name = "completion-before-result"
@@ -80,4 +85,4 @@ class CompletionBeforeResult(Rule):
             return  # it finished, and the app did not say how
         why = "although it failed" if call.outcome else "before it had a result"
         message = f"The app confirmed success for {call.label} {at(event)}, {why}."
-        self.report(event, message, call.issued, call.response or call.finished)
+        self.report(event, message, call.issued, call.finished, call.response)

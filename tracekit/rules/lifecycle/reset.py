@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 
 from tracekit.lifecycle.calls import Call
 from tracekit.lifecycle.state import Connection
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event, elapsed
+from tracekit.protocol.places import AppException, TaskFailed
 from tracekit.rules.engine.needs import Need
 from tracekit.rules.engine.rule import Finding, Rule, Severity, Step, at, on
 from tracekit.rules.engine.symptoms import Symptom
+from tracekit.rules.tools.pending import Drop, Drops
 from tracekit.text import duration
 
 _GONE_MS = 1000  # an app that left a frame this long was not merely hanging up
@@ -48,8 +49,8 @@ class ResetOnTurnComplete(Rule):
 
     It fires when, after a `turnComplete` with IN_PROGRESS and before IDLE, the app reports `busy`
     false or stops reading for good. On any model it also fires when a `turnComplete` leaves a call
-    open and the app drops that call from `pending` without answering it within {threshold}. If
-    the only evidence is that the client closed within {threshold} of such a `turnComplete`, it
+    open and the app at once clears `pending`, without answering it within {threshold}. If the
+    only evidence is that the client closed within {threshold} of such a `turnComplete`, it
     is a warning, marked as inferred.
 
     A finished sentence is not a finished task. An app that resets here loses tool results and
@@ -61,6 +62,7 @@ class ResetOnTurnComplete(Rule):
     wants = (Need.BUSY, Need.CLIENT)
     threshold_ms = 1000
     shows = (Symptom.READY_EARLY, Symptom.CALL_DROPPED)
+    explains = (Symptom.NO_ANSWER, Symptom.EARLY_TURN)
     help = "Clear busy on interaction_status == IDLE, not on turn_complete."
     bad = """
         if content.turn_complete:
@@ -74,10 +76,11 @@ class ResetOnTurnComplete(Rule):
 
     def __init__(self, step: Step) -> None:
         super().__init__(step)
-        self._convicted: set[int] = set()
+        self._reported: set[int] = set()
         self._went_ready: dict[int, list[Finding]] = {}  # by interaction, until its IDLE
         self._idle_after: dict[int, Event] = {}
-        self._dropped: dict[int, tuple[Event, Event]] = {}
+        self._drops = Drops(self, self._dropped)
+        self._exception: Event | None = None
 
     @on(p.AppState)
     def _app_reports(self, report: p.AppState) -> None:
@@ -85,33 +88,27 @@ class ResetOnTurnComplete(Rule):
         if report.closing or step.seen is None or step.after.connection.app.gave_up:
             return
         ended = unfinished_turn(step.seen)
-        if report.busy is False and ended and self._convict(ended):
+        if report.busy is False and ended and self._first_for(ended):
             message = f"The app went ready {at(step.event)}, on a turnComplete with IN_PROGRESS."
-            if finding := self.finding(step.event, message, ended):
+            if finding := self.finding(step.event, message, ended, explains=(Symptom.EARLY_TURN,)):
                 self._went_ready.setdefault(step.seen.turn.interaction, []).append(finding)
                 self._report_ready(step.seen.turn.interaction)
-        if report.pending is not None:
-            for call_id in sorted((step.before.connection.app.pending or set()) - report.pending):
-                self._watch_dropped(step.after.calls.with_id(call_id, step.seen.generation))
 
-    def _watch_dropped(self, call: Call | None) -> None:
-        step = self.step
-        ended = step.seen.turn.ended if step.seen and not step.seen.closed else None
-        if call and call.is_open and ended and ended.seq >= call.issued.seq:
-            self._dropped[call.number] = step.event, ended
-            step.later(step.event, self.threshold_ms, partial(self._judge_dropped, call.number))
+    @on(*Drops.KINDS)
+    def _observe(self, part: p.Part) -> None:
+        self._drops.observe(part)
 
-    def _judge_dropped(self, number: int) -> None:
-        call = self.step.after.calls[number]
-        dropped, ended = self._dropped.pop(number, (None, None))
-        if not (dropped and ended) or call.response or call.cancelled or call.timed_out:
-            return
-        if Need.CLIENT in self.step.has and self._convict(ended):  # else every call looks open
+    def _dropped(self, call: Call, drop: Drop) -> None:
+        if drop.reset_by and self._first_for(drop.reset_by):
             message = (
-                f"The app dropped {call.label} from pending {at(dropped)}, after a turnComplete "
-                "that left it open, and did not answer it."
+                f"The app dropped {call.label} from pending {at(drop.event)}, after a turnComplete "
+                f"that left it open, and did not answer it."
             )
-            self.report(dropped, message, call.issued, ended, help=_KEEP_CALLS)
+            self.report(drop.event, message, call.issued, drop.reset_by, help=_KEEP_CALLS)
+
+    @on(AppException, TaskFailed)
+    def _raised(self, part: AppException | TaskFailed) -> None:
+        self._exception = self.step.event
 
     @on(p.TurnEnd)
     def _turn_ends(self, part: p.TurnEnd) -> None:
@@ -138,7 +135,7 @@ class ResetOnTurnComplete(Rule):
     @on(p.ReadingStopped)
     def _reading_stopped(self, part: p.ReadingStopped) -> None:
         ended = stopped_reading_at(self.step, part)
-        if ended and self._convict(ended):
+        if ended and self._first_for(ended):
             message = (
                 f"The app stopped reading after the turnComplete with IN_PROGRESS {at(ended)}, "
                 "and never saw the rest of the model's work."
@@ -149,10 +146,6 @@ class ResetOnTurnComplete(Rule):
     def _closed(self, close: p.Close) -> None:
         state, event = self.step.before, self.step.event
         connection = state.connection
-        for call in state.open_calls:
-            if close.by == "client":
-                self._judge_dropped(call.number)
-            self._dropped.pop(call.number, None)
         moving_on = connection.go_away or state.generations > connection.generation
         if close.by != "client" or connection.closed or connection.app.gave_up or moving_on:
             return
@@ -160,10 +153,15 @@ class ResetOnTurnComplete(Rule):
         waited = elapsed(ended, event)
         if ended is None or waited is None or waited > self.threshold_ms:
             return
+        raised = elapsed(self._exception, event)
+        if raised is not None and raised <= self.threshold_ms:
+            return  # that is why it closed
         unfinished = unfinished_turn(connection)
         left_open = [call for call in state.open_calls if call.issued.seq <= ended.seq]
         left_open = left_open if Need.CLIENT in self.step.has else []
-        if (unfinished or (left_open and connection.turn.status is None)) and self._convict(ended):
+        if (unfinished or (left_open and connection.turn.status is None)) and self._first_for(
+            ended
+        ):
             what = "with IN_PROGRESS" if unfinished else f"that left {left_open[0].label} open"
             message = (
                 f"The client closed {duration(waited)} after a turnComplete {what}. "
@@ -178,10 +176,10 @@ class ResetOnTurnComplete(Rule):
                 help=_KEEP_READING,
             )
 
-    def _convict(self, ended: Event) -> bool:
+    def _first_for(self, ended: Event) -> bool:
         """One finding for each turnComplete, however many forms show it."""
-        first = ended.seq not in self._convicted
-        self._convicted.add(ended.seq)
+        first = ended.seq not in self._reported
+        self._reported.add(ended.seq)
         return first
 
     def provisional(self) -> Iterator[Finding | None]:

@@ -1,7 +1,11 @@
 """Turns that end badly."""
 
 from tracekit.protocol import parts as p
-from tracekit.rules.engine.rule import Rule, Severity, at, on
+from tracekit.protocol.event import Event
+from tracekit.rules.engine.needs import Need
+from tracekit.rules.engine.rule import Rule, Severity, Step, at, on
+from tracekit.rules.engine.symptoms import Symptom
+from tracekit.text import duration
 
 
 class TurnRejected(Rule):
@@ -29,3 +33,81 @@ class TurnRejected(Rule):
         if part.reason not in (None, "NEED_MORE_INPUT"):
             event = self.step.event
             self.report(event, f"The server ended the turn {at(event)} with {part.reason}.")
+
+
+class TurnCutShort(Rule):
+    """A spoken turn ends with neither `generationComplete` nor `interrupted`.
+
+    The model may have stopped in the middle of a sentence. Some healthy turns end this way too.
+    """
+
+    name = "turn-cut-short"
+    severity = Severity.INFO
+    blames = "server"
+    needs = (Need.SERVER, Need.SPEECH)
+    help = (
+        "If the output transcript stops mid-sentence, send a short turn that asks the model to "
+        "go on."
+    )
+    bad = """
+        if content.turn_complete:
+            listen()
+    """
+    good = """
+        if content.turn_complete and spoke and not (generated or interrupted):
+            await session.send_realtime_input(text="Please finish your sentence.")
+    """
+
+    _WORD_MS = 200
+
+    @on(p.TurnEnd)
+    def _turn_ends(self, part: p.TurnEnd) -> None:
+        was, event = self.step.before.connection, self.step.event
+        turn, spoken_ms = was.turn, was.reply_ms
+        ended_well = turn.generated or turn.interrupted or was.calls.open or was.calls.unspoken
+        if part.complete and spoken_ms >= self._WORD_MS and not (ended_well or part.reason):
+            message = (
+                f"The turn ended {at(event)} after {duration(spoken_ms)} of speech, with no "
+                "generationComplete and no interruption. It may have stopped mid-sentence."
+            )
+            self.report(event, message, turn.first_audio)
+
+
+def empty_turn_after(step: Step, part: p.TurnEnd) -> Event | None:
+    """The user's turn, if this part ends its answer and there was nothing in it."""
+    turn = step.before.connection.turn
+    goes_on = part.status is p.Status.IN_PROGRESS or turn.status is p.Status.IN_PROGRESS
+    if not part.complete or part.reason or goes_on or turn.generating or turn.interrupted:
+        return None
+    return turn.asked
+
+
+class EmptyTurn(Rule):
+    """A committed user turn is answered by a turn with no audio, text or call.
+
+    The caller hears nothing, and the model waits for them. It is common when the turn gives only
+    context, as after a transfer between agents. Sometimes the model rightly has nothing to say.
+    """
+
+    name = "empty-turn"
+    severity = Severity.INFO
+    blames = "server"
+    needs = (Need.CLIENT, Need.SERVER, Need.SPEECH)
+    shows = (Symptom.SILENCE, Symptom.UNHEARD)
+    help = (
+        "End the turn with something to answer, such as the caller's last question. "
+        "If a reply is empty, ask once more."
+    )
+    bad = """
+        await session.send_client_content(turns=[summary])
+    """
+    good = """
+        await session.send_client_content(turns=[summary, last_question])
+    """
+
+    @on(p.TurnEnd)
+    def _turn_ends(self, part: p.TurnEnd) -> None:
+        event = self.step.event
+        if asked := empty_turn_after(self.step, part):
+            message = f"The user's turn {at(asked)} got a turn with no audio, text or call."
+            self.report(event, message, asked)

@@ -2,6 +2,7 @@
 
 from tracekit.protocol import parts as p
 from tracekit.protocol.profiles import Feature
+from tracekit.rules import frameworks
 from tracekit.rules.engine.needs import Need
 from tracekit.rules.engine.rule import Rule, Severity, on
 from tracekit.rules.engine.symptoms import Symptom
@@ -11,8 +12,9 @@ class BlockingTool(Rule):
     """A model with extended thinking is given a `BLOCKING` tool, in `setup` or `contextUpdate`.
 
     That is the extended-thinking model, or `gemini-4-live` with a thinking level above `MINIMAL`.
-    Google's documentation requires `NON_BLOCKING`. Leaving `behavior` out is only a warning:
-    Pipecat and ADK do, trusting it to be the default, and no recording settles that.
+    Google's documentation requires `NON_BLOCKING`. Leaving `behavior` out is only a warning, since
+    no recording settles what the default is. In Pipecat and ADK, which always leave it out, it is
+    no finding.
     """
 
     name = "blocking-tool"
@@ -20,6 +22,7 @@ class BlockingTool(Rule):
     needs = (Need.CLIENT, Need.MODEL)
     gap_proof = refusable = True
     explains = (Symptom.CLOSE,)
+    in_framework = frameworks.TOOL_BEHAVIOR
     help = 'Declare every tool with behavior="NON_BLOCKING".'
     bad = """
         {"name": "lookup_invoice", "behavior": "BLOCKING"}
@@ -45,6 +48,8 @@ class BlockingTool(Rule):
             ("BLOCKING", "as BLOCKING", Severity.ERROR, self.help),
             (None, "with no behavior", Severity.WARNING, self._IF_YOURS),
         ):
+            if behavior is None and self.step.framework in ("pipecat", "adk"):
+                continue
             if names := [tool.name for tool in part.declarations if tool.behavior == behavior]:
                 message = f"{model} is given {', '.join(names)} {wording}."
                 self.report(
@@ -67,6 +72,7 @@ class BadThinkingLevel(Rule):
     needs = (Need.SETUP, Need.MODEL)
     gap_proof = refusable = True
     explains = (Symptom.CLOSE,)
+    in_framework = frameworks.THINKING_LEVEL
     help = "Give extended thinking a thinking_level of LOW or above, and gemini-3.8-live none."
     bad = """
         {"thinking_config": {"thinking_level": "MINIMAL"}}
@@ -113,6 +119,7 @@ _ADVICE = {
     ),
     Feature.THINKING_BUDGET: ("take a thinking budget", "Set thinking_level instead."),
 }
+_JUST_REMOVE = (Feature.AFFECTIVE_DIALOG, Feature.PROACTIVE_AUDIO_OFF)
 
 
 class UnsupportedSetting(Rule):
@@ -128,7 +135,7 @@ class UnsupportedSetting(Rule):
     severity = Severity.ERROR
     needs = (Need.CLIENT, Need.MODEL)
     gap_proof = refusable = True
-    explains = (Symptom.CLOSE, Symptom.SILENCE)
+    explains = (Symptom.CLOSE, Symptom.UNHEARD)
     help = "Remove the setting. Send media as audio= or video=, not media=."
     bad = """
         await session.send_realtime_input(media=blob)
@@ -165,4 +172,5 @@ class UnsupportedSetting(Rule):
             message = f"{now.model} does not {what}."
             if code is None:
                 message += " It ignores them, and sends no error."
-            self.report(self.step.event, message, help=fix, refusal=code)
+            advice = frameworks.MODEL_SETTINGS if feature in _JUST_REMOVE else {}
+            self.report(self.step.event, message, help=fix, refusal=code, in_framework=advice)

@@ -3,6 +3,7 @@
 from tracekit.protocol import parts as p
 from tracekit.rules.engine.needs import Need
 from tracekit.rules.engine.rule import Rule, Severity, Step, on
+from tracekit.rules.engine.symptoms import Symptom
 
 
 class RepeatedCall(Rule):
@@ -15,6 +16,7 @@ class RepeatedCall(Rule):
     severity = Severity.WARNING
     blames = "server"
     needs = (Need.CLIENT,)
+    explains = (Symptom.DUPLICATE_ACTION,)
     help = "Key the work by tool and arguments, and give both calls the one result."
     bad = """
         tasks.create_task(refund(**call.args))
@@ -41,3 +43,50 @@ class RepeatedCall(Rule):
             message = f"{new.label} repeats {old.label}, still open, with the same arguments."
             self.report(new.issued, message, old.issued)
         self._latest[key] = new.number
+
+
+def _hidden(name: str, given: frozenset[str]) -> bool:
+    """Whether redaction keeps us from telling if an argument of this name was given."""
+    hashed = (key for key in given if key.startswith("<"))  # such as <key:LENGTH:DIGEST>
+    same_length = f"<key:{len(name)}:"
+    return name.startswith("<") or any(
+        key.startswith(same_length) or not key.startswith("<key:") for key in hashed
+    )
+
+
+class MissingArgument(Rule):
+    """A call lacks an argument that its declaration requires.
+
+    The server does not enforce `required`, in `parameters` or in `parametersJsonSchema`, so a tool
+    that trusts it raises.
+    """
+
+    name = "missing-argument"
+    severity = Severity.WARNING
+    blames = "server"
+    needs = (Need.SETUP, Need.SERVER)
+    explains = (Symptom.NO_ANSWER, Symptom.TOOL_RAISED)
+    help = (
+        "Check the arguments, and answer with an error that names the missing one, so that the "
+        "model asks or tries again. Declaring them in `parameters` may also help."
+    )
+    bad = """
+        result = await lookup(call.args["invoice_id"])
+    """
+    good = """
+        if "invoice_id" not in (call.args or {}):
+            return await respond(call, {"error": "invoice_id is required"})
+    """
+
+    @on(p.ToolCall)
+    def _issued(self, part: p.ToolCall) -> None:
+        state = self.step.after
+        declared, given = state.connection.tools.get(part.name), part.given or frozenset()
+        if declared is None or len(state.calls) == len(self.step.before.calls):
+            return
+        missing = [name for name in declared.required if name not in given]
+        missing = [name for name in missing if not _hidden(name, given)]
+        if missing:
+            call = state.calls[len(state.calls)]
+            message = f"{call.label} lacks {', '.join(missing)}, which its declaration requires."
+            self.report(self.step.event, message, call=call)

@@ -6,6 +6,7 @@ from tracekit.lifecycle import actions
 from tracekit.lifecycle.calls import Effect
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event
+from tracekit.rules import frameworks
 from tracekit.rules.engine.needs import Need
 from tracekit.rules.engine.rule import Finding, Rule, Severity, Step, at, on
 from tracekit.rules.engine.symptoms import Symptom
@@ -39,10 +40,18 @@ class DuplicateExecution(Rule):
 
     @on(p.ToolStarted)
     def _started(self, part: p.ToolStarted) -> None:
-        call, event = actions.signalled(self.step.before, part.call_id), self.step.event
+        call, event = actions.to_start(self.step.before, part.call_id), self.step.event
         if call and call.started:
             message = f"{call.label} was started {at(call.started)} and again {at(event)}."
-            self.report(event, message, call.issued, call.started, since=call.started.seq)
+            advice = frameworks.REDELIVERED_CALL if call.redelivered else {}
+            self.report(
+                event,
+                message,
+                call.issued,
+                call.started,
+                since=call.started.seq,
+                in_framework=advice,
+            )
 
     @on(p.SideEffect)
     def _side_effect(self, part: p.SideEffect) -> None:

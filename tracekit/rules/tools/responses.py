@@ -3,8 +3,10 @@
 from tracekit.lifecycle import actions
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import elapsed
+from tracekit.rules import frameworks
 from tracekit.rules.engine.needs import Need
 from tracekit.rules.engine.rule import Rule, Severity, at, on
+from tracekit.rules.engine.symptoms import Symptom
 from tracekit.text import duration
 
 
@@ -44,7 +46,10 @@ class DuplicateResponse(Rule):
         if not (resumed and call.response.seq < self._connected):
             message = f"{call.label} was answered {at(call.response)} and again {at(event)}."
             since = call.response.seq if call.id else 0  # a gap shifts matching by name
-            self.report(event, message, call.issued, call.response, since=since)
+            advice = frameworks.REDELIVERED_CALL if call.redelivered else {}
+            self.report(
+                event, message, call.response, call.issued, since=since, in_framework=advice
+            )
 
 
 class UnknownCallId(Rule):
@@ -57,6 +62,7 @@ class UnknownCallId(Rule):
     name = "unknown-call-id"
     severity = Severity.ERROR
     needs = (Need.CLIENT, Need.SERVER)
+    explains = (Symptom.NO_ANSWER,)
     help = "Copy the id from the call, and keep each session's calls apart."
     bad = """
         FunctionResponse(id=str(uuid4()), name=call.name, response=result)
@@ -95,6 +101,8 @@ class ResultAcrossReconnect(Rule):
     name = "result-across-reconnect"
     severity = Severity.WARNING
     needs = (Need.CLIENT, Need.SERVER)
+    shows = (Symptom.LATE_RESULT,)
+    in_framework = frameworks.LATE_RESULT
     help = "Tie each call to its connection, and give a late result to the new one as context."
     bad = """
         await self.session.send_tool_response(function_responses=response)  # a new session
@@ -119,7 +127,17 @@ class ResultAcrossReconnect(Rule):
                 f"was sent{' again' if call.response else ''} on connection {now.generation}."
             )
             fix = self._IF_RESENT if call.response else None
-            self.report(self.step.event, message, call.issued, call.lost or call.response, help=fix)
+            on_purpose = call.response and self.step.framework == "livekit"
+            self.report(
+                self.step.event,
+                message,
+                call.issued,
+                call.lost or call.response,
+                help=fix,
+                call=call,
+                severity=Severity.INFO if on_purpose else None,
+                in_framework={} if on_purpose else None,
+            )
 
 
 class ResponseNameMismatch(Rule):
@@ -131,6 +149,8 @@ class ResponseNameMismatch(Rule):
     name = "response-name-mismatch"
     severity = Severity.ERROR
     needs = (Need.CLIENT, Need.SERVER)
+    explains = (Symptom.SILENCE,)
+    in_framework = frameworks.RESULT_NAME
     help = "Copy the name from the call."
     bad = """
         FunctionResponse(id=call.id, response=result)
@@ -147,7 +167,7 @@ class ResponseNameMismatch(Rule):
         profile = self.step.after.connection.profile
         if part.name or (profile.known and profile.since(3, 8)):
             message = f"The response to {call.label} names {part.name or 'no tool'}."
-            self.report(self.step.event, message, call.issued)
+            self.report(self.step.event, message, call.issued, call=call)
 
 
 class ResponseAfterCancel(Rule):
@@ -162,6 +182,7 @@ class ResponseAfterCancel(Rule):
     needs = (Need.TIMES, Need.CLIENT, Need.SERVER)
     threshold_ms = 1000
     rests_on_timing = True
+    in_framework = frameworks.CANCELLED_CALL
     help = "On tool_call_cancellation, cancel the call's task and send nothing."
     bad = """
         if message.tool_call_cancellation:

@@ -1,32 +1,66 @@
 """Calls that get no answer, or a late one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
+from typing import Any
 
 from tracekit.lifecycle import actions
 from tracekit.lifecycle.calls import Call
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event, elapsed
+from tracekit.protocol.places import TaskFailed
+from tracekit.rules import frameworks
+from tracekit.rules.engine import tasks
 from tracekit.rules.engine.needs import Need
 from tracekit.rules.engine.rule import Finding, Rule, Severity, Side, Step, at, on
+from tracekit.rules.engine.symptoms import Symptom
 from tracekit.text import duration
+
+_GRACE_MS = 1000  # an app that has caught a tool's exception answers within this
+_LONG_WAIT_MS = 5000  # a caller who hangs up after this has given up
 
 
 def _waited(call: Call, until: Event | None) -> float:
     return elapsed(call.interim or call.issued, until) or 0
 
 
+def fate(call: Call) -> str:
+    """Sentences on why a call may have had no answer, each after a space."""
+    shared = " Another open call had the same id, so one may have replaced the other in the app."
+    return (shared if call.shares_id else "") + tasks.sentence(call.task)
+
+
+def about(call: Call, fix: str | None = None) -> dict[str, Any]:
+    """The details of a finding about a call with no answer, which points at that call's task."""
+    if call.shares_id:
+        fix = "Answer each call that arrives, even if its id is that of another."
+    return {"call": call, "culprit": call.task, "help": tasks.advice(call.task) or fix}
+
+
+def _task_failed(call: Call, close: Event) -> bool:
+    """Whether an exception, and not the close, is why the call got no answer."""
+    report = call.task.parts[0] if call.task else None
+    if not isinstance(report, TaskFailed):
+        return False
+    fatal = report.caught_by is None and close.dir == "client"
+    return fatal or (elapsed(call.task, close) or 0) >= _GRACE_MS
+
+
 class CallUnanswered(Rule):
     """A call is never answered or cancelled although its connection goes on for {threshold}.
 
     The model waits for the result, or carries on without it, and the caller's request is lost.
-    An interim response is no answer, but it starts the wait again.
+    An interim response is no answer, but it starts the wait again. If the call's task has failed,
+    it fires however soon the connection ends.
     """
 
     name = "call-unanswered"
     severity = Severity.ERROR
     needs = (Need.TIMES, Need.CLIENT)
     threshold_ms = 30_000
+    shows = (Symptom.NO_ANSWER,)
+    explains = (Symptom.NO_ANSWER, Symptom.SILENCE, Symptom.LATE_RESULT)
+    in_framework = frameworks.TOOL_ANSWERS
     help = "Send a response for every call, including unknown tools and tools that raise."
     bad = """
         if call.name in TOOLS:
@@ -57,31 +91,55 @@ class CallUnanswered(Rule):
 
     @on(p.Close)
     def _closed(self, close: p.Close) -> None:
-        self._overdue.update(self.step.before.connection.calls.open)
+        event = self.step.event
+        for number in self.step.before.connection.calls.open:
+            self._overdue.discard(number)
+            call = self.step.after.calls[number]
+            if _waited(call, event) >= self.threshold_ms or _task_failed(call, event):
+                self.emit(self._finding(call, event))
 
     def provisional(self) -> Iterator[Finding | None]:
         for call in map(self.step.after.calls.__getitem__, sorted(self._overdue)):
             end = call.lost or self.step.latest
             if not (call.response or call.cancelled) and _waited(call, end) >= self.threshold_ms:
-                went_on = elapsed(call.issued, end)
-                message = (
-                    f"{call.label}, called {at(call.issued)}, was never answered, "
-                    f"although the connection went on for {duration(went_on)}."
-                )
-                since = None if call.id else 0  # a gap shifts matching by name
-                yield self.finding(call.issued, message, call.lost, since=since)
+                yield self._finding(call, end)
+
+    def _finding(self, call: Call, end: Event | None) -> Finding | None:
+        since = None if call.id else 0  # a gap shifts matching by name
+        if call.task and call.task.kind == TaskFailed.kind:
+            message = f"{call.label} was never answered.{fate(call)}"
+            explains = (*self.explains, Symptom.CALL_DROPPED)
+            return self.finding(
+                call.task,
+                message,
+                call.issued,
+                call.lost,
+                since=since,
+                shows=(Symptom.TOOL_RAISED,),
+                explains=explains,
+                **about(call),
+            )
+        message = (
+            f"{call.label}, called {at(call.issued)}, was never answered, although the "
+            f"connection went on for {duration(elapsed(call.issued, end))}.{fate(call)}"
+        )
+        return self.finding(call.issued, message, call.lost, since=since, **about(call))
 
 
 class CallLostOnDisconnect(Rule):
     """A connection closes with a call open, sooner than {threshold} after the call.
 
-    The tool may have run, and its id will mean nothing on the next connection.
+    The tool may have run, and its id will mean nothing on the next connection. If the client hangs
+    up after the call has waited many seconds, the missing answer is the cause and the hang-up its
+    effect.
     """
 
     name = "call-lost-on-disconnect"
     severity = Severity.WARNING
     needs = (Need.TIMES, Need.CLIENT)
     threshold_ms = CallUnanswered.threshold_ms
+    shows = (Symptom.NO_ANSWER, Symptom.CALL_LOST)
+    explains = CallUnanswered.explains
     help = (
         "Answer open calls before closing; after a drop, reconcile them and tell the new session."
     )
@@ -97,12 +155,25 @@ class CallLostOnDisconnect(Rule):
 
     @on(p.Close)
     def _closed(self, close: p.Close) -> None:
-        event = self.step.event
+        was, event = self.step.before.connection, self.step.event
         for call in self.step.before.open_calls:
-            if _waited(call, event) < self.threshold_ms:
-                message = f"The {close.by} ended the connection {at(event)} with {call.label} open."
-                blames: Side = "client" if close.by == "client" else "server"
-                self.report(event, message, call.issued, blames=blames)
+            waited = _waited(call, event)
+            if waited >= self.threshold_ms or _task_failed(call, event):
+                continue
+            message = (
+                f"The {close.by} ended the connection {at(event)} with {call.label} open, "
+                f"after it had waited {duration(elapsed(call.issued, event))}."
+            )
+            fix: str | None = None
+            advice: Mapping[str, frameworks.Advice] = {}
+            blames: Side = "client" if close.by == "client" else "server"
+            if close.by == "client" and was.go_away:
+                advice = getattr(frameworks, "EARLY_RECONNECT", {})
+            elif close.by == "client" and waited >= _LONG_WAIT_MS:
+                message += " The missing answer is the cause, and the hang-up its effect."
+                fix, advice = CallUnanswered.help, frameworks.TOOL_ANSWERS
+            details = about(call, fix) | {"blames": blames, "in_framework": advice}
+            self.report(event, message + fate(call), call.issued, **details)
 
 
 class SlowCall(Rule):

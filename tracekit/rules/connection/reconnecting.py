@@ -2,18 +2,10 @@
 
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event
+from tracekit.rules import frameworks
 from tracekit.rules.engine.needs import Need
 from tracekit.rules.engine.rule import Rule, Severity, Step, at, on
 from tracekit.rules.engine.symptoms import Symptom
-
-
-def _superseded(step: Step) -> bool:
-    """Whether the client had already opened a newer connection than this one."""
-    generation = step.before.connection.generation
-    return step.before.generations > generation and any(
-        other.generation > generation and (other.ready or not other.closed)
-        for other in step.before.others.values()
-    )
 
 
 class GoAwayIgnored(Rule):
@@ -25,6 +17,7 @@ class GoAwayIgnored(Rule):
     name = "go-away-ignored"
     severity = Severity.ERROR
     explains = (Symptom.CLOSE,)
+    in_framework = frameworks.GO_AWAY
     help = "On go_away, reconnect with the latest resumption handle before time_left runs out."
     bad = """
         if message.go_away:
@@ -35,16 +28,22 @@ class GoAwayIgnored(Rule):
             tasks.create_task(reconnect_when_idle(handle))
     """
 
+    _ABOUT_MS = 5000
+
     @on(p.Close)
     def _closed(self, close: p.Close) -> None:
         was, event = self.step.before.connection, self.step.event
-        if was.go_away is None or was.closed or close.by == "client" or _superseded(self.step):
+        if was.go_away is None or was.closed or close.by == "client" or self.step.replaced(was):
             return
         overdue = None not in (event.t_ms, was.deadline_ms) and (
             (event.t_ms or 0) >= (was.deadline_ms or 0)
         )
-        # A drop or a refused request before the deadline has another cause.
-        if overdue or (close.by == "server" and close.code != 1007):
+        # A drop, a refused request or an orderly close before the deadline has another cause.
+        early = (was.deadline_ms or 0) - (
+            event.t_ms or 0
+        ) > self._ABOUT_MS and event.t_ms is not None
+        other_cause = close.by != "server" or close.code == 1007 or (close.code == 1000 and early)
+        if (overdue or not other_cause) and not close.ends_script:
             message = (
                 f"The server sent goAway {at(was.go_away)} and had to close {at(event)}, "
                 "with no newer connection open."
@@ -62,6 +61,7 @@ class ResumptionUnused(Rule):
     name = "resumption-unused"
     severity = Severity.WARNING
     needs = (Need.SETUP,)
+    shows = (Symptom.CONTEXT_LOST,)
     help = "Keep the latest new_handle, and pass it in session_resumption when you reconnect."
     bad = """
         config = {"session_resumption": {}}
@@ -76,7 +76,7 @@ class ResumptionUnused(Rule):
     def _closed(self, close: p.Close) -> None:
         was = self.step.before.connection
         resumable = was.setup and was.setup.wants_resumption and was.has_handle
-        moved_on = was.closed or was.app.gave_up or _superseded(self.step)
+        moved_on = was.closed or was.app.gave_up or self.step.replaced(was)
         if resumable and close.by != "client" and not moved_on:
             self._cut = self.step.event, was.model
 
