@@ -68,7 +68,7 @@ def _numbered(entries: Iterator[Entry]) -> Iterator[Entry]:
         keys = fields(entry.body)
         conn += started and ("setup" in keys or ("setupComplete" in keys and not setting_up))
         setting_up = "setup" in keys or (setting_up and "setupComplete" not in keys)
-        started = True
+        started |= entry.name is None
         yield entry if entry.name else entry._replace(conn=conn)
 
 
