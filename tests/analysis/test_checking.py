@@ -54,6 +54,7 @@ def test_the_reducers_rule_can_be_ignored_like_any_other(ignore, found):
 def private_log():
     log = Log(STANDARD).user("secret-1").heard("secret-2").say(transcript="secret-3")
     log.call(args={"card": "secret-4"}).client({"secret-5": 1}).app("own", note="secret-6").cancel()
+    log.app("app_log", level="error", text="secret-0")
     for _ in range(2):
         log.app("side_effect", call_id="c1", key="secret-7", status="committed")
     return log.client({"realtimeInput": {"text": "secret-8"}})

@@ -145,7 +145,7 @@ class Meter:
         self._ended.add(was.generation)
         waited, number = event.t_ms - wait.silent_from_ms, was.turn.interaction
         if wait.what in (For.HEARD, For.SPEECH) and was.turn.phase is Server.IDLE:
-            if waited < _NOTICED_MS or (wait.what is For.SPEECH and was.profile.proactive):
+            if waited < _NOTICED_MS or (wait.what is For.SPEECH and was.may_ignore_speech):
                 return
             # The server never began this interaction. A later connection's first one continues it.
             number = after.tally.new_turns + 1

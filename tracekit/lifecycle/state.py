@@ -123,6 +123,10 @@ class Connection(NamedTuple):
     closed: Event | None = None
 
     @property
+    def may_ignore_speech(self) -> bool:
+        return self.profile.proactive or bool(self.setup and self.setup.proactive_audio)
+
+    @property
     def reply_ms(self) -> float:
         """The length of the audio so far in the reply that the model is generating."""
         return self.playback.received_ms if self.turn.first_audio else 0.0

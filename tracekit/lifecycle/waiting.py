@@ -177,7 +177,8 @@ class Waits:
 
     def _transcribed(self, now: Connection, event: Event) -> None:
         speech, since = self.speech(now), elapsed(now.turn.progress, event)
-        if speech.longest_ms >= _WORD_MS or since is None or since >= _TRAILS_MS:
+        is_new = now.turn.interrupted or speech.longest_ms >= _WORD_MS
+        if is_new or since is None or since >= _TRAILS_MS:
             speech.heard = event
             speech.add_words(event.t_ms or 0, event)
 

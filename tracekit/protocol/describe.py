@@ -1,10 +1,12 @@
 """An event as one readable line, in the wire's own words, safe to print."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import orjson
 
 from tracekit.protocol import parts as p
+from tracekit.protocol import places
 from tracekit.protocol.event import Event
 from tracekit.protocol.signals import SIGNALS
 from tracekit.text import duration, plain
@@ -28,7 +30,10 @@ _WIRE_NAMES: dict[type[p.Part], str] = {
 
 def describe(event: Event, private: bool = True) -> str:
     """Without `private` it has nothing that a `hashed` trace would hide, whatever the source."""
-    if event.dir == "app":
+    about_code = places.describe(_without_text(event.parts[0], private)) if event.name else None
+    if about_code:
+        text = about_code.removesuffix(": ")
+    elif event.dir == "app":
         public = SIGNALS[event.name][0] if event.name in SIGNALS else ("call_id",)
         shown = (
             f"{key}={_short(value)}"
@@ -44,6 +49,10 @@ def describe(event: Event, private: bool = True) -> str:
     else:
         text = _words("frame with", *(event.body if private else ["an unknown key"]))
     return plain(text, 300)
+
+
+def _without_text(part: p.Part, private: bool) -> p.Part:
+    return replace(part, text="") if isinstance(part, places.AppLog) and not private else part
 
 
 def _nothing(text: str) -> str:

@@ -177,7 +177,7 @@ class Checker:
         if kind in _EVIDENCE:
             self._has.add(_EVIDENCE[kind])
         own: list[Callable[[Any], None]] = [self._observe_wait] if kind in Waits.KINDS else []
-        self._routes[kind] = TRANSITIONS.get(kind, unchanged), own + self._handlers(kind)
+        self._routes[kind] = TRANSITIONS.get(kind, unchanged), self._handlers(kind) + own
         return self._routes[kind]
 
     def _handlers(self, kind: type[p.Part | Steady]) -> list[Callable[[Any], None]]:

@@ -123,7 +123,7 @@ class Step:
         self.timers: list[tuple[float, int, Callable[[], None]]] = []
         self._timers_set = count()
         self.wake = float("inf")
-        self.waits = Waits()
+        self.waits = Waits()  # as they were before this part
 
     def connection(self, of: Event) -> Connection:
         """The connection that `of` was on, as it is now."""

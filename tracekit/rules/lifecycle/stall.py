@@ -143,8 +143,8 @@ class ServerStall(Rule):
         if self._reported.get(now.generation, False) is now.turn.progress:
             return None
         wait = self.step.waits.of(now, self.step.after)
-        proactive = now.profile.proactive or (now.setup is not None and now.setup.proactive_audio)
-        return None if wait and proactive and wait.what in (For.HEARD, For.SPEECH) else wait
+        for_speech = wait is not None and wait.what in (For.HEARD, For.SPEECH)
+        return None if for_speech and now.may_ignore_speech else wait
 
     def _report(self, now: Connection, wait: Wait, message: str, end: Event | None = None) -> None:
         self._reported[now.generation] = now.turn.progress

@@ -79,7 +79,7 @@ def empty_turn_after(step: Step, part: p.TurnEnd) -> Event | None:
     goes_on = part.status is p.Status.IN_PROGRESS or turn.status is p.Status.IN_PROGRESS
     if not part.complete or part.reason or goes_on or turn.generating or turn.interrupted:
         return None
-    return turn.asked
+    return turn.asked or step.waits.speech(step.before.connection).heard
 
 
 class EmptyTurn(Rule):
@@ -87,6 +87,7 @@ class EmptyTurn(Rule):
 
     The caller hears nothing, and the model waits for them. It is common when the turn gives only
     context, as after a transfer between agents. Sometimes the model rightly has nothing to say.
+    Transcribed speech counts as a turn, unless the model is proactive and may ignore it.
     """
 
     name = "empty-turn"
@@ -107,7 +108,7 @@ class EmptyTurn(Rule):
 
     @on(p.TurnEnd)
     def _turn_ends(self, part: p.TurnEnd) -> None:
-        event = self.step.event
-        if asked := empty_turn_after(self.step, part):
+        event, asked = self.step.event, empty_turn_after(self.step, part)
+        if asked and not (asked.dir != "client" and self.step.before.connection.may_ignore_speech):
             message = f"The user's turn {at(asked)} got a turn with no audio, text or call."
             self.report(event, message, asked)
