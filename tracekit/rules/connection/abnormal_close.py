@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from tracekit.lifecycle.steady import Steady
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event
 from tracekit.rules.close_causes import reasons
@@ -39,6 +40,7 @@ class AbnormalClose(Rule):
     blames = "server"
     gap_proof = True
     shows = (Symptom.CLOSE,)
+    explains = (Symptom.CALL_LOST,)
     help = (
         "Fix what the reason or its cause names. Otherwise connect again, with the newest handle."
     )
@@ -79,6 +81,11 @@ class AbnormalClose(Rule):
         sent.first_audio = sent.first_audio or self.step.event
         sent.audio_in_activity = True
 
+    @on(Steady)
+    def _more_audio(self, frames: Steady) -> None:
+        if frames.mic:
+            self._sent_here().audio_in_activity = True
+
     @on(p.Close)
     def _closed(self, close: p.Close) -> None:
         event, before = self.step.event, self.step.before.connection
@@ -88,12 +95,22 @@ class AbnormalClose(Rule):
         seen = Circumstances(event, before, sent, self._ages_ms[close.code][-100:])
         self._ages_ms[close.code].append(seen.age_ms or 0)
         explained = self.step.explaining.get((Symptom.CLOSE, event.conn))
-        if explained and close.by == "server":
+        refused = explained and (explained.refusal or seen.just_before(explained.evidence[-1]))
+        if explained and refused and close.by == "server":
             message += f" See {explained.rule} at step {explained.seq}."
             return self.report(event, message, *explained.evidence)
         evidence, fix = _diagnosis(close, seen)
+        if close.by == "network":  # so a reply that was awaited may have had no way to come
+            wait = self.step.waits.of(before, self.step.before)
+            return self.report(
+                event,
+                f"{message} {evidence}".strip(),
+                wait and wait.start,
+                help=fix,
+                explains=(Symptom.CALL_LOST, Symptom.SILENCE),
+            )
         # The service seldom says which frame it refused, and it is most often the last one.
-        suspects = (sent.last, sent.history, sent.first_audio) if close.by == "server" else ()
+        suspects = (sent.last, sent.history, sent.first_audio)
         recent = [one for one in suspects if seen.just_before(one)]
         if not evidence and sent.last and sent.last in recent:
             names = (_FRAMES[type(part)] for part in sent.last.parts if type(part) in _FRAMES)

@@ -29,7 +29,12 @@ _CODE = re.compile(r"[\w<][\w.<>/ +\[\]:-]{0,299}|\.[\w./ +-]{1,299}")
 _CHECKSUM = re.compile(r"[0-9a-f]{1,64}")
 _SCHEDULING = ("SILENT", "WHEN_IDLE", "INTERRUPT")
 _SIGNAL_NAME = re.compile(r"[A-Za-z][\w .:-]{0,63}", re.ASCII)
-_SOCKET: dict[str, Shape] = {"code": Leaf.NUMBER, "lost": Leaf.NUMBER, "credential": Leaf.ENUM}
+_SOCKET: dict[str, Shape] = {
+    "code": Leaf.NUMBER,
+    "lost": Leaf.NUMBER,
+    "credential": Leaf.ENUM,
+    "framework": Leaf.ENUM,
+}
 _NOTE: dict[str, Shape] = {"call_id": Leaf.NAME}
 _SCHEMA_CHILDREN = {"items", "anyof", "oneof", "allof", "additionalproperties", "prefixitems"}
 _SCHEMA_TABLES = {"properties", "defs", "$defs", "definitions"}
