@@ -3,6 +3,7 @@
 import os
 import runpy
 import sys
+from pathlib import Path
 
 LOOPBACK = (None, "", "localhost", "127.0.0.1", "::1")
 SWITCHES = {
@@ -31,4 +32,5 @@ def guard(event, args):
 os.environ.update(SWITCHES)
 sys.addaudithook(guard)
 del sys.argv[0]
+sys.path[0] = str(Path(sys.argv[0]).parent)
 runpy.run_path(sys.argv[0], run_name="__main__")

@@ -1,96 +1,139 @@
-"""Each framework's own agent, recorded through a tool call against the local server."""
+"""Agents in each framework, with no tracekit code in them, recorded against the local server."""
 
-import asyncio
 from pathlib import Path
 
 import pytest
 
-from tests.capture.launch.apps import RECORD, run
-from tests.capture.proxy.rig import rules, traces, trusting
+import tracekit
+from integration.agent_calls import FRAMEWORKS, HERE, call_ids, parts, record
 from tracekit.protocol import parts as p
-from tracekit.replay.server import messages
-from tracekit.replay.server.live_server import DUMMY_KEY, LiveServer
+from tracekit.replay.server.live_server import DUMMY_KEY
 from tracekit.replay.server.messages import STANDARD, THINKING
 
-HERE = Path(__file__).parent
-FRAMEWORKS = ("pipecat", "livekit", "adk")
-ANSWER = "It is ten days overdue."
+HEALTHY = {
+    "pipecat": ("healthy", "speaks", "reconnects", "caller-leaves"),
+    "livekit": ("healthy", "speaks", "reconnects", "declines"),
+    "adk": ("healthy", "reconnects", "declines"),
+    "node": ("healthy",),
+}
+WRONG = {
+    "pipecat": ("raises", "hangs", "forgets", "clipped", "stale", "dead-mic"),
+    "livekit": ("raises", "hangs", "clipped", "stale", "dead-mic"),
+    "adk": ("raises", "hangs"),
+}
+# The finding, the file whose line ends in `# VARIANT`, and each framework's setting in the advice.
+EXPECTED = {
+    "raises": (
+        "uncaught-exception",
+        "billing.py",
+        ("result_callback", "ToolError", "on_tool_error"),
+    ),
+    "hangs": ("call-lost-on-disconnect", "billing.py", ()),
+    "forgets": ("call-lost-on-disconnect", "{}_agent.py", ()),
+    "clipped": ("reply-cut-off", "{}_agent.py", ("stop_when_done", "shutdown()")),
+    "stale": ("stale-playback", None, ("InterruptionFrame", "clear_buffer")),
+    "dead-mic": ("dead-microphone", None, ("audio_in_enabled", "RoomOptions")),
+}
 
 
-async def speak(peer, words, status):
-    await peer.send(messages.audio(80, words), {}, messages.audio(80))
-    await asyncio.sleep(0.2)
-    await peer.send(messages.content(generationComplete=True), messages.turn_complete(status))
+def findings(trace):
+    return tracekit.check(next(Path("traces").glob(f"*{trace.header.trace_id}.jsonl"))).findings
 
 
-async def tool_round(peer):
-    """The order that the real service was recorded in, for the model and tool that were set up."""
-    setup = await peer.accept()
-    await peer.send(messages.handle("handle-1"))
-    await peer.expect(p.Part, lambda part: part.kind in ("client_content", "realtime_text"))
-    thinking = setup.model == THINKING
-    if thinking:
-        await speak(peer, "Let me check.", "IN_PROGRESS")
-        await asyncio.sleep(0.3)
-    await peer.send(messages.tool_call("call_1", "lookup_invoice", {"invoice_id": "INV-2041"}))
-    if not thinking and setup.declarations[0].behavior != "BLOCKING":
-        await peer.send(messages.content(generationComplete=True), messages.turn_complete())
-    await peer.expect(p.ToolResponse, lambda response: not response.interim)
-    await asyncio.sleep(0.2)
-    await speak(peer, ANSWER, "IDLE" if thinking else None)
+def only(trace, rule):
+    (finding,) = [finding for finding in findings(trace) if finding.rule == rule]
+    return finding
 
 
-def agent(name):
-    if name == "node":
-        return "node", "--import", HERE / "offline.js", HERE / "agents/node_agent.js"
-    python = HERE / f".venv-{name}/bin/python"
-    return python, HERE / "offline.py", HERE / f"agents/{name}_agent.py"
+def warnings(trace):
+    return [finding.rule for finding in findings(trace) if finding.severity != "info"]
 
 
-async def record(name, source, *arguments):
-    async with LiveServer(tool_round) as server:
-        environment = {"GOOGLE_API_KEY": DUMMY_KEY, **trusting(server)}
-        flags = ("--proxy", "--upstream", server.url) if source == "proxy" else ()
-        if source == "tap":
-            environment["GOOGLE_GEMINI_BASE_URL"] = server.url
-        result = await run(*RECORD, *flags, "--", *agent(name), *arguments, environment=environment)
-    print(result.stderr)
-    assert result.code == 0 and ANSWER in result.stdout
-    assert "tracekit: recorded 1 trace\n" in result.stderr
-    (trace,) = traces()
-    assert trace.header.source == source
-    return trace
+def assert_names_line(finding, file, variant):
+    lines = (HERE / "agents" / file).read_text().splitlines()
+    (line,) = [number for number, text in enumerate(lines, 1) if text.endswith(f"# {variant}")]
+    assert (Path(finding.at[0].file).name, finding.at[0].line) == (file, line)
 
 
-@pytest.mark.parametrize("model", [STANDARD, THINKING])
-@pytest.mark.parametrize(
-    ("name", "source"),
-    [*((name, source) for name in FRAMEWORKS for source in ("tap", "proxy")), ("node", "proxy")],
-)
-async def test_a_healthy_call_is_recorded_whole_and_private(name, source, model, cli):
-    trace = await record(name, source, model)
-    parts = [part for event in trace.events for part in event.parts]
-    tools = [(type(part), part.id, part.name) for part in parts if part.kind.startswith("tool_")]
-    assert tools == [(kind, "call_1", "lookup_invoice") for kind in (p.ToolCall, p.ToolResponse)]
-    assert trace.header.model == model
-    assert [part.by for part in parts if isinstance(part, p.Close)] == ["client"]
-    # On extended thinking Pipecat leaves a tool's behavior to the server's default.
-    assert set(rules(trace)) <= (
-        {"blocking-tool"} if (name, model) == ("pipecat", THINKING) else set()
-    )
-    text = next(Path("traces").glob("*.jsonl")).read_text()
-    assert not [word for word in ("INV-2041", "overdue", "handle-1", DUMMY_KEY) if word in text]
+def assert_private(cli):
+    text = "".join(path.read_text() for path in Path("traces").glob("*.jsonl"))
+    secrets = ("INV-", "overdue", "handle-1", DUMMY_KEY, str(HERE))
+    assert not [secret for secret in secrets if secret in text]
     assert cli("verify").exit_code == 0
 
 
+@pytest.mark.parametrize("model", [STANDARD, THINKING])
+@pytest.mark.parametrize("name", FRAMEWORKS)
+async def test_healthy_calls_get_no_warning_and_one_trace_each(name, model, cli):
+    traces = await record(name, *HEALTHY[name], model=model)
+    for variant, trace in traces.items():
+        assert warnings(trace) == [], variant
+        assert not {"reply-cut-off", "dead-microphone"} & {one.rule for one in findings(trace)}
+        assert (trace.header.model, trace.header.tags["framework"]) == (model, name)
+        assert name == "livekit" or trace.header.tags["session"] == variant
+        assert parts(trace, p.ToolFinished)[-1].ok == (variant != "declines")
+        assert len(parts(trace, p.UserSpeechEnd)) == (variant == "speaks")
+        assert parts(trace, p.HangUp)[-1].by == ("caller" if variant == "caller-leaves" else "app")
+        assert len(parts(trace, p.Open)) == 1 + (variant == "reconnects")
+    if name != "adk":
+        assert parts(traces["healthy"], p.PlaybackFlushed) and parts(
+            traces["healthy"], p.PlaybackDrained
+        )
+    assert_private(cli)
+
+
+@pytest.mark.parametrize("name", [*FRAMEWORKS, "node"])
+async def test_a_healthy_call_through_the_proxy_gets_no_warning(name, cli):
+    (trace,) = (await record(name, "healthy", model=THINKING, source="proxy")).values()
+    assert trace.header.source == "proxy" and warnings(trace) == []
+    assert [type(part) for part in parts(trace, p.ToolCall, p.ToolResponse)] == [
+        p.ToolCall,
+        p.ToolResponse,
+    ]
+    assert [part.framework for part in parts(trace, p.Open)] == [None if name == "node" else name]
+    assert_private(cli)
+
+
+@pytest.mark.parametrize("name", FRAMEWORKS)
+async def test_seven_calls_at_once_each_get_their_own_fault_and_line(name, cli):
+    healthy = [f"healthy{number}" for number in range(7 - len(WRONG[name]))]
+    traces = await record(name, *WRONG[name], *healthy)
+    for variant, trace in traces.items():
+        signalled = {part.call_id for part in parts(trace, p.ToolStarted, p.ToolFinished)}
+        assert list(signalled) == call_ids(trace) == [f"call-{variant}"]
+    for variant in healthy:
+        assert warnings(traces[variant]) == []
+    for variant in WRONG[name]:
+        rule, file, settings = EXPECTED[variant]
+        finding = only(traces[variant], rule)
+        if file:
+            assert_names_line(finding, file.format(name), variant)
+        if settings:
+            assert settings[FRAMEWORKS.index(name)] in finding.help
+        others = {other for other, *_ in EXPECTED.values()} - {rule}
+        assert not others & set(warnings(traces[variant]))
+    assert "KeyError" in only(traces["raises"], "uncaught-exception").message
+    assert [part.ok for part in parts(traces["raises"], p.ToolFinished)] == [False]
+    assert_private(cli)
+
+
+@pytest.mark.parametrize("name", FRAMEWORKS)
+async def test_a_blocking_tool_is_named_with_its_line(name):
+    traces = await record(name, "blocks", "healthy")
+    guilty = only(traces["blocks"], "receiver-stalled")
+    assert_names_line(guilty, "billing.py", "blocks")
+    for finding in findings(traces["healthy"]):
+        assert finding.severity == "info" or traces["blocks"].header.trace_id[:8] in finding.message
+
+
 @pytest.mark.parametrize(
-    ("name", "variant", "rule"),
+    ("name", "variant", "rule", "blames", "setting"),
     [
-        ("pipecat", "async-tool", "scheduling-unsupported"),
-        ("livekit", "no-level", "bad-thinking-level"),
-        ("adk", "plain-tool", "blocking-tool"),
+        ("pipecat", "async-tool", "scheduling-unsupported", "framework", "cancel_on_interruption"),
+        ("livekit", "no-level", "bad-thinking-level", "client", "RealtimeModel"),
     ],
 )
-async def test_the_faults_that_the_docs_list_are_still_there(name, variant, rule):
+async def test_the_settings_that_the_docs_warn_of(name, variant, rule, blames, setting):
     """When a release mends one, take it out of docs/frameworks.md."""
-    assert rules(await record(name, "tap", THINKING, variant)) == [rule]
+    finding = only((await record(name, variant, model=THINKING))[variant], rule)
+    assert finding.blames == blames and setting in finding.help

@@ -1,42 +1,59 @@
-"""An ADK agent that knows nothing of tracekit. Arguments: MODEL [plain-tool]."""
+"""An ADK agent that knows nothing of tracekit. See billing.py for its arguments."""
 
 import asyncio
-import sys
 
-from google.adk.agents import Agent, LiveRequestQueue, RunConfig
+import billing
+from google.adk.agents import Agent, LiveRequestQueue
 from google.adk.runners import InMemoryRunner
-from google.adk.tools import FunctionTool
 from google.genai import types
 
 
 async def lookup_invoice(invoice_id: str) -> dict:
     """Look up an invoice."""
-    return {"invoice_id": invoice_id, "days_late": 10}
+    return await billing.look_up(invoice_id)
 
 
-async def main(model, variant=None):
-    tool, config = FunctionTool(lookup_invoice), types.GenerateContentConfig()
-    if variant != "plain-tool":
-        tool.behavior = types.Behavior.NON_BLOCKING
-    if "thinking" in model:
+async def refund(invoice_id: str) -> dict:
+    """Refund an invoice."""
+    return await billing.refund(invoice_id)
+
+
+def decline(tool, args, tool_context, error):
+    return {"error": "There is no such invoice."}
+
+
+def agent(name, **options):
+    config = types.GenerateContentConfig()
+    if "thinking" in billing.MODEL:
         config.thinking_config = types.ThinkingConfig(thinking_level="LOW")
-    agent = Agent(name="invoices", model=model, tools=[tool], generate_content_config=config)
-    runner = InMemoryRunner(agent, app_name="invoices")
-    session = await runner.session_service.create_session(app_name="invoices", user_id="caller")
-    requests = LiveRequestQueue()
-    requests.send_content(types.UserContent("Is invoice INV-2041 overdue?"))
-    said = ""
-    async for event in runner.run_live(
-        user_id="caller",
-        session_id=session.id,
-        live_request_queue=requests,
-        run_config=RunConfig(response_modalities=["AUDIO"]),
-    ):
+    return Agent(name=name, model=billing.MODEL, generate_content_config=config, **options)
+
+
+async def call(variant):
+    on_error = decline if variant == "declines" else None
+    root = agent("invoices", tools=[lookup_invoice, refund], on_tool_error_callback=on_error)
+    if variant == "reconnects":
+        root = agent("reception", sub_agents=[root])
+    runner = InMemoryRunner(root, app_name="invoices")
+    caller = {"user_id": "caller", "session_id": variant}
+    await runner.session_service.create_session(app_name="invoices", **caller)
+    requests, said = LiveRequestQueue(), ""
+    requests.send_content(types.UserContent(variant))
+
+    async def listen():
+        async for audio in billing.microphone(variant):
+            requests.send_realtime(types.Blob(data=audio, mime_type="audio/pcm;rate=16000"))
+
+    listening = asyncio.create_task(asyncio.sleep(0) if variant == "plain" else listen())
+    async for event in runner.run_live(**caller, live_request_queue=requests):
         if event.output_transcription:
             said = event.output_transcription.text
-        if event.turn_complete and "overdue" in said:
+        if event.turn_complete and "Goodbye" in said:
             print(said)
+            listening.cancel()
             requests.close()
+            if variant == "hangs":  # ADK waits for the tool
+                break
 
 
-asyncio.run(main(*sys.argv[1:]))
+billing.run(call)

@@ -1,12 +1,11 @@
-"""A Pipecat agent that knows nothing of tracekit. Arguments: MODEL [async-tool]."""
+"""A Pipecat agent that knows nothing of tracekit. See billing.py for its arguments."""
 
 import asyncio
 import os
-import sys
 
-from pipecat.adapters.llm.schemas.function_schema import FunctionSchema
-from pipecat.adapters.llm.schemas.tools_schema import ToolsSchema
-from pipecat.frames.frames import EndFrame, LLMRunFrame
+import billing
+from pipecat.audio.vad.vad_analyzer import VADAnalyzer, VADParams
+from pipecat.frames import frames
 from pipecat.pipeline.pipeline import Pipeline
 from pipecat.pipeline.worker import PipelineWorker
 from pipecat.processors.aggregators.llm_context import LLMContext
@@ -14,47 +13,138 @@ from pipecat.processors.aggregators.llm_response_universal import (
     LLMContextAggregatorPair,
     LLMUserAggregatorParams,
 )
+from pipecat.processors.frame_processor import FrameProcessor
 from pipecat.services.google.gemini_live.llm import GeminiLiveLLMService
-from pipecat.turns.user_turn_strategies import ExternalUserTurnStrategies
+from pipecat.services.llm_service import FunctionCallParams
+from pipecat.transports.base_input import BaseInputTransport
+from pipecat.transports.base_output import BaseOutputTransport
+from pipecat.transports.base_transport import BaseTransport, TransportParams
 from pipecat.workers.runner import WorkerRunner
 
-LOOKUP = FunctionSchema(
-    name="lookup_invoice",
-    description="Look up an invoice.",
-    properties={"invoice_id": {"type": "string"}},
-    required=["invoice_id"],
-)
+
+async def lookup_invoice(params: FunctionCallParams, invoice_id: str):  # forgets
+    """Look up an invoice."""
+    if invoice_id != "INV-forgets":
+        await params.result_callback(await billing.look_up(invoice_id))
 
 
-async def lookup_invoice(params):
-    await params.result_callback({"invoice_id": params.arguments["invoice_id"], "days_late": 10})
+async def refund(params: FunctionCallParams, invoice_id: str):
+    """Refund an invoice."""
+    await params.result_callback(await billing.refund(invoice_id))
 
 
-async def main(model, variant=None):
-    tools = ToolsSchema(standard_tools=[LOOKUP])
+class Microphone(BaseInputTransport):
+    def __init__(self, params, variant):
+        super().__init__(params)
+        self.variant = variant
+
+    async def start(self, frame):
+        await super().start(frame)
+        await self.set_transport_ready(frame)
+        self.listening = self.create_task(self.listen())
+
+    async def listen(self):
+        async for audio in billing.microphone(self.variant):
+            await self.push_audio_frame(frames.InputAudioRawFrame(audio, billing.RATE, 1))
+
+    async def cleanup(self):
+        await self.cancel_task(self.listening)
+        await super().cleanup()
+
+
+class Speaker(BaseOutputTransport):
+    async def start(self, frame):
+        await super().start(frame)
+        await self.set_transport_ready(frame)
+
+    async def write_audio_frame(self, frame):
+        await asyncio.sleep(frame.num_frames / frame.sample_rate)
+        return True
+
+
+class Phone(BaseTransport):
+    def __init__(self, variant):
+        super().__init__()
+        params = TransportParams(
+            audio_in_enabled=variant != "plain",
+            audio_out_enabled=True,
+            audio_out_end_silence_secs=0,
+        )
+        self.microphone, self.speaker = Microphone(params, variant), Speaker(params)
+        self._register_event_handler("on_client_disconnected")
+
+    def input(self):
+        return self.microphone
+
+    def output(self):
+        return self.speaker
+
+    async def caller_leaves(self):
+        await self._call_event_handler("on_client_disconnected", None)
+
+
+class LoudnessDetector(VADAnalyzer):
+    def num_frames_required(self):
+        return int(billing.RATE * billing.FRAME_SECONDS)
+
+    def voice_confidence(self, buffer):
+        return float(billing.is_voice(buffer))
+
+
+class Filter(FrameProcessor):
+    """The app's own processor, which loses one kind of frame."""
+
+    def __init__(self, loses):
+        super().__init__()
+        self.loses = loses
+
+    async def process_frame(self, frame, direction):
+        await super().process_frame(frame, direction)
+        if not isinstance(frame, self.loses):
+            await self.push_frame(frame, direction)
+
+
+async def call(variant):
+    tools = [lookup_invoice, refund]
     llm = GeminiLiveLLMService(
         api_key=os.environ["GOOGLE_API_KEY"],
-        settings=GeminiLiveLLMService.Settings(model=f"models/{model}"),
+        settings=GeminiLiveLLMService.Settings(model=f"models/{billing.MODEL}"),
         tools=tools,
     )
-    llm.register_function(
-        LOOKUP.name, lookup_invoice, cancel_on_interruption=variant != "async-tool"
+    if variant == "async-tool":
+        llm.register_direct_function(lookup_invoice, cancel_on_interruption=False)
+    context = LLMContext([{"role": "user", "content": variant}])
+    if variant == "reconnects":
+        context = LLMContext(context.messages, tools)
+    detector = LoudnessDetector(params=VADParams(min_volume=0))
+    user, assistant = LLMContextAggregatorPair(
+        context, user_params=LLMUserAggregatorParams(vad_analyzer=detector)
     )
-    context = LLMContext([{"role": "user", "content": "Is invoice INV-2041 overdue?"}])
-    turns = LLMUserAggregatorParams(user_turn_strategies=ExternalUserTurnStrategies())
-    user, assistant = LLMContextAggregatorPair(context, user_params=turns)
-    worker = PipelineWorker(Pipeline([user, llm, assistant]))
+    phone = Phone(variant)
+    before = [Filter(frames.InputAudioRawFrame)] if variant == "dead-mic" else []
+    after = [Filter(frames.InterruptionFrame)] if variant == "stale" else []
+    pipeline = Pipeline([phone.input(), user, *before, llm, *after, phone.output(), assistant])
+    worker = PipelineWorker(pipeline, conversation_id=variant)
 
-    @assistant.event_handler("on_assistant_turn_stopped")
-    async def answered(_, message):
-        if "overdue" in message.content:
-            print(message.content)
-            await worker.queue_frame(EndFrame())
+    @phone.event_handler("on_client_disconnected")
+    async def disconnected(*_):
+        await worker.cancel()
 
-    await worker.queue_frame(LLMRunFrame())
+    @llm.event_handler("on_after_push_frame")
+    async def said(_, frame):
+        if isinstance(frame, frames.TTSTextFrame) and "Goodbye" in frame.text:
+            print(frame.text)
+            if variant == "clipped":
+                await worker.cancel()  # clipped
+            elif variant == "caller-leaves":
+                await phone.caller_leaves()
+            else:
+                await worker.stop_when_done()
+
+    await worker.queue_frame(frames.LLMRunFrame())
     runner = WorkerRunner()
     await runner.add_workers(worker)
     await runner.run()
 
 
-asyncio.run(main(*sys.argv[1:]))
+billing.run(call)

@@ -151,3 +151,9 @@ GO_AWAY = _faults(
         "Expect a short silence about every ten minutes."
     ),
 )
+
+EARLY_RECONNECT = _faults(
+    **dict.fromkeys(
+        ("livekit", "adk"), "reconnects at once on goAway, with calls open. Keep tools short."
+    )
+)

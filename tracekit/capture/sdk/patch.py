@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 from websockets.asyncio.client import ClientConnection
 
+from tracekit.capture.frameworks.loader import attach_on_import
 from tracekit.capture.recorder import exits, recording, writer
 from tracekit.capture.recorder.options import Options, choose
 from tracekit.capture.recorder.warn_once import cause, harmless, warn
@@ -86,6 +87,7 @@ def instrument_with(options: Options) -> None:
 
             AsyncLive.connect = recorded  # type: ignore[method-assign, assignment]
         setattr(AsyncLive, _OPTIONS, options)
+        attach_on_import()
     except Exception as error:
         cannot_tap(cause(error))
 

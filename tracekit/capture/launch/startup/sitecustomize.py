@@ -17,7 +17,13 @@ if TYPE_CHECKING:
     from typing import Any
 
 # The second is for an app that calls tracekit itself before it imports the first.
-_TRIGGERS = ("google.genai.live", "tracekit.capture.sdk.patch")
+_TRIGGERS: tuple[str, ...] = ("google.genai.live", "tracekit.capture.sdk.patch")
+# These import the SDK part of the way through, and an adapter needs the whole module.
+_TRIGGERS += (
+    "pipecat.services.google.gemini_live.llm",
+    "livekit.plugins.google",
+    "google.adk.runners",
+)
 _NOTES = os.environ.get("_TRACEKIT_NOTES", "")
 _ORDERS = os.environ.get("_TRACEKIT_ORDERS", "")
 
@@ -41,7 +47,10 @@ def _instrument() -> None:
 
 
 class _AfterSdkImport:
+    """An import hook that instruments the process once the outermost trigger has been imported."""
+
     done = False
+    importing = 0
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         if self.done or name not in _TRIGGERS:
@@ -52,10 +61,16 @@ class _AfterSdkImport:
             execute = spec.loader.exec_module
 
             def exec_module(module: ModuleType) -> None:
-                execute(module)
-                if module.__name__ == name and not self.done:  # a loader may serve many
-                    self.done = True
-                    _instrument()
+                if module.__name__ != name:  # a loader may serve many
+                    return execute(module)
+                self.importing += 1
+                try:
+                    execute(module)
+                finally:
+                    self.importing -= 1
+                    if not (self.importing or self.done):
+                        self.done = True
+                        _instrument()
 
             spec.loader.exec_module = exec_module  # type: ignore[method-assign]
         return spec

@@ -1,0 +1,178 @@
+"""Pipecat: one run of a pipeline worker is one call.
+
+It listens to the events of two processors, the Gemini service and the output transport. An
+observer would see the same frames, but later, from another task, and at a cost for every hop of
+every audio frame.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from pipecat.frames import frames
+from pipecat.pipeline.worker import PipelineWorker
+from pipecat.services.google.gemini_live.llm import GeminiLiveLLMService
+from pipecat.transports.base_input import BaseInputTransport
+from pipecat.transports.base_output import BaseOutputTransport
+from pipecat.transports.base_transport import BaseTransport
+from wrapt import wrap_function_wrapper
+
+from tracekit.capture.frameworks.call import Call, begin
+from tracekit.capture.recorder import adapters
+from tracekit.capture.recorder.warn_once import harmless
+
+_ENDINGS = (frames.EndFrame, frames.CancelFrame)
+_CALLER_LEFT = ("on_client_disconnected", "on_participant_left", "on_dialin_stopped")
+
+_calls: WeakKeyDictionary[object, Call] = WeakKeyDictionary()  # by worker and output transport
+_bridged: WeakKeyDictionary[object, Call] = WeakKeyDictionary()  # by runner
+
+
+def attach() -> None:
+    wrap_function_wrapper(PipelineWorker, "run", _run)
+    wrap_function_wrapper(PipelineWorker, "queue_frame", _queue_frame)
+    wrap_function_wrapper(BaseTransport, "add_event_handler", _add_event_handler)
+
+
+async def _run(run: Callable[..., Awaitable[Any]], worker: Any, args: Any, kwargs: Any) -> Any:
+    call = _begin(worker)
+    if call is None:
+        return await run(*args, **kwargs)
+    try:
+        with call.current():
+            return await run(*args, **kwargs)
+    finally:
+        call.finish()
+
+
+@harmless
+def _begin(worker: Any) -> Call | None:
+    processors = list(_processors(worker.pipeline))
+    if not any(isinstance(one, GeminiLiveLLMService) for one in processors):
+        return None
+    # Bridged workers are the agents of one call, which hand the caller to each other.
+    sibling = _bridged.get(worker.worker_runner) if worker.bridged else None
+    call = begin("pipecat", joining=sibling)
+    if call is None:
+        return None
+    with call.hooking():
+        _calls[worker] = call
+        if worker.bridged:
+            _bridged[worker.worker_runner] = call
+        if session := getattr(worker, "_conversation_id", None):
+            adapters.tag(call.recording, "session", session)
+        _listen(call, processors)
+    return call
+
+
+def _processors(pipeline: Any) -> Iterator[Any]:
+    for processor in pipeline.processors:
+        yield processor
+        yield from _processors(processor)
+
+
+def _listen(call: Call, processors: list[Any]) -> None:
+    def of(kind: type) -> list[Any]:
+        return [processor for processor in processors if isinstance(processor, kind)]
+
+    listener, services = _Listener(call, bool(of(BaseOutputTransport))), of(GeminiLiveLLMService)
+    for service in services:
+        service.add_event_handler("on_before_push_frame", listener.service_pushes)
+        service.add_event_handler("on_error", listener.service_fails)
+    for output in of(BaseOutputTransport)[:1]:
+        output.add_event_handler("on_before_push_frame", listener.output_pushes)
+        call.watch(playback_ms=call.playback.playing_ms)
+        _calls[output] = call
+    if of(BaseInputTransport):
+        call.watch(mic=lambda: not any(map(_paused, services)))
+
+
+def _paused(service: Any) -> bool:
+    return bool(getattr(service, "_audio_input_paused", True))  # it has a setter, but no getter
+
+
+def _queue_frame(queue: Callable[..., Any], worker: Any, args: Any, kwargs: Any) -> Any:
+    if args and isinstance(args[0], _ENDINGS) and (call := _calls.get(worker)):
+        call.hang_up("app", drops_speech=isinstance(args[0], frames.CancelFrame))
+    return queue(*args, **kwargs)
+
+
+def _add_event_handler(add: Callable[..., Any], transport: Any, args: Any, kwargs: Any) -> Any:
+    """An app cancels its worker when the caller leaves, so hear of that first."""
+    if args and args[0] in _CALLER_LEFT:
+        add(args[0], _caller_left)
+    return add(*args, **kwargs)
+
+
+@harmless
+def _caller_left(transport: Any, *_: object) -> None:
+    if call := _calls.get(transport.output()):
+        call.hang_up("caller")
+
+
+class _Listener:
+    """Pipecat calls these at once, in the task that pushes the frame."""
+
+    def __init__(self, call: Call, plays: bool) -> None:
+        self._recording, self._playback = call.recording, call.playback
+        self._plays = plays
+        self._running: dict[str, asyncio.Task[Any] | None] = {}  # by call id
+        self._interrupted = False
+
+    @harmless
+    def service_pushes(self, service: Any, frame: Any) -> None:
+        if isinstance(frame, frames.AudioRawFrame):
+            if self._plays and isinstance(frame, frames.TTSAudioRawFrame):
+                self._playback.queued(frame.num_frames / frame.sample_rate)
+        elif _is_upstream_copy(frame):
+            return
+        elif isinstance(frame, frames.VADUserStoppedSpeakingFrame):
+            self._recording.mark("user_speech_end")
+        elif isinstance(frame, frames.FunctionCallInProgressFrame):
+            self._running[frame.tool_call_id] = asyncio.current_task()
+            self._recording.mark("tool_started", call_id=frame.tool_call_id)
+            handler = _handler(service, frame.function_name)
+            adapters.tool_task(self._recording, frame.tool_call_id, function=handler)
+        elif isinstance(frame, frames.FunctionCallResultFrame):
+            final = frame.properties is None or frame.properties.is_final
+            if final and self._running.pop(frame.tool_call_id, None):
+                self._recording.mark("tool_finished", call_id=frame.tool_call_id, ok=True)
+        elif isinstance(frame, frames.FunctionCallCancelFrame):
+            self._running.pop(frame.tool_call_id, None)
+            if frame.run_llm:  # which an interruption does not ask for
+                self._recording.mark("tool_timeout", call_id=frame.tool_call_id)
+
+    @harmless
+    def service_fails(self, _service: object, frame: Any) -> None:
+        for call_id, task in list(self._running.items()):
+            if task is asyncio.current_task() and frame.exception:
+                del self._running[call_id]
+                adapters.tool_raised(self._recording, call_id, frame.exception)
+                self._recording.mark("tool_finished", call_id=call_id, ok=False)
+
+    @harmless
+    def output_pushes(self, _output: object, frame: Any) -> None:
+        if isinstance(frame, frames.AudioRawFrame):
+            return
+        if isinstance(frame, frames.BotStartedSpeakingFrame):
+            self._interrupted = False
+            self._playback.started()
+        elif isinstance(frame, frames.BotStoppedSpeakingFrame):
+            self._playback.stopped(flushed=self._interrupted)
+        elif isinstance(frame, frames.InterruptionFrame):
+            self._interrupted = True
+            if not self._playback.playing:
+                self._playback.stopped(flushed=True)
+
+
+def _is_upstream_copy(frame: Any) -> bool:
+    """A broadcast is two frames, and the one for downstream is made first."""
+    return frame.broadcast_sibling_id is not None and frame.broadcast_sibling_id < frame.id
+
+
+def _handler(service: Any, name: str) -> Any:
+    """The app's function, to point at if it returns and never calls back. There is no getter."""
+    registered = getattr(service, "_functions", {})
+    handler = getattr(registered.get(name) or registered.get(None), "handler", None)
+    return getattr(handler, "function", handler)
