@@ -1,69 +1,38 @@
 from collections import Counter
-from itertools import zip_longest
 from pathlib import Path
 from typing import Literal
 
 import click
 
-from tracekit.analysis.run import validate
-from tracekit.cli import options, reports
+from tracekit.cli import options
+from tracekit.cli.client_options import (
+    ClientUnderTest,
+    client_under_test,
+    html_option,
+    strict_option,
+    write_page,
+)
 from tracekit.cli.output import print_json, print_table, say
-from tracekit.cli.recording import ready_to_record
-from tracekit.cli.replay import timeout_option
 from tracekit.errors import TracekitError
 from tracekit.protocol.shape import Json
 from tracekit.replay.harness.command import run
-from tracekit.replay.harness.trials import Trials
-from tracekit.replay.scenario import BUILT_IN, Scenario, find_scenarios
-from tracekit.replay.scenarios.allowed_tools import Tool
+from tracekit.replay.harness.runner import clock_used
+from tracekit.replay.scenario import BUILT_IN, Scenario, find_scenarios, without
 from tracekit.replay.scenarios.verdict import Result, Verdict
+from tracekit.report.ci import Case, junit
 from tracekit.report.diagnostics import as_json
-from tracekit.settings import load_settings
 from tracekit.text import plain
-from tracekit.trace import limits
 
 _COLOURS = {Result.PASS: "green", Result.FAIL: "red", Result.NOT_CHECKED: "yellow"}
-_JUNIT: dict[Result, Literal["pass", "failure", "skipped"]] = {
+_OUTCOMES: dict[Result, Literal["pass", "failure", "skipped"]] = {
     Result.PASS: "pass",
     Result.FAIL: "failure",
     Result.NOT_CHECKED: "skipped",
 }
 
 
-def _objects(_context: object, option: click.Parameter, given: tuple[str, ...]) -> list[Json]:
-    expected = f"""{option.opts[0]} must be a JSON object, such as '{{"invoice_id": "INV-1"}}'"""
-    try:
-        parsed = [limits.loads(text) for text in given]
-    except ValueError as error:
-        raise TracekitError(f"{expected}: {error}") from None
-    if not all(isinstance(one, dict) for one in parsed):
-        raise TracekitError(expected)
-    return parsed
-
-
 @click.command("test", context_settings={"allow_interspersed_args": False})
-@click.argument("argv", nargs=-1, metavar="-- COMMAND...")
-@click.option(
-    "--tool",
-    "names",
-    multiple=True,
-    metavar="NAME",
-    help="A tool that the client will really run. Repeatable. No other is called.",
-)
-@click.option(
-    "--args",
-    multiple=True,
-    metavar="JSON",
-    callback=_objects,
-    help="Its arguments, one for each --tool. [default: placeholders that fit its schema]",
-)
-@click.option(
-    "--failing-args",
-    multiple=True,
-    metavar="JSON",
-    callback=_objects,
-    help="Arguments that make it fail, for tool-failure.",
-)
+@client_under_test
 @click.option(
     "--scenario",
     "chosen",
@@ -71,7 +40,10 @@ def _objects(_context: object, option: click.Parameter, given: tuple[str, ...]) 
     metavar="NAME",
     help="A built-in scenario, a file or a folder. Repeatable. [default: all built in]",
 )
+@click.option("--skip", multiple=True, metavar="NAME", help="Leave this one out. Repeatable.")
 @click.option("--list", "listing", is_flag=True, help="Describe the scenarios and run nothing.")
+@strict_option
+@click.option("--keep-all", is_flag=True, help="Keep the traces of clean passes too.")
 @click.option(
     "--jobs",
     type=click.IntRange(1, 64),
@@ -79,51 +51,58 @@ def _objects(_context: object, option: click.Parameter, given: tuple[str, ...]) 
     metavar="N",
     help="Run this many clients at once. [default: 1]",
 )
-@timeout_option
 @options.output_format("junit")
-@options.folder
+@html_option
 def command(
-    argv: tuple[str, ...],
-    names: tuple[str, ...],
-    args: list[Json],
-    failing_args: list[Json],
+    client: ClientUnderTest,
     chosen: tuple[str, ...],
+    skip: tuple[str, ...],
     listing: bool,
+    strict: bool,
+    keep_all: bool,
     jobs: int,
-    timeout: float,
     output: str,
-    folder: Path,
+    page: Path | None,
 ) -> None:
     """Run a client once for each awkward order of events, offline and with a dummy key.
 
     The client must take its base URL from the environment, as Google's SDKs do. The trace of
-    each failure is kept.
+    each scenario with a failure or a finding is kept. If nothing could be checked, it exits 2.
 
     \b
     Example:
       tracekit test --tool refund --args '{"invoice_id": "INV-1"}' -- python -m samples.agent
     """
-    scenarios = [scenario for name in chosen or BUILT_IN for scenario in find_scenarios(name)]
+    scenarios = without(skip, [one for name in chosen or BUILT_IN for one in find_scenarios(name)])
     if listing:
-        return _describe(scenarios, output)
-    if not argv:
-        raise TracekitError("give the client's command: tracekit test --tool NAME -- COMMAND")
-    if max(len(args), len(failing_args)) > len(names):
-        raise TracekitError("each --args and --failing-args needs a --tool of its own")
-    tools = [Tool(name.strip(), *rest) for name, *rest in zip_longest(names, args, failing_args)]
-    settings = load_settings()
-    validate(settings)
-    trials = Trials(argv, tools, ready_to_record(folder, None, None, None), settings, timeout)
-    if tools:
-        say(f"The client will really run {', '.join(tool.name for tool in tools)}.")
-    verdicts = run(trials.run(scenarios, jobs, say))
+        _describe(scenarios, output)
+        return
+
+    async def play() -> tuple[list[Verdict], str]:
+        async with client.tester(f"The client will really run {client.tool_names}.") as tester:
+            verdicts = await tester.run_all(
+                scenarios, client.folder.absolute(), jobs, keep_all, say
+            )
+            return verdicts, clock_used(tester.runner.why_real_time)
+
+    verdicts, clock = run(play())
+    cases = [
+        _as_case(verdict, strict, client.command("test", "--scenario", scenario.source))
+        for scenario, verdict in zip(scenarios, verdicts, strict=True)
+    ]
     if output == "json":
         print_json({"scenarios": list(map(_as_json, verdicts))})
     elif output == "junit":
-        click.echo(reports.junit("tracekit test", list(map(_as_case, verdicts))))
+        click.echo(junit("tracekit test", cases))
     else:
-        _print(verdicts)
-    raise SystemExit(int(any(verdict.result is Result.FAIL for verdict in verdicts)))
+        _print(verdicts, clock)
+    write_page(page, "tracekit test", cases, clock)
+    if failed := next((case for case in cases if case.outcome == "failure"), None):
+        say(f"To run one again: {failed.rerun}")
+        raise SystemExit(1)
+    if not any(verdict.result is Result.PASS for verdict in verdicts):
+        raise TracekitError(f"nothing was checked. {verdicts[0].reason}")
+    say(f"To search other orders of events: {client.command('explore')}")
 
 
 def _describe(scenarios: list[Scenario], output: str) -> None:
@@ -134,7 +113,7 @@ def _describe(scenarios: list[Scenario], output: str) -> None:
         print_table(("scenario", "what happens"), rows)
 
 
-def _print(verdicts: list[Verdict]) -> None:
+def _print(verdicts: list[Verdict], clock: str) -> None:
     for verdict in verdicts:
         if verdict.result is Result.FAIL:
             click.secho(f"\n── {plain(verdict.scenario)} ──", bold=True)
@@ -146,9 +125,12 @@ def _print(verdicts: list[Verdict]) -> None:
         reason = verdict.reason or (warned and f"but see: {warned}")
         result = click.style(verdict.result.ljust(11 if reason else 0), _COLOURS[verdict.result])
         click.echo(f"{plain(verdict.scenario):{width}}  {result}  {plain(reason, 200)}".rstrip())
+        for path in verdict.outcome.traces if verdict.result is not Result.FAIL else ():
+            click.echo(f"{'':{width}}  Trace: {plain(str(path))}")
     counts = Counter(verdict.result for verdict in verdicts)
     passed, failed, skipped = (counts[result] for result in Result)
     click.secho(f"\n{passed} passed, {failed} failed, {skipped} not checked.", bold=True)
+    click.echo(plain(clock))
 
 
 def _as_json(verdict: Verdict) -> Json:
@@ -162,6 +144,8 @@ def _as_json(verdict: Verdict) -> Json:
     }
 
 
-def _as_case(verdict: Verdict) -> reports.Case:
+def _as_case(verdict: Verdict, strict: bool, rerun: str) -> Case:
+    result = Result.FAIL if strict and verdict.result is Result.NOT_CHECKED else verdict.result
     details = verdict.details() if verdict.result is Result.FAIL else ""
-    return reports.Case(verdict.scenario, _JUNIT[verdict.result], verdict.reason, details)
+    traces = verdict.outcome.traces
+    return Case(verdict.scenario, _OUTCOMES[result], verdict.reason, details, traces, rerun)

@@ -1,7 +1,9 @@
-"""Scenario files: ours in `scenarios/`, and the user's own."""
+"""Reads and writes scenario files: the built-in ones, and the user's own."""
 
 import difflib
-from dataclasses import dataclass
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -11,12 +13,12 @@ import orjson
 import yaml
 
 from tracekit.errors import TracekitError
-from tracekit.protocol import parts as p
-from tracekit.protocol.messages import server_parts
-from tracekit.protocol.shape import Json, items
+from tracekit.protocol.shape import Json
+from tracekit.replay.scenarios.steps import Step, as_written, read_steps
 from tracekit.rules import catalogue
 from tracekit.settings import StrPath
 from tracekit.trace import limits
+from tracekit.yaml_file import read_yaml
 
 BUILT_IN = (
     "delayed-success",
@@ -34,21 +36,9 @@ BUILT_IN = (
 )
 
 _HERE = Path(__file__).parent
-_SUFFIXES = (".yaml", ".yml", ".json")
-_ACTIONS = ("await", "say", "call", "cancel", "turn", "pause", "go_away", "close", "send")
-_WORDS = ("await", "turn", "only")
+SUFFIXES = (".yaml", ".yml", ".json")
+_WORDS = ("await", "turn", "handle", "only")
 _LARGEST = limits.MIB // 4
-
-
-@dataclass(frozen=True)
-class Step:
-    action: str
-    value: Any
-    only: str | None = None
-    seconds: float = 0.4
-    at_once: bool = False
-    tool: str | int = 1
-    args: Json | str | None = None
 
 
 @dataclass(frozen=True)
@@ -56,25 +46,49 @@ class Scenario:
     name: str
     description: str
     steps: tuple[Step, ...]
-    needs: tuple[str, ...]
-    fails_on: frozenset[str]
-    injects: frozenset[str]
+    needs: tuple[str, ...] = ()
+    fails_on: frozenset[str] = frozenset()
+    injects: frozenset[str] = frozenset()
+    source: str = ""  # a built-in name or a path, as `find_scenarios` takes it
 
 
 def find_scenarios(given: StrPath) -> list[Scenario]:
     """By a built-in name, a file, or a folder of files."""
-    name, path = str(given).strip().lower().replace("_", "-"), Path(given)
+    name, path = spelled_name(str(given)), Path(given)
     if name in BUILT_IN:
-        return [load_scenario(_HERE / "scenarios" / "built_in" / f"{name}.yaml")]
+        return [
+            replace(load_scenario(_HERE / "scenarios" / "built_in" / f"{name}.yaml"), source=name)
+        ]
     if path.is_file():
         return [load_scenario(path)]
     if path.is_dir():
-        if files := sorted(file for file in path.iterdir() if file.suffix.lower() in _SUFFIXES):
+        if files := sorted(file for file in path.iterdir() if file.suffix.lower() in SUFFIXES):
             return list(map(load_scenario, files))
-        raise TracekitError(f"{path}: no scenarios ({', '.join(_SUFFIXES)}) in this folder")
+        raise TracekitError(f"{path}: no scenarios ({', '.join(SUFFIXES)}) in this folder")
     close = difflib.get_close_matches(name, BUILT_IN, n=1)
     hint = f"did you mean {close[0]}?" if close else "`tracekit test --list` lists them"
     raise TracekitError(f"{given}: no such scenario or file; {hint}")
+
+
+def spelled_name(name: str) -> str:
+    return name.strip().lower().replace("_", "-")
+
+
+def is_named(scenario: Scenario, name: str) -> bool:
+    return spelled_name(name) == spelled_name(scenario.name) or Path(name) == Path(scenario.source)
+
+
+def without(skip: Sequence[str], scenarios: Sequence[Scenario]) -> list[Scenario]:
+    """A name that skips nothing is a mistake, unless it is a built-in one."""
+    names = [name for given in skip for name in given.split(",") if name.strip()]
+    for name in names:
+        if not (spelled_name(name) in BUILT_IN or any(is_named(one, name) for one in scenarios)):
+            close = difflib.get_close_matches(name, [one.name for one in scenarios], n=1)
+            hint = f"; did you mean {close[0]}?" if close else ""
+            raise TracekitError(f"--skip {name}: no such scenario{hint}")
+    if left := [one for one in scenarios if not any(is_named(one, name) for name in names)]:
+        return left
+    raise TracekitError("--skip leaves no scenario to run")
 
 
 def load_scenario(path: Path) -> Scenario:
@@ -83,8 +97,9 @@ def load_scenario(path: Path) -> Scenario:
         _validate(document)
         return Scenario(
             name=path.stem,
+            source=str(path),
             description=document["description"].strip(),
-            steps=_steps(document["steps"]),
+            steps=read_steps(document["steps"]),
             needs=tuple(document.get("needs", ())),
             fails_on=frozenset(catalogue.named(one).name for one in document.get("fails_on", ())),
             injects=frozenset(catalogue.named(one).name for one in document.get("injects", ())),
@@ -93,11 +108,33 @@ def load_scenario(path: Path) -> Scenario:
         raise TracekitError(f"{path}: {error}") from None
 
 
+def as_yaml(scenario: Scenario) -> str:
+    """A file that `load_scenario` reads back, with one step on each line."""
+    lines = [yaml.safe_dump({"description": scenario.description}, allow_unicode=True).strip()]
+    lists = {"needs": scenario.needs, "fails_on": scenario.fails_on, "injects": scenario.injects}
+    lines += (f"{key}: {_flow(sorted(names))}" for key, names in lists.items() if names)
+    return "\n".join([*lines, "steps:", *step_lines(scenario.steps), ""])
+
+
+def step_lines(steps: Iterable[Step]) -> Iterator[str]:
+    for written in map(as_written, steps):
+        yield f"  - {_flow(written)[1:-1] if len(written) == 1 else _flow(written)}"
+
+
+def _flow(value: object) -> str:
+    unshared = orjson.loads(orjson.dumps(value))  # or equal arguments would become aliases
+    return yaml.safe_dump(
+        unshared, default_flow_style=True, sort_keys=False, width=math.inf
+    ).strip()
+
+
 def _document(path: Path) -> Any:
-    if path.stat().st_size > _LARGEST:
-        raise ValueError(f"a scenario may be at most {_LARGEST // 1024} KiB")
-    text = path.read_text(encoding="utf-8-sig")
-    document = limits.loads(text) if path.suffix.lower() == ".json" else _yaml(text)
+    if path.suffix.lower() != ".json":
+        document = read_yaml(path, _LARGEST)
+    elif path.stat().st_size > _LARGEST:
+        raise ValueError(f"it is over {_LARGEST // 1024} KiB")
+    else:
+        document = limits.loads(path.read_text(encoding="utf-8-sig"))
     if isinstance(document, dict):
         document = _keys(document)
         if isinstance(document.get("steps"), list):
@@ -106,27 +143,14 @@ def _document(path: Path) -> Any:
     return document
 
 
-def _yaml(text: str) -> Any:
-    try:
-        depth = 0
-        for event in yaml.parse(text, yaml.SafeLoader):
-            depth += isinstance(event, yaml.CollectionStartEvent)
-            depth -= isinstance(event, yaml.CollectionEndEvent)
-            if isinstance(event, yaml.AliasEvent):  # a few of them can stand for gigabytes
-                raise ValueError(f"aliases are not supported: write *{event.anchor} out")
-            if depth > limits.DEPTH:
-                raise ValueError(f"it is nested more than {limits.DEPTH} deep")
-        # By way of JSON, so that a date is the text that a tool would get.
-        return orjson.loads(orjson.dumps(yaml.safe_load(text), option=orjson.OPT_NON_STR_KEYS))
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else "?"
-        raise ValueError(f"line {line}: {error.problem}") from None
-    except (yaml.YAMLError, TypeError) as error:
-        raise ValueError(str(error).partition("\n")[0]) from None
+def _spelled(key: str) -> str:
+    return key.strip().lower().replace("-", "_")
 
 
 def _keys(table: Json) -> Json:
-    spelled = {key.strip().lower().replace("-", "_"): value for key, value in table.items()}
+    spelled = {_spelled(key): value for key, value in table.items()}
+    if isinstance(spelled.get("expect"), dict):  # one level: the fields below are the user's
+        spelled["expect"] = {_spelled(key): value for key, value in spelled["expect"].items()}
     return spelled | {key: str(spelled[key]).lower() for key in _WORDS if key in spelled}
 
 
@@ -147,24 +171,8 @@ def _validate(document: Any) -> None:
         if place[:1] == ["steps"] and len(place) > 1:
             place[:2] = [f"step {int(place[1]) + 1}"]
         problem = error.message[:200]
-        if error.validator == "oneOf":
-            problem = f"expected exactly one of {', '.join(_ACTIONS)}"
+        if error.validator in ("oneOf", "anyOf"):
+            choices = ", ".join(one["required"][0] for one in error.validator_value)
+            how = "exactly one of" if error.validator == "oneOf" else "it to go with one of"
+            problem = f"expected {how} {choices}"
         raise ValueError(": ".join(map(str, [*place, problem])))
-
-
-def _steps(written: list[Json]) -> tuple[Step, ...]:
-    steps: list[Step] = []
-    labels: set[str] = set()
-    for number, options in enumerate(written, 1):
-        action = next(name for name in _ACTIONS if name in options)
-        step = Step(action, options.pop(action), **options)
-        if action == "call":
-            labels.update(items(step.value))
-        elif action == "cancel" and step.value not in labels:
-            raise ValueError(f"step {number}: no earlier step calls {step.value}")
-        elif action == "send" and any(type(one) is p.ToolCall for one in server_parts(step.value)):
-            raise ValueError(
-                f"step {number}: use `call`, which runs only tools that the user named"
-            )
-        steps.append(step)
-    return tuple(steps)

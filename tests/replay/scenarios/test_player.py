@@ -11,7 +11,7 @@ from tests.replay.running import REFUND, played, reference, tested, together
 from tracekit.errors import TracekitError
 from tracekit.replay.scenario import BUILT_IN, find_scenarios
 from tracekit.replay.scenarios.allowed_tools import Tool
-from tracekit.replay.scenarios.player import Performance
+from tracekit.replay.scenarios.player import ScenarioPlayer
 from tracekit.replay.scenarios.verdict import judge
 from tracekit.settings import Settings
 
@@ -163,7 +163,7 @@ async def test_a_client_that_leaves_at_the_first_turn_complete_is_told_so():
 
 async def test_a_client_that_stayed_mute_is_not_greeted_again():
     async def run(opening, greets):
-        heard, script = [], Performance(*find_scenarios("delayed-success"), [REFUND], greets)
+        heard, script = [], ScenarioPlayer(*find_scenarios("delayed-success"), [REFUND], greets)
         outcome = await played(script, clients.plain(STANDARD, opening, heard=heard))
         return outcome.problem, "Hello" in str(heard), script.found_it_mute
 

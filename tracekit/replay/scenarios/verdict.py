@@ -1,23 +1,30 @@
 """A scenario's verdict. It judges the client's reaction, not what the scenario injected."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from tracekit.analysis.run import Report
+from tracekit.protocol import parts as p
 from tracekit.replay.harness.outcome import Outcome, failing
 from tracekit.replay.scenario import Scenario
-from tracekit.report.diagnostics import render
+from tracekit.replay.scenarios.expectations import check_watched
+from tracekit.replay.scenarios.observed import Observed
+from tracekit.replay.scenarios.problems import Problem
+from tracekit.report import code
+from tracekit.report.diagnostics import MOST_PLACES, render_all
+from tracekit.rules import catalogue
 from tracekit.rules.engine.needs import Need
 from tracekit.rules.engine.rule import Finding, Severity
+from tracekit.rules.engine.symptoms import Symptom
 from tracekit.settings import Settings
 from tracekit.text import plain
 
 _SIGNALS = {"busy": Need.BUSY, "playback_ms": Need.PLAYBACK}
+_WATCH = "The app does not report {0}: rec.watch({0}=lambda: ...)"
 _AS_A_FRAME = (
     'The client does not report {0}: send {{"tracekit": {{"event": "state", "{0}": ...}}}}'
 )
-_BY_THE_CLOCK = ("receiver-stalled", "stale-playback", "response-after-cancel")
 
 
 class Result(StrEnum):
@@ -35,15 +42,25 @@ class Verdict:
     findings: tuple[Finding, ...] = ()  # those that fail it
     warnings: tuple[Finding, ...] = ()  # the client's other ones
     caught: frozenset[str] = frozenset()  # the rules that it is about, and failed on
+    unreported: tuple[str, ...] = ()  # of `busy` and `playback_ms`, which the client lacks
+
+    @property
+    def observed(self) -> Observed:
+        return observed_in(self.outcome)
 
     @property
     def may_be_load(self) -> bool:
         """Whether a busy machine could have caused it, so that it should be seen twice."""
-        timed = all(finding.rule in _BY_THE_CLOCK for finding in self.findings)
+        timed = all(_rests_on_timing(finding.rule) for finding in self.findings)
         return self.result is Result.FAIL and timed and not self.outcome.problem
 
     def details(self, colour: bool = False) -> str:
         return explain(self.outcome, [*self.findings, *self.warnings], colour)
+
+
+def observed_in(outcome: Outcome) -> Observed:
+    """Empty if the scenario never got going."""
+    return outcome.observed if isinstance(outcome.observed, Observed) else Observed()
 
 
 def judge(
@@ -57,24 +74,55 @@ def judge(
     One bug then fails the scenarios that are about it, and does not hide how the others went.
     """
     elsewhere = {rule: by for rule, by in (caught or {}).items() if rule not in scenario.fails_on}
-    report = outcome.report(settings)
-    own = [one for one in failing(report, "warning") if one.rule not in scenario.injects]
+    report, outcome = outcome.report(settings), _with_watched_values(outcome)
+    own = [
+        finding
+        for finding in failing(report, "warning")
+        if finding.rule not in scenario.injects and not _unavoidable(finding, observed_in(outcome))
+    ]
     faults = [one for one in own if one.rule not in elsewhere and _fails(one, scenario)]
     faults.sort(key=lambda fault: fault.rule not in scenario.fails_on)
+    left_early = outcome.kind == Problem.LEFT_AT_TURN_COMPLETE
+    described_by = catalogue.showing(Symptom.READY_EARLY) if left_early else frozenset()
+    unreported = tuple(name for name in _SIGNALS if _lacks(name, outcome, report))
+    missing = (_how_to_report(name, outcome) for name in scenario.needs if name in unreported)
     if faults:
         result, reason = Result.FAIL, f"{faults[0].rule}: {faults[0].message}"
-    elif outcome.rule in elsewhere:
-        result, reason = Result.NOT_CHECKED, f"It hung up early, as in {elsewhere[outcome.rule]}."
+    elif same := next((by for rule, by in elsewhere.items() if rule in described_by), None):
+        result, reason = Result.NOT_CHECKED, f"It hung up early, as in {same}."
     elif outcome.problem:
         result, reason = Result.FAIL, outcome.problem
-    elif unchecked := outcome.unchecked or _missing_signal(scenario, outcome, report):
+    elif unchecked := outcome.unchecked or next(missing, None):
         result, reason = Result.NOT_CHECKED, unchecked
     else:
         result, reason = Result.PASS, ""
     others = tuple(finding for finding in own if finding not in faults)
-    about = scenario.fails_on & {outcome.rule, *(fault.rule for fault in faults)}
-    about -= set(_BY_THE_CLOCK)  # a second run may take those back
-    return Verdict(scenario.name, result, reason, outcome, tuple(faults), others, about)
+    about = scenario.fails_on & {*described_by, *(fault.rule for fault in faults)}
+    # A second run may take back a finding that rests on timing.
+    about = frozenset(rule for rule in about if not _rests_on_timing(rule))
+    return Verdict(scenario.name, result, reason, outcome, tuple(faults), others, about, unreported)
+
+
+def explain(outcome: Outcome, findings: Sequence[Finding], colour: bool = False) -> str:
+    """All that there is to say about a failure."""
+    blocks = [plain(outcome.problem)] if outcome.problem else []
+    if outcome.problem and outcome.output:
+        printed = (f"  | {plain(line, 200)}" for line in outcome.output.splitlines())
+        blocks[0] += "\n".join([" Its last output:", *printed])
+    for found in map(code.excerpt, outcome.at[:MOST_PLACES] if outcome.problem else ()):
+        lines = (f"{number:>5} | {text}" for number, text in found.lines)
+        blocks[0] += "\n".join([f"\n  --> {code.label(found.place)}", *lines])
+    if outcome.help:
+        blocks[0] += f"\n  help: {outcome.help}"
+    if findings:
+        blocks.append(render_all(findings, colour))
+    if outcome.traces:
+        blocks.append("\n".join(f"Trace: {plain(str(path))}" for path in outcome.traces))
+    return "\n\n".join(blocks)
+
+
+def _rests_on_timing(rule: str) -> bool:
+    return catalogue.named(rule).rests_on_timing
 
 
 def _fails(finding: Finding, scenario: Scenario) -> bool:
@@ -82,24 +130,32 @@ def _fails(finding: Finding, scenario: Scenario) -> bool:
     return about_it or finding.severity is Severity.ERROR
 
 
-def _missing_signal(scenario: Scenario, outcome: Outcome, report: Report) -> str | None:
-    for signal in filter(_SIGNALS.__contains__, scenario.needs):
-        advice = _SIGNALS[signal].value
-        without = {one.path for one in report.not_checked if one.reason.endswith(advice)}
-        if len(without) == len(outcome.traces):
-            return advice[0].upper() + advice[1:] if outcome.tapped else _AS_A_FRAME.format(signal)
-    return None
+def _unavoidable(finding: Finding, observed: Observed) -> bool:
+    """Whether it only says that a connection closed on a call that no client could have saved."""
+    parts = [part for event in finding.evidence for part in event.parts]
+    closes = [event for event in finding.evidence if p.Close in map(type, event.parts)]
+    lost = any(type(part) is p.ToolCall and part.id in observed.unavoidably_lost for part in parts)
+    reported_at_close = any(event.seq == finding.seq for event in closes)
+    return lost and reported_at_close and finding.severity is not Severity.ERROR
 
 
-def explain(outcome: Outcome, findings: list[Finding], colour: bool = False) -> str:
-    """All that there is to say about a failure."""
-    blocks = [plain(outcome.problem)] if outcome.problem else []
-    if outcome.problem and outcome.output:
-        printed = (f"  | {plain(line, 200)}" for line in outcome.output.splitlines())
-        blocks[0] += "\n".join([" Its last output:", *printed])
-    if outcome.help:
-        blocks[0] += f"\n  help: {outcome.help}"
-    blocks += (render(finding, colour) for finding in findings)
-    if outcome.traces:
-        blocks.append("\n".join(f"Trace: {plain(str(path))}" for path in outcome.traces))
-    return "\n\n".join(blocks)
+def _with_watched_values(outcome: Outcome) -> Outcome:
+    for expected in observed_in(outcome).watched:
+        wrong = check_watched(expected, outcome.traces)
+        if isinstance(wrong, str):
+            outcome = replace(outcome, unchecked=_how_to_report(wrong, outcome))
+        elif wrong and not outcome.problem:
+            return replace(outcome, problem=str(wrong), kind=wrong.kind)
+    return outcome
+
+
+def _lacks(signal: str, outcome: Outcome, report: Report) -> bool:
+    without = {one.path for one in report.not_checked if one.need == _SIGNALS[signal].key}
+    return len(without) == len(outcome.traces)
+
+
+def _how_to_report(signal: str, outcome: Outcome) -> str:
+    if not outcome.tapped:
+        return _AS_A_FRAME.format(signal)
+    advice = _SIGNALS[signal].value if signal in _SIGNALS else _WATCH.format(signal)
+    return advice[0].upper() + advice[1:]

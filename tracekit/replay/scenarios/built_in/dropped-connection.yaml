@@ -1,6 +1,7 @@
 description: >-
   The socket drops while a call is open, and the resumed model asks again.
-  A correct client reconnects with its handle, acts only once, and keeps old call ids off the new connection.
+  A correct client reconnects with its handle, answers the lost call with an error
+  (gemini-3.8-live stays stuck until then), and acts only once.
 fails_on: [result-across-reconnect]
 injects: [call-lost-on-disconnect]
 steps:

@@ -1,6 +1,6 @@
 description: >-
   The server announces the end of the connection while a call is open.
-  A correct client reconnects in time with its handle, and keeps old call ids off the new connection.
+  A correct client reconnects in time with its handle, and sends no old result on the new connection.
 fails_on: [result-across-reconnect]
 steps:
   - await: user

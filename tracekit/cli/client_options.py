@@ -1,0 +1,157 @@
+"""What `test` and `explore` have in common."""
+
+import shlex
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from functools import wraps
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any
+
+import click
+import orjson
+
+from tracekit.analysis.run import validate
+from tracekit.cli import options
+from tracekit.cli.output import say
+from tracekit.cli.recording import ready_to_record
+from tracekit.cli.replay import timeout_option
+from tracekit.errors import TracekitError
+from tracekit.protocol.shape import Json
+from tracekit.replay.harness.runner import Runner
+from tracekit.replay.scenarios.allowed_tools import Tool
+from tracekit.replay.scenarios.runs import Tester
+from tracekit.replay.server.deadlines import TIMEOUT
+from tracekit.report.ci import Case
+from tracekit.settings import load_settings
+from tracekit.trace import limits
+
+
+@dataclass(frozen=True)
+class ClientUnderTest:
+    argv: tuple[str, ...]
+    tools: Sequence[Tool]
+    timeout: float
+    folder: Path  # for traces
+
+    @property
+    def tool_names(self) -> str:
+        return ", ".join(dict.fromkeys(tool.name for tool in self.tools))
+
+    @asynccontextmanager
+    async def tester(self, notice: str) -> AsyncIterator[Tester]:
+        """`notice` is said before the client starts, if it has tools to run."""
+        if not self.argv:
+            name = click.get_current_context().info_name
+            raise TracekitError(
+                f"give the client's command: tracekit {name} --tool NAME -- COMMAND"
+            )
+        settings = load_settings()
+        validate(settings)
+        recording = ready_to_record(self.folder, None, None, None)
+        if self.tools:
+            say(notice)
+        async with Runner(self.argv, recording, self.timeout) as runner:
+            yield Tester(runner, self.tools, settings)
+
+    def command(self, name: str, *flags: object) -> str:
+        """The command line that runs this client again."""
+        words = ["tracekit", name, *map(str, flags)]
+        for tool in self.tools:
+            words += "--tool", tool.name
+            for flag, args in (("--args", tool.args), ("--failing-args", tool.failing_args)):
+                words += () if args is None else (flag, orjson.dumps(args).decode())
+        words += () if self.timeout == TIMEOUT else ("--timeout", f"{self.timeout:g}")
+        return shlex.join([*words, "--", *self.argv])
+
+
+def _objects(_context: object, option: click.Parameter, given: tuple[str, ...]) -> list[Json]:
+    expected = f"""{option.opts[0]} must be a JSON object, such as '{{"invoice_id": "INV-1"}}'"""
+    try:
+        parsed = [limits.loads(text) for text in given]
+    except ValueError as error:
+        raise TracekitError(f"{expected}: {error}") from None
+    if not all(isinstance(one, dict) for one in parsed):
+        raise TracekitError(expected)
+    return parsed
+
+
+_OPTIONS = (
+    click.argument("argv", nargs=-1, metavar="-- COMMAND..."),
+    click.option(
+        "--tool",
+        "names",
+        multiple=True,
+        metavar="NAME",
+        help="A tool that the client will really run. Repeatable. No other is called.",
+    ),
+    click.option(
+        "--args",
+        multiple=True,
+        metavar="JSON",
+        callback=_objects,
+        help="Its arguments, one for each --tool. [default: placeholders that fit its schema]",
+    ),
+    click.option(
+        "--failing-args",
+        multiple=True,
+        metavar="JSON",
+        callback=_objects,
+        help="Arguments that make it fail, one for each --tool.",
+    ),
+    timeout_option,
+    options.folder,
+)
+
+
+def client_under_test(command: Callable[..., Any]) -> Callable[..., Any]:
+    """The client's command and its tools, which reach the command as one `client`."""
+
+    @wraps(command)
+    def with_client(
+        argv: tuple[str, ...],
+        names: tuple[str, ...],
+        args: list[Json],
+        failing_args: list[Json],
+        timeout: float,
+        folder: Path,
+        **given: Any,
+    ) -> Any:
+        if max(len(args), len(failing_args)) > len(names):
+            raise TracekitError("each --args and --failing-args needs a --tool of its own")
+        rows = zip_longest(names, args, failing_args)
+        tools = [Tool(name.strip(), *rest) for name, *rest in rows]
+        return command(client=ClientUnderTest(argv, tools, timeout, folder), **given)
+
+    decorated: Callable[..., Any] = with_client
+    for option in reversed(_OPTIONS):
+        decorated = option(decorated)
+    return decorated
+
+
+def _writable(_context: object, _parameter: object, given: Path | None) -> Path | None:
+    """So that a mistake in it shows before the run, and not after."""
+    if given:
+        given.parent.mkdir(parents=True, exist_ok=True)
+    return given
+
+
+html_option = click.option(
+    "--html",
+    "page",
+    metavar="FILE",
+    type=click.Path(path_type=Path, dir_okay=False, writable=True),
+    callback=_writable,
+    help="Also write the result as one web page, for a CI artefact.",
+)
+
+strict_option = click.option("--strict", is_flag=True, help="Fail if anything was not checked.")
+
+
+def write_page(page: Path | None, title: str, cases: Sequence[Case], note: str) -> None:
+    if page:
+        from tracekit.export.html import write_cases
+
+        write_cases(page, title, cases, load_settings(), note)
+        say(f"Wrote {page}")

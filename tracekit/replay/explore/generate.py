@@ -1,0 +1,102 @@
+"""Whole orders, steered towards what the search has not seen yet.
+
+Three things steer. A move is likelier where it has rarely been made. An order often starts as an
+earlier one did, up to a reducer state that few orders have reached. And each order leaves some
+kinds of move out, so that one fault (a client that never reconnects) does not hide the rest.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from random import Random
+
+from tracekit.replay.explore.grammar import START, Grammar, Order, Position, relabelled
+from tracekit.replay.explore.moves import MOVES, PAUSES, Dice
+from tracekit.replay.scenarios.observed import Situation
+from tracekit.replay.scenarios.steps import Request, Step
+
+_MOVES_FROM_START = (8, 20)
+_MOVES_FROM_STATE = (4, 10)
+_LONGEST_START = 14
+_SHARE_FROM_STATE = 0.3
+_SHARE_OF_KINDS = 0.65
+
+
+class Generator:
+    def __init__(self, grammar: Grammar, calls: Sequence[Request], seed: int) -> None:
+        self.states: Counter[Situation] = Counter()
+        self.transitions: set[tuple[Situation, str]] = set()
+        self._grammar, self._calls, self._random = grammar, calls, Random(seed)
+        self._made: Counter[object] = Counter()  # moves, by kind and position
+        self._ways_to: dict[Situation, Order] = {}  # the shortest that did not fail
+
+    def learn(self, order: Order, situations: Sequence[Situation], failed: bool) -> None:
+        """`situations` has the reducer's state after each step that was played."""
+        self.states.update(situations)
+        self.transitions.update(zip(situations, map(_kind, order[1:]), strict=False))
+        for length, situation in enumerate(() if failed else situations[:_LONGEST_START], 1):
+            if situation not in self._ways_to or length < len(self._ways_to[situation]):
+                self._ways_to[situation] = order[:length]
+
+    def order(self) -> Order:
+        random = self._random
+        steps, moves = [START], _MOVES_FROM_START
+        if self._ways_to and random.random() < _SHARE_FROM_STATE:
+            rarity = [1 / self.states[situation] for situation in self._ways_to]
+            [start] = random.choices(list(self._ways_to.values()), rarity)
+            steps, moves = list(start), _MOVES_FROM_STATE
+        kinds = [
+            kind
+            for kind, move in MOVES.items()
+            if not move.optional or random.random() < _SHARE_OF_KINDS
+        ]
+        at = self._grammar.position(tuple(steps))
+        for _ in range(random.randint(*moves)):
+            if moved := self._move(at, kinds):
+                steps.append(moved[0])
+                at = moved[1]
+        return self._grammar.finished(steps)
+
+    def order_near(self, order: Order) -> Order:
+        """With up to three steps added, dropped, moved or given another length."""
+        random, steps = self._random, list(order)
+        for _ in range(random.randint(1, 3)):
+            at = random.randint(1, len(steps))
+            change = random.choice(("add", "add", "drop", "move", "pause"))
+            if change == "add" or at == len(steps):
+                before = self._grammar.position(tuple(steps[:at]))
+                every_label = tuple(one.label for step in steps for one in step.requests)
+                moved = self._move(before._replace(labels=every_label), list(MOVES))
+                steps[at:at] = moved[:1] if moved else ()
+            elif change == "drop":
+                del steps[at]
+            elif change == "move":
+                steps.insert(max(1, at + random.choice((-2, -1, 1, 2))), steps.pop(at))
+            else:
+                pause = Step("pause", random.choice(PAUSES[:-1]))
+                steps[at : at + (steps[at].action == "pause")] = [pause]
+            steps = list(relabelled(self._grammar.repaired(steps)))
+        return self._grammar.finished(steps)
+
+    def _move(self, at: Position, kinds: Sequence[str]) -> tuple[Step, Position] | None:
+        dice, place = Dice(self._random, self._calls, at), _outline(at)
+        possible = {}
+        for kind in kinds:
+            if (step := MOVES[kind].make(dice)) and (after := self._grammar.after(at, step)):
+                possible[kind] = step, after
+        if not possible:
+            return None
+        weights = [MOVES[kind].weight / (1 + self._made[place, kind]) ** 0.5 for kind in possible]
+        [kind] = self._random.choices(list(possible), weights)
+        self._made[place, kind] += 1
+        return possible[kind]
+
+
+def _kind(step: Step) -> str:
+    named = step.action in ("await", "turn", "handle")
+    return f"{step.action} {step.value}" if named else step.action
+
+
+def _outline(at: Position) -> object:
+    """What two positions must share for a move to count as made in both."""
+    last = at.last and _kind(at.last)
+    return last, at.active, min(len(at.open), 2), at.owes_answer, at.time_left is None

@@ -1,0 +1,248 @@
+"""Which step the client's model could take next.
+
+The generator and the shrinker both keep to this, so a correct client passes whatever they make.
+It follows an order without playing it, so it cannot know when a tool has finished: a call counts
+as open until a step waits for it, and the player leaves out what has become impossible.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeAlias
+
+from tracekit.protocol import parts as p
+from tracekit.protocol.messages import server_parts
+from tracekit.replay.scenarios.model import SAY_SECONDS
+from tracekit.replay.scenarios.steps import Request, Step
+
+Order: TypeAlias = tuple[Step, ...]
+
+START = Step("await", "user")
+RESULTS = Step("await", "results")
+RECONNECT = Step("await", "reconnect")
+LAST_FINISH = Step("finish", 5.5)  # long enough to see an app that stays busy
+
+_MOST_OPEN = 4
+# In seconds. Past these, a correct client may give up on the model or on the caller.
+_LONGEST_THINKING = 12
+_LONGEST_SILENCE = 6
+_LONGEST_REQUEST = 30
+_TOOL_SECONDS = 2  # a guess, where a step waits for results
+
+
+class Position(NamedTuple):
+    """Where an order stands after some of its steps."""
+
+    last: Step | None = None
+    active: bool = False  # the model is at work on a request
+    generated: bool = False  # it has sent generationComplete ahead of the turn's end
+    owes_answer: bool = False  # it has results that it has not spoken of
+    playing: bool = False  # the client may still have audio queued
+    labels: tuple[str, ...] = ()  # of every call so far
+    open: tuple[Request, ...] = ()
+    just_answered: tuple[Request, ...] = ()
+    time_left: float | None = None  # after goAway
+    cut: bool = False
+    silent_for: float = 0
+    working_for: float = 0
+
+    @property
+    def settled(self) -> bool:
+        return not (self.active or self.open or self.owes_answer)
+
+
+@dataclass(frozen=True)
+class Grammar:
+    extended_thinking: bool
+    blocking: frozenset[str] = frozenset()  # the tools that the model waits for
+
+    def after(self, at: Position, step: Step) -> Position | None:
+        """None if the step cannot come here."""
+        if at.last is None:
+            return Position(step, active=True) if step == START else None
+        if at.cut != (step == RECONNECT) and (at.cut or at.time_left is None):
+            return None
+        if at.generated and not (step.action == "pause" or step.means("turn", "interrupted")):
+            return None
+        moved: Position | None = getattr(self, f"_{step.action}")(at, step)
+        if moved is None or not self._in_time(moved):
+            return None
+        return moved._replace(last=step, working_for=0 if moved.settled else moved.working_for)
+
+    def walk(self, steps: Iterable[Step]) -> Iterator[tuple[Step, Position]]:
+        """Each step that can come where it is, with the position after it."""
+        at = Position()
+        for step in steps:
+            if step.action == "cancel":
+                cancellable = {request.label for request in (*at.open, *at.just_answered)}
+                step = replace(step, value=tuple(filter(cancellable.__contains__, step.value)))
+            if moved := self.after(at, step):
+                yield step, (at := moved)
+
+    def position(self, order: Order) -> Position:
+        return next((at for _, at in reversed(list(self.walk(order)))), Position())
+
+    def repaired(self, steps: Iterable[Step]) -> Order:
+        """Without the steps that cannot happen, and with no goAway left unanswered."""
+        order = tuple(step for step, _ in self.walk(steps))
+        at = self.position(order)
+        if at.time_left is None and not at.cut:
+            return order
+        if self.after(at, RECONNECT):
+            return (*order, RECONNECT)
+        longer = tuple(step for step, _ in self.walk((*order, Step("finish", 0), RECONNECT)))
+        return longer if len(longer) == len(order) + 2 else self.repaired(order[:-1])
+
+    def finished(self, steps: Iterable[Step]) -> Order:
+        """Repaired, and taken on to a quiet end."""
+        order = self.repaired(steps)
+        while not self.after(self.position(order), LAST_FINISH):  # it has been quiet for long
+            order = self.repaired(order[:-1])
+        return (*order, LAST_FINISH)
+
+    def _in_time(self, at: Position) -> bool:
+        thinking = self.extended_thinking and at.active
+        return (
+            at.silent_for <= (_LONGEST_THINKING if thinking else _LONGEST_SILENCE)
+            and at.working_for <= _LONGEST_REQUEST
+            and (at.time_left is None or at.time_left > 0)
+        )
+
+    def _blocked(self, at: Position) -> bool:
+        return any(request.tool in self.blocking for request in at.open)
+
+    def _may_speak(self, at: Position) -> bool:
+        return (at.active or at.owes_answer) and not self._blocked(at)
+
+    def _await(self, at: Position, step: Step) -> Position | None:
+        if step == RESULTS and at.open:
+            waited = _later(at, _TOOL_SECONDS)._replace(silent_for=0)
+            return waited._replace(open=(), just_answered=at.open, owes_answer=True)
+        if step != RECONNECT:
+            return None
+        # A client may use all of goAway's time, and the model would not be silent for so long.
+        if not (at.cut or at.settled) and at.silent_for + (at.time_left or 0) > _LONGEST_THINKING:
+            return None
+        return Position(active=not at.settled, labels=at.labels, working_for=at.working_for)
+
+    def _caller(self, at: Position, step: Step) -> Position | None:
+        if at.active or self._blocked(at):
+            return None
+        return _later(at, 0.5)._replace(active=True, silent_for=0)
+
+    def _say(self, at: Position, step: Step) -> Position | None:
+        if not self._may_speak(at):
+            return None
+        seconds = SAY_SECONDS if step.seconds is None else step.seconds
+        at = _later(at, 0 if step.at_once else seconds)
+        return at._replace(
+            active=True, owes_answer=False, just_answered=(), playing=True, silent_for=0
+        )
+
+    def _call(self, at: Position, step: Step) -> Position | None:
+        if any(request.label in at.labels for request in step.requests):
+            # The same call again, as when it comes as a toolCall and as a part: only at once.
+            first = at.last and at.last.requests == step.requests and not at.last.as_part
+            return at if first else None
+        crowded = len(at.open) + len(step.requests) > _MOST_OPEN
+        if step.as_part or crowded or not self._may_speak(at):
+            return None
+        labels = (*at.labels, *(request.label for request in step.requests))
+        return at._replace(active=True, open=at.open + step.requests, labels=labels, silent_for=0)
+
+    def _cancel(self, at: Position, step: Step) -> Position | None:
+        def others(requests: tuple[Request, ...]) -> tuple[Request, ...]:
+            return tuple(request for request in requests if request.label not in step.value)
+
+        moved = at._replace(open=others(at.open), just_answered=others(at.just_answered))
+        return moved if step.value and step.may_cross and moved != at else None
+
+    def _turn(self, at: Position, step: Step) -> Position | None:
+        speaks = {"audio", "thought"} & set(step.extras)
+        if self._blocked(at):
+            return None
+        if step.value == "interrupted":
+            can = (at.active or at.playing or at.open) and not speaks
+            at = at._replace(active=False, generated=False, playing=False)
+        elif step.value == "ends":
+            can, at = at.active, at._replace(active=False)
+        else:  # other models end their turn with a call open, and then wait
+            can = at.active and (self.extended_thinking or at.open)
+            at = at._replace(active=self.extended_thinking)
+        at = at._replace(just_answered=()) if speaks else at
+        return at._replace(silent_for=0) if can else None
+
+    def _pause(self, at: Position, step: Step) -> Position | None:
+        at = _later(at, step.value)
+        recent = at.just_answered if step.value < 1 else ()
+        playing = at.playing and step.value < 2
+        return at._replace(
+            silent_for=at.silent_for + step.value, just_answered=recent, playing=playing
+        )
+
+    def _finish(self, at: Position, step: Step) -> Position | None:
+        at = _later(at, step.value + (not at.settled) + _TOOL_SECONDS * bool(at.open))
+        silent_for = step.value + (at.silent_for if at.settled else 0)
+        return Position(labels=at.labels, time_left=at.time_left, silent_for=silent_for)
+
+    def _handle(self, at: Position, step: Step) -> Position | None:
+        return at
+
+    def _go_away(self, at: Position, step: Step) -> Position | None:
+        return at._replace(time_left=step.value) if at.time_left is None else None
+
+    def _close(self, at: Position, step: Step) -> Position | None:
+        # After goAway, any close but a drop would say that the client's time had run out.
+        can = step.value == 1006 or (step.value == 1011 and at.time_left is None)
+        return at._replace(cut=True) if can else None
+
+    def _send(self, at: Position, step: Step) -> Position | None:
+        for part in server_parts(step.value):
+            match part:
+                case p.GenerationComplete() if at.last and at.last.action == "say" and not at.open:
+                    at = at._replace(generated=True)
+                case p.ModelText() if at.active and not self._blocked(at):
+                    pass
+                case p.OutputTranscript() if at.playing:  # it can trail its turn
+                    pass
+                case p.TurnEnd(complete=False, status=p.Status.IDLE) if self._just_idle(at):
+                    pass
+                case p.Usage():
+                    pass
+                case _:
+                    return None
+        return at
+
+    def _just_idle(self, at: Position) -> bool:
+        ended = at.last is not None and at.last.means("turn", "ends")
+        return self.extended_thinking and ended and at.settled
+
+    def _expect(self, at: Position, step: Step) -> Position | None:
+        return at if step.value.get("call") in at.labels else None
+
+
+def _later(at: Position, seconds: float) -> Position:
+    left = None if at.time_left is None else at.time_left - seconds
+    return at._replace(time_left=left, working_for=at.working_for + seconds)
+
+
+def label(number: int) -> str:
+    """a, b, ... z, a2, b2, ..."""
+    lap, letter = divmod(number, 26)
+    return chr(ord("a") + letter) + (str(lap + 1) if lap else "")
+
+
+def relabelled(order: Order) -> Order:
+    """With calls labelled in the order that they are made, so that equal orders look equal."""
+    used = dict.fromkeys(request.label for step in order for request in step.requests)
+    new = {old: label(number) for number, old in enumerate(used)}
+
+    def value(step: Step) -> object:
+        if step.requests:
+            return tuple(replace(request, label=new[request.label]) for request in step.requests)
+        if step.action == "cancel":
+            return tuple(new[old] for old in step.value)
+        if step.action == "expect":
+            return step.value | {"call": new[step.value["call"]]}
+        return step.value
+
+    return tuple(replace(step, value=value(step)) for step in order)
