@@ -199,7 +199,7 @@ def test_a_suite_as_an_editor_may_save_it(grades):
         ("tasks: [{name: a, answer: no}]", "put it in quotes"),
         ("tasks: [{name: a, calls: [{args: {}}]}]", "`tool` is missing"),
         ("tasks: [{name: a}]", "no trace has a `task` tag"),
-        ("tasks: &a [*a]", "nested too deeply"),
+        ("tasks: &a [*a]", "nested more than"),
         (
             "a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(50)),
             "values",

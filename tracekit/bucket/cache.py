@@ -4,7 +4,6 @@ Traces are private data. Only the user can open the copy, and each listing remov
 gone from the bucket.
 """
 
-import hashlib
 import os
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,10 +16,10 @@ import platformdirs
 from tracekit.bucket import layout
 from tracekit.bucket.layout import Days
 from tracekit.bucket.objects import (
-    ENDPOINT_VARIABLES,
     CloudStore,
     Object,
     bucket_url,
+    identity,
     write_private,
 )
 from tracekit.settings import StrPath, trace_dir
@@ -43,9 +42,8 @@ class Bucket:
 
     @cached_property
     def cache(self) -> Path:
-        where = self.url, [os.environ.get(name) for name in ENDPOINT_VARIABLES]
         buckets = platformdirs.user_cache_path("tracekit") / "buckets"
-        path = buckets / hashlib.sha256(ascii(where).encode()).hexdigest()[:16]
+        path = buckets / identity(self.url)
         for folder in (buckets, path, path / "traces"):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         return path
@@ -105,8 +103,10 @@ class Bucket:
             folders[:] = [
                 name for name in folders if _is_visible(name) and self.days.may_hold(name)
             ]
-            for name in filter(_is_visible, names):
-                if gone(f"{parent}/{name}"[start:]):
+            for name in names:
+                # A hidden file is the draft of a download, named after its object.
+                meant = name if _is_visible(name) else name[1:].rpartition("-")[0]
+                if gone(f"{parent}/{meant}"[start:]):
                     Path(parent, name).unlink(missing_ok=True)
 
 

@@ -1,10 +1,12 @@
 """The few operations that tracekit needs from S3, Cloud Storage and a folder."""
 
+import glob
+import hashlib
 import os
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,7 +14,7 @@ from typing import Any, NamedTuple
 from tracekit.errors import TracekitError
 
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
-ENDPOINT_VARIABLES = (
+_ENDPOINT_VARIABLES = (
     *("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT"),
     *("GOOGLE_BASE_URL", "STORAGE_EMULATOR_HOST"),
 )
@@ -41,6 +43,12 @@ def bucket_url(given: object) -> str | None:
     return f"{scheme}://{path}"
 
 
+def identity(url: str) -> str:
+    """One URL names different buckets at different endpoints."""
+    where = url, [os.environ.get(name) for name in _ENDPOINT_VARIABLES]
+    return hashlib.sha256(ascii(where).encode()).hexdigest()[:16]
+
+
 class CloudStore:
     """Credentials, the region and the endpoint come from each cloud's usual variables."""
 
@@ -51,11 +59,11 @@ class CloudStore:
             raise TracekitError(
                 f"{url}: a bucket needs the `cloud` extra: pip install 'tracekit-live[cloud]'"
             ) from None
-        self.url = url
+        self.url, self.identity = url, identity(url)
         scheme, _, path = url.partition("://")
         bucket, _, prefix = path.partition("/")
         options: dict[str, Any] = {"prefix": prefix or None, "retry_config": _RETRY}
-        if any(os.environ.get(name, "").startswith("http://") for name in ENDPOINT_VARIABLES):
+        if any(os.environ.get(name, "").startswith("http://") for name in _ENDPOINT_VARIABLES):
             options["client_options"] = {"allow_http": True}
         if scheme == "gs" and (emulator := os.environ.get("STORAGE_EMULATOR_HOST")):
             options |= {"base_url": emulator, "skip_signature": True}
@@ -119,7 +127,7 @@ class FolderStore:
     not yet on the disk when `--delete` removes the originals."""
 
     def __init__(self, folder: Path) -> None:
-        self.url, self.folder = str(folder.resolve()), folder
+        self.folder, self.url, self.identity = folder, str(folder), ascii(folder.resolve())
 
     def read(self, key: str) -> bytes | None:
         with self._errors():
@@ -129,12 +137,18 @@ class FolderStore:
                 return None
 
     def write(self, key: str, data: bytes, replace: bool = False) -> bool:
-        path = self.folder / key
+        path, drafts = self.folder / key, self.folder / ".drafts"
         with self._errors():
-            if path.exists() and not replace:
-                return False
-            write_private(path, data, sync=True)
-        return True
+            written = False
+            if replace or not path.exists():
+                self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                drafts.mkdir(mode=0o700, exist_ok=True)
+                with suppress(FileNotFoundError):  # another shipper was quicker, and took the draft
+                    write_private(path, data, sync=True, drafts=drafts)
+                    written = True
+            for left_by_a_kill in drafts.glob(f".{glob.escape(path.name)}-*"):
+                left_by_a_kill.unlink(missing_ok=True)
+        return written
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
@@ -144,13 +158,16 @@ class FolderStore:
             raise StoreError(f"{self.folder}: {error.strerror}") from None
 
 
-DRAFT = ".draft-"
-
-
-def write_private(path: Path, data: bytes, sync: bool = False, time_ns: int | None = None) -> None:
+def write_private(
+    path: Path,
+    data: bytes,
+    sync: bool = False,
+    time_ns: int | None = None,
+    drafts: Path | None = None,
+) -> None:
     """The file appears whole or not at all, and only its owner can read it or its folder."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    descriptor, name = tempfile.mkstemp(prefix=DRAFT, dir=path.parent)
+    descriptor, name = tempfile.mkstemp(prefix=f".{path.name}-", dir=drafts or path.parent)
     try:
         with os.fdopen(descriptor, "wb") as file:
             file.write(data)
@@ -160,5 +177,12 @@ def write_private(path: Path, data: bytes, sync: bool = False, time_ns: int | No
         if time_ns is not None:
             os.utime(name, ns=(time_ns, time_ns))
         Path(name).replace(path)
-    finally:
+    except BaseException:
         Path(name).unlink(missing_ok=True)
+        raise
+    if sync and os.name == "posix":
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)

@@ -53,7 +53,7 @@ def _from_the_index(batch: Batch) -> list[Summary]:
     """
     with indexed(batch.selection) as (db, shown):
         summaries = [Summary(*row) for row in db.execute(query).fetchall()]
-        [(dropped,)] = db.execute("SELECT count(*) FROM sampled_out.sessions").fetchall()
+        [(dropped,)] = db.execute("SELECT count(*) FROM sampled_out()").fetchall()
     batch.add_skipped(shown)
     if not summaries:
         say(f"tracekit: {nothing_in(batch.selection)}")

@@ -74,6 +74,8 @@ class Batch:
 
 
 def nothing_in(selection: Selection) -> str:
+    if selection.only == []:
+        return "there is no trace to read"
     if selection.filters:
         return "no trace passes these filters"
     kind = "bucket" if isinstance(selection.place, Bucket) else "folder"

@@ -4,7 +4,7 @@ A task is a trace together with every trace that names it as a parent: its retri
 It counts for the group of its first trace, so a model pays for the help that it needed.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
@@ -13,6 +13,7 @@ import duckdb
 
 from tracekit.analysis.run import chosen_rules
 from tracekit.compare import statistics
+from tracekit.compare.releases import grouping
 from tracekit.compare.statistics import Summary
 from tracekit.errors import TracekitError
 from tracekit.rules.catalogue import GROUPS, showing
@@ -65,6 +66,7 @@ class _Session(NamedTuple):
     reconnects_tried: int
     reconnects_succeeded: int
     not_checked: list[str]
+    kept: bool  # False for a call that `ship` only counted
     errors: list[str]  # the rules
 
 
@@ -81,6 +83,7 @@ class Comparison:
     by: str
     tasks: dict[str, int]
     synthetic: int  # how many of the tasks
+    sampled_out: int  # calls that count in the rates and the cost, but have no latencies
     unpriced_tokens: int
     lines: list[Line]
 
@@ -95,14 +98,18 @@ def compare(
     tasks = _tasks(db)
     if suite and not (tasks := [one for one in tasks if one[0].tags.get("task") in suite[0]]):
         raise TracekitError("no trace has a `task` tag that names a task of this suite")
-    by = _grouping(by, tasks)
+    if not tasks:
+        raise TracekitError("there are no traces to compare")
+    by = grouping(by, {tag for task in tasks for tag in task[0].tags})
     groups = [
         (task[0].model if by == "model" else task[0].tags.get(by)) or NO_VALUE for task in tasks
     ]
     samples: defaultdict[tuple[str, str], list[float]] = defaultdict(list)
     chosen = {rule.name for rule in chosen_rules(settings)}
     for group, task in zip(groups, tasks, strict=True):
-        grades = suite[1](task[0].tags["task"], [one.path for one in task]) if suite else {}
+        grades: Mapping[str, bool] = {}
+        if suite and all(one.kept for one in task):
+            grades = suite[1](task[0].tags["task"], [one.path for one in task])
         for name, value in (*_task_values(task, chosen), *grades.items()):
             samples[name, group].append(value)
     group_of = {one.path: group for group, task in zip(groups, tasks, strict=True) for one in task}
@@ -115,11 +122,13 @@ def compare(
                 # A latency belongs to the model that answered, which after a fallback is another.
                 group = (model or NO_VALUE) if by == "model" else group_of[path]
                 samples[measure.name, group].append(value)
+    sizes = Counter(groups)
     names = sorted({*groups, *(group for _, group in samples)})
     return Comparison(
         by=by,
-        tasks={name: groups.count(name) for name in names},
+        tasks={name: sizes[name] for name in names},
         synthetic=sum(task[0].tags.get("synthetic", "").lower() == "true" for task in tasks),
+        sampled_out=sum(not one.kept for task in tasks for one in task),
         unpriced_tokens=sum(one.unpriced_tokens or 0 for task in tasks for one in task),
         lines=[
             _line(measure, {name: samples[measure.name, name] for name in names})
@@ -132,9 +141,11 @@ def _tasks(db: duckdb.DuckDBPyConnection) -> list[list[_Session]]:
     rows = db.sql(
         f"""
         SELECT {", ".join(_Session._fields[:-1])}, coalesce(rules, [])
-        FROM sessions LEFT JOIN (
-            SELECT path, list(rule) AS rules FROM findings WHERE severity = 'error' GROUP BY path
-        ) USING (path)
+        FROM (SELECT *, true AS kept FROM sessions UNION ALL SELECT *, false FROM sampled_out())
+        LEFT JOIN (
+            SELECT path, trace_id, list(rule) AS rules FROM private_faults()
+            WHERE severity = 'error' GROUP BY ALL
+        ) USING (path, trace_id)
         QUALIFY row_number() OVER (PARTITION BY trace_id ORDER BY events DESC, path) = 1
         ORDER BY started_at, path
         """  # a copy of a trace is no second measurement
@@ -154,16 +165,6 @@ def _tasks(db: duckdb.DuckDBPyConnection) -> list[list[_Session]]:
                 queue += children[session.trace_id]
         tasks.append(task)
     return [task for task in tasks if task]
-
-
-def _grouping(by: str, tasks: list[list[_Session]]) -> str:
-    if not tasks:
-        raise TracekitError("there are no traces to compare")
-    names = ["model", *sorted({tag for task in tasks for tag in task[0].tags} - {"model"})]
-    for name in (by, *names):
-        if name in names and name.casefold() == by.casefold():
-            return name
-    raise TracekitError(f"no trace has the tag {by!r}; compare by {', '.join(names[:20])}")
 
 
 def _task_values(task: list[_Session], chosen: set[str]) -> Iterator[tuple[str, float]]:

@@ -42,14 +42,32 @@ def spread(values: Sequence[float]) -> Spread:
 
 
 def rate(outcomes: Sequence[float]) -> Rate:
-    """Of ones among zeros, with Wilson's interval."""
-    n, count = len(outcomes), int(sum(outcomes))
+    """Of ones among zeros."""
+    return share(int(sum(outcomes)), len(outcomes))
+
+
+def share(count: int, n: int) -> Rate:
+    """With Wilson's interval."""
     if not n:
         return Rate(0)
     middle = (count + _Z**2 / 2) / (n + _Z**2)
     margin = _Z * math.sqrt(count * (n - count) / n + _Z**2 / 4) / (n + _Z**2)
     interval = (max(0.0, middle - margin), min(1.0, middle + margin)) if n >= ENOUGH else None
     return Rate(n, count, count / n, interval)
+
+
+def chance_of_rise(before: Rate, after: Rate) -> float:
+    """How often luck alone gives `after` this many of the cases, or more: Fisher's exact test."""
+    cases = before.count + after.count
+    every_way = _log_choose(before.n + after.n, cases)
+    return math.fsum(
+        math.exp(_log_choose(after.n, late) + _log_choose(before.n, cases - late) - every_way)
+        for late in range(after.count, min(cases, after.n) + 1)
+    )
+
+
+def _log_choose(n: int, k: int) -> float:
+    return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
 
 
 def _percentile(ordered: list[float], fraction: float) -> float:

@@ -63,11 +63,11 @@ def open_index(
                 held.enter_context(lease)
             db = database.database(spill)
             rows = {table.name: _rows(table, listed.prefix, store, snapshot) for table in STORED}
-            db.execute("CREATE SCHEMA sampled_out; CREATE SCHEMA private;" + _digest_macro())
+            db.execute(_digest_macro())
             db.execute(_views(rows))
             if choose:
-                db.execute(f"CREATE TABLE private.chosen AS {choose(db)}")
-                narrowed = "FROM ({}) SEMI JOIN private.chosen USING (path, trace_id)".format
+                db.execute(f"CREATE TABLE private_chosen AS {choose(db)}")
+                narrowed = "FROM ({}) SEMI JOIN private_chosen USING (path, trace_id)".format
                 db.execute(_views({name: narrowed(query) for name, query in rows.items()}))
         except OSError as error:
             raise TracekitError(f"cannot index {place}: {error.strerror or error}") from None
@@ -115,11 +115,14 @@ def _rows(table: Table, prefix: str, store: Store, snapshot: Snapshot) -> str:
 def _views(rows: dict[str, str]) -> str:
     statements = []
     for table in STORED:
+        if table not in TABLES:
+            statements.append(f"CREATE OR REPLACE MACRO {table.name}() AS TABLE {rows[table.name]}")
+            continue
         statements.append(f"CREATE OR REPLACE VIEW {table.name} AS {rows[table.name]}")
         statements.append(f"COMMENT ON VIEW {table.name} IS {database.literal(table.comment)}")
         statements += (
             f'COMMENT ON COLUMN {table.name}."{column.name}" IS {database.literal(column.comment)}'
-            for column in (table.columns if table in TABLES else ())
+            for column in table.columns
         )
     return ";".join(statements)
 
@@ -133,12 +136,12 @@ def _digest_macro() -> str:
     inner, outer = (bytes(byte ^ pad for byte in key).hex() for pad in (0x36, 0x5C))
     zeros = "[.]0*$|([.].*[1-9])0+$"  # 12.0 is 12, and 12.50 is 12.5
     return f"""
-        CREATE MACRO private.token(kind, text) AS '<' || kind || ':' || length(text) || ':' || left(
+        CREATE MACRO private_token(kind, text) AS '<' || kind || ':' || length(text) || ':' || left(
             sha256(unhex('{outer}' || sha256(unhex('{inner}') || encode(kind || ':' || text)))), 16
         ) || '>';
         CREATE MACRO digest(value) AS CASE
             WHEN regexp_matches(typeof(value), '^(U?[A-Z]*INT(EGER)?|DOUBLE|FLOAT|DECIMAL.*)$')
-            THEN private.token('number', regexp_replace(value::VARCHAR, '{zeros}', '\\1'))
-            ELSE private.token('text', value::VARCHAR)
+            THEN private_token('number', regexp_replace(value::VARCHAR, '{zeros}', '\\1'))
+            ELSE private_token('text', value::VARCHAR)
         END
     """

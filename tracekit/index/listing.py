@@ -23,9 +23,13 @@ _COMPRESSION = 6  # about how many times larger a trace is than its compressed f
 class Item(NamedTuple):
     """A conversation, in one file or several, or a file of sampled-out calls."""
 
-    file: str  # the first, relative to the folder
+    files: list[str]  # relative to the folder
     stamp: Stamp
     objects: tuple[Object, ...] = ()  # in a bucket
+
+    @property
+    def file(self) -> str:
+        return self.files[0]
 
 
 @dataclass(frozen=True)
@@ -65,14 +69,14 @@ def of_folder(folder: Path) -> Listing:
         for files in _conversations(
             parent, (name for name in sorted(names) if _is_indexed(parent, name))
         ):
-            if stamp := _stamp(top + inside + file for file in files):
-                items[trace_name(inside + files[0])] = Item(inside + files[0], stamp)
+            if stamp := stamp_of(top + inside + file for file in files):
+                items[trace_name(inside + files[0])] = Item([inside + one for one in files], stamp)
     return Listing(folder.resolve(), str(folder / "x")[:-1], items)
 
 
 def of_files(paths: Iterable[Path]) -> Listing:
-    stamps = {str(path): _stamp(map(str, conversation.files(path))) for path in paths}
-    items = {trace_name(file): Item(file, stamp) for file, stamp in stamps.items() if stamp}
+    stamps = {str(path): stamp_of(map(str, conversation.files(path))) for path in paths}
+    items = {trace_name(file): Item([file], stamp) for file, stamp in stamps.items() if stamp}
     return Listing(Path().resolve(), "", items)
 
 
@@ -81,7 +85,7 @@ def of_bucket(bucket: Bucket) -> Listing:
     for keys in _named_alike(bucket.objects):
         objects = tuple(bucket.objects[key] for key in keys)
         stamp = [sum(one.size for one in objects), *(one.modified_ns for one in objects)]
-        items[keys[0]] = Item(keys[0], stamp, objects)
+        items[keys[0]] = Item(keys, stamp, objects)
     return Listing(bucket.folder, f"{bucket.url}/", items, bucket.url, bucket.days.may_hold)
 
 
@@ -111,7 +115,7 @@ def _conversations(parent: str, names: Iterable[str]) -> Iterator[list[str]]:
                 yield files
 
 
-def _stamp(files: Iterable[str]) -> Stamp:
+def stamp_of(files: Iterable[str]) -> Stamp:
     """Empty if the files were deleted just now."""
     stats = []
     for file in files:

@@ -17,7 +17,7 @@ class Table(NamedTuple):
     @property
     def stem(self) -> str:
         """What the names of its files start with."""
-        return f"{self.name.replace('.', '_')}-"
+        return f"{self.name}-"
 
 
 def _table(name: str, comment: str, *columns: tuple[str, str, str]) -> Table:
@@ -168,15 +168,16 @@ USAGE = _table(
 
 TABLES = (SESSIONS, EVENTS, INTERACTIONS, TOOL_CALLS, FINDINGS, USAGE)
 
+# The rest are table functions, as in `FROM sampled_out()`, so that there stay six tables.
 SAMPLED_OUT = Table(
-    "sampled_out.sessions",
+    "sampled_out",
     "One row for each call that `ship` counted and did not keep",
     SESSIONS.columns,
 )
 
-# The `private` schema serves tracekit's own commands, and may change.
+# These serve tracekit's own commands, and may change.
 FAULTS = _table(
-    "private.faults",
+    "private_faults",
     "One row for each warning and error, also of calls that were counted and not kept",
     *(column for column in FINDINGS.columns if column.name in ("rule", "severity", "message")),
     _SEQ,
@@ -186,7 +187,7 @@ FAULTS = _table(
     ("is_consequence", "BOOLEAN", "Whether another warning or error explains it"),
 )
 DIGEST_KEYS = _table(
-    "private.digest_keys",
+    "private_digest_keys",
     "One row for each trace",
     ("key_id", "VARCHAR", "The id of the key that made its digests"),
 )

@@ -67,7 +67,7 @@ def _counts(traces: Selection, cutoff: float | None) -> dict[str, set[str]]:
     passing = None
     if paths and traces.filters:
         with traces.connect(Progress()) as db:
-            query = "SELECT trace_id FROM sampled_out.sessions UNION SELECT trace_id FROM sessions"
+            query = "SELECT trace_id FROM sampled_out() UNION SELECT trace_id FROM sessions"
             passing = {conversation.name_of(f"{one}.jsonl") for (one,) in db.sql(query).fetchall()}
     found = defaultdict(set)
     for path, calls in _counted(traces, paths):

@@ -26,7 +26,7 @@ def matching(filters: Filters, progress: Progress, db: duckdb.DuckDBPyConnection
         where += f" AND path IN {one_of(_holding(db, filters.values, where, progress))}"
     kept, dropped = (
         f"SELECT path, trace_id, started_at FROM {table} WHERE {where}"
-        for table in ("main.sessions", "sampled_out.sessions")
+        for table in ("sessions", "sampled_out()")
     )
     if filters.limit:
         kept += f" ORDER BY started_at DESC NULLS LAST, path DESC LIMIT {filters.limit}"
@@ -48,7 +48,7 @@ def _conditions(filters: Filters) -> Iterator[str]:
     if filters.rules:
         found = (
             f"SELECT [path, trace_id] FROM {table} WHERE rule IN {one_of(filters.rules)}"
-            for table in ("findings", "private.faults")
+            for table in ("findings", "private_faults()")
         )
         yield f"[path, trace_id] IN ({' UNION '.join(found)})"
 
@@ -73,7 +73,7 @@ def _holding(
 def _require_key(db: duckdb.DuckDBPyConnection, ours: str, where: str, progress: Progress) -> None:
     """A trace that cannot be searched must not pass for one that does not hold the value."""
     query = f"""
-        SELECT key_id, count(*) FROM sessions JOIN private.digest_keys USING (path, trace_id)
+        SELECT key_id, count(*) FROM sessions JOIN private_digest_keys() USING (path, trace_id)
         WHERE {where} GROUP BY ALL ORDER BY ALL
     """
     counts = dict(db.execute(query).fetchall())

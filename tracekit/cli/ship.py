@@ -1,0 +1,208 @@
+import os
+import re
+import shlex
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+from tracekit.analysis.run import validate
+from tracekit.bucket.objects import CloudStore, FolderStore, bucket_url
+from tracekit.cli import complain, options
+from tracekit.cli.output import print_json, say
+from tracekit.cli.progress import Shown
+from tracekit.errors import TracekitError
+from tracekit.settings import load_settings
+from tracekit.ship import following
+from tracekit.ship.metrics import Metrics
+from tracekit.ship.shipper import Backlog, Observer, Outcome, Policy, Shipper
+from tracekit.text import counted
+from tracekit.trace.folder import require_folder
+
+_UNDER_RECORD = "_TRACEKIT_SHIP_UNDER_RECORD"
+_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
+_BINARY_UNITS = {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
+
+
+def _size(text: str) -> int:
+    match = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) ?([kmgt]i?|)b?", text.strip().lower())
+    if match is None:
+        raise ValueError("expected a size such as 500MB or 2Gi")
+    return int(float(match[1]) * (_UNITS | _BINARY_UNITS)[match[2]])
+
+
+def _share(text: str) -> float:
+    match = re.fullmatch(r"([0-9]*\.?[0-9]+) ?(%?)", text.strip())
+    if match is None or (share := float(match[1]) / (100 if match[2] else 1)) > 1:
+        raise ValueError("expected a share from 0 to 1, such as 0.05 or 5%")
+    return share
+
+
+class _Log(Observer):
+    def __init__(self, shown: Shown | None) -> None:
+        self._shown, self._in_outage, self._over_budget = shown, False, 0
+
+    def handled(self, outcome: Outcome, problem: str | None = None) -> None:
+        self._over_budget += outcome == "over_budget"
+        if problem:
+            complain(problem)
+
+    def progress(self, done: int, total: int) -> None:
+        if self._shown:
+            self._shown.advance("Shipping", done, total)
+
+    def passed(self, backlog: Backlog) -> None:
+        if backlog.outage and not self._in_outage:
+            complain(f"cannot upload: {backlog.outage}")
+        elif self._in_outage and not backlog.outage:
+            say("tracekit: uploading again")
+        if self._over_budget:
+            complain(
+                f"over the disk budget: deleted {counted(self._over_budget, 'trace')} unshipped"
+            )
+        self._in_outage, self._over_budget = backlog.outage is not None, 0
+
+
+@click.command("ship", context_settings={"auto_envvar_prefix": "TRACEKIT_SHIP"})
+@click.argument("dest")
+@click.option(
+    "--follow", is_flag=True, help=f"Keep going. SIGTERM ends it in {following.DRAIN_S} s."
+)
+@click.option("--delete", is_flag=True, help="Delete each trace once its upload is confirmed.")
+@click.option(
+    "--sample",
+    default="1",
+    metavar="SHARE",
+    callback=options.parsed_by(_share),
+    help="Keep each call with a warning or an error, and this share of the rest. All are counted.",
+)
+@click.option(
+    "--disk-budget",
+    default="1GB",
+    show_default=True,
+    metavar="SIZE",
+    callback=options.parsed_by(_size),
+    help="With --delete, the most that may wait out an outage. Healthy calls are deleted first.",
+)
+@click.option("--with-content", is_flag=True, help="Ship masked and full traces too.")
+@click.option(
+    "--metrics-port", type=click.IntRange(0, 65535), metavar="PORT", help="Serve /metrics here."
+)
+@click.option(
+    "--metrics-host", default="127.0.0.1", show_default=True, metavar="HOST", help="Its address."
+)
+@options.output_format()
+@options.folder
+def command(
+    dest: str,
+    follow: bool,
+    delete: bool,
+    sample: float,
+    disk_budget: int,
+    with_content: bool,
+    metrics_port: int | None,
+    metrics_host: str,
+    output: str,
+    folder: Path,
+) -> None:
+    """Upload finished traces to s3://BUCKET/PREFIX, gs://BUCKET/PREFIX or a folder.
+
+    Each option can be a variable too, such as TRACEKIT_SHIP_SAMPLE, which is how to give it to
+    `record --ship`.
+
+    \b
+    Example:
+      tracekit ship archive --sample 0.05
+    """
+    store, settings = _destination(dest, folder), load_settings()
+    validate(settings)
+    if not follow:
+        require_folder(folder)
+    with Shown() as shown:
+        observers: tuple[Observer, ...] = (_Log(None if follow else shown),)
+        if metrics_port is not None:
+            observers += (metrics := Metrics(),)
+            port = metrics.serve(metrics_host, metrics_port)
+            say(f"tracekit: metrics are at http://{metrics_host}:{port}/metrics")
+        policy = Policy(delete, sample, with_content, disk_budget)
+        shipper = Shipper(folder, store, policy, settings, observers)
+        backlog = _follow(shipper, f"{folder} to {dest}") if follow else shipper.ship()
+    _conclude(shipper, backlog, dest, output)
+
+
+def _destination(dest: str, folder: Path) -> CloudStore | FolderStore:
+    if url := bucket_url(dest):
+        return CloudStore(url)
+    if Path(dest).expanduser().resolve().is_relative_to(folder.resolve()):
+        raise TracekitError(f"{dest} is inside the trace folder, {folder}; ship to somewhere else")
+    return FolderStore(Path(dest).expanduser())
+
+
+def _follow(shipper: Shipper, what: str) -> Backlog:
+    stop = following.Stop()
+
+    def enforce_deadline() -> None:
+        """An upload may hang. To leave at any moment is safe."""
+        stop.sleep(float("inf"))
+        threading.Event().wait(following.DRAIN_S - 1)
+        complain(f"stopped after {following.DRAIN_S} s; what is not uploaded is still on the disk")
+        os._exit(2)
+
+    def stop_with_record() -> None:
+        os.read(0, 1)
+        stop.ask(waits_for_calls=False)
+
+    signal.signal(signal.SIGTERM, lambda *_: stop.ask(waits_for_calls=True))
+    signal.signal(signal.SIGINT, lambda *_: stop.ask(waits_for_calls=False))
+    threading.Thread(target=enforce_deadline, daemon=True).start()
+    if os.environ.get(_UNDER_RECORD):
+        threading.Thread(target=stop_with_record, daemon=True).start()
+    say(f"tracekit: shipping {what}")
+    return following.follow(shipper, stop)
+
+
+def _conclude(shipper: Shipper, backlog: Backlog, dest: str, output: str) -> None:
+    tally = shipper.tally
+    counts = {
+        "sampled_out": (tally["sampled_out"], "sampled out"),
+        "over_budget": (tally["over_budget"], "deleted for the disk budget"),
+        "refused": (tally["refused"], "refused"),
+        "waiting": (backlog.waiting, "not uploaded yet"),
+        "open": (backlog.open, "still being recorded"),
+    }
+    if output == "json":
+        print_json({"shipped": tally["shipped"]} | {key: n for key, (n, _) in counts.items()})
+    else:
+        rest = "".join(f"; {n:,} {words}" for n, words in counts.values() if n)
+        say(f"Shipped {counted(tally['shipped'], 'trace')} to {dest}{rest}.")
+        if not backlog.outage:
+            say(f"Next: tracekit triage --dir {shlex.quote(dest)}")
+    raise SystemExit(2 if backlog.outage or tally["refused"] else 0)
+
+
+@contextmanager
+def beside(dest: str, folder: Path, content: str) -> Iterator[None]:
+    """For `record --ship`: a shipper in its own process, which drains when the block ends.
+
+    It stops when its standard input closes, so it also drains if this process is killed.
+    """
+    arguments = ["--follow", "--dir", str(folder), "--", dest]
+    # A mistake is refused now, before any call is recorded.
+    chosen = command.make_context("ship", list(arguments)).params
+    _destination(dest, folder)
+    if content != "hashed" and not chosen["with_content"]:
+        raise TracekitError(
+            f"`{content}` traces hold what was said, unsealed, and are not shipped; record at "
+            "`hashed` with --seal-to, or set TRACEKIT_SHIP_WITH_CONTENT=1"
+        )
+    program = [sys.executable, "-P", "-m", "tracekit", "ship", *arguments]
+    environment = os.environ | {_UNDER_RECORD: "1"}
+    with subprocess.Popen(
+        program, stdin=subprocess.PIPE, stdout=2, env=environment, start_new_session=True
+    ):
+        yield

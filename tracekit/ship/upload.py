@@ -1,0 +1,46 @@
+"""One file into the store."""
+
+import io
+from pathlib import Path
+
+import zstandard
+
+from tracekit.bucket import layout
+from tracekit.bucket.objects import CloudStore, FolderStore, StoreError
+from tracekit.errors import TracekitError
+from tracekit.trace import conversation, limits, lines
+from tracekit.trace.format.header import read_header
+
+LEVEL = 6
+
+
+def upload(store: CloudStore | FolderStore, file: Path) -> None:
+    """Returns only when the store has confirmed that it holds all of the file."""
+    key = layout.trace_key(read_header(file, conversation.header_line(file)))
+    compressor = zstandard.ZstdCompressor(LEVEL, write_checksum=True).compressobj()
+    size, pieces = 0, []
+    for block in lines.blocks(file):
+        size += len(block)
+        pieces.append(compressor.compress(block))
+    data = b"".join((*pieces, compressor.flush()))
+    allowed = max(limits.UNZIPPED_FREE_BYTES, limits.UNZIPPED_RATIO * len(data))
+    if size > min(allowed, limits.UNZIPPED_BYTES):  # readers would refuse it, as a zip bomb
+        key, data = key.removesuffix(".zst"), b"".join(lines.blocks(file))
+    if store.write(key, data) or (stored := store.read(key)) == data:
+        return
+    if stored is None:
+        raise StoreError(f"{store.url}: {key} is being written or deleted by someone else")
+    # The same trace may be there already, from before it had ended or by another compressor.
+    ours = b"".join(lines.blocks(file))
+    theirs = _start_of(stored, len(ours)) if key.endswith(".zst") else stored[: len(ours)]
+    if not ours.startswith(theirs):
+        raise TracekitError(f"{file}: {store.url} has a different trace with this id, as {key}")
+    if theirs != ours:
+        store.write(key, data, replace=True)
+
+
+def _start_of(compressed: bytes, size: int) -> bytes:
+    try:
+        return zstandard.ZstdDecompressor().stream_reader(io.BytesIO(compressed)).read(size)
+    except zstandard.ZstdError:
+        return compressed
