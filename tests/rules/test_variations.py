@@ -114,6 +114,7 @@ SILENCE = {
     "one finding for a long wait": (hangs_up(goes_on(spoke(), 35_000), 35_000), STALL),
     "a late answer": (spoke().wait(35_000).reply(), STALL),
     "a typed turn on 3.8": (hangs_up(Log(STANDARD).user()), STALL),
+    "a typed barge-in": (hangs_up(Log(STANDARD).user().say().user().interrupted().turn()), STALL),
     "a frozen reply on 3.8": (hangs_up(Log(STANDARD).user().say(400)), STALL),
     "a mute after a question": (hangs_up(mutes(answered().voice(600))), STALL),
     "a framework's hang-up, then its close": (

@@ -12,6 +12,7 @@ from tracekit.lifecycle.waiting import For, Waits
 from tracekit.protocol import parts as p
 from tracekit.protocol.audio import SILENCE_DB, SPEECH_DB, Audio
 from tracekit.protocol.event import Event, elapsed
+from tracekit.protocol.runs import MIC
 
 # Ways to know when the user stopped speaking, best first.
 _SOURCES = ("signal", "voice_activity", "committed_turn", "mic_level")
@@ -93,10 +94,15 @@ class Meter:
                 self._observe(part, before, event, after)
 
     def observe_steady(self, before: State, frames: Steady, after: State) -> None:
-        levels = frames.mic_levels
-        if levels and max(levels) >= SPEECH_DB:
-            last = max(at for at, level in enumerate(levels) if level >= SPEECH_DB)
-            self._voiced = frames.mic_event(last)
+        kinds, levels = frames.run.kinds, frames.run.levels
+        if max(levels) >= SPEECH_DB:
+            loud = (
+                at
+                for at in reversed(range(len(kinds)))
+                if levels[at] >= SPEECH_DB and kinds[at] == MIC
+            )
+            last = next(loud, None)
+            self._voiced = self._voiced if last is None else frames.run.event(last)
         current = self._interactions.get(after.connection.turn.interaction)
         if current and frames.model:
             played_until = before.connection.playback.ends_at_ms

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from enum import StrEnum
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from rpds import HashTrieMap
 
@@ -170,10 +170,15 @@ class State(NamedTuple):
         return any(sent and (moment is None or sent.seq > moment.seq) for sent in responses)
 
     def with_connection(self, **changes: Any) -> State:
-        return State(self.connection._replace(**changes), *self[1:])
+        return _new(State, (_changed(self.connection, changes), *self[1:]))
 
     def with_turn(self, **changes: Any) -> State:
-        return self.with_connection(turn=self.connection.turn._replace(**changes))
+        return self.with_connection(turn=_changed(self.connection.turn, changes))
+
+    def with_audio(self, playback: Playback, last: Event) -> State:
+        return self.with_connection(
+            playback=playback, turn=_changed(self.connection.turn, {"progress": last})
+        )
 
     def with_outstanding(self, **changes: tuple[int, ...]) -> State:
         return self.with_connection(calls=self.connection.calls._replace(**changes))
@@ -183,6 +188,20 @@ class State(NamedTuple):
 
     def counting(self, name: str) -> State:
         return self._replace(tally=self.tally._replace(**{name: getattr(self.tally, name) + 1}))
+
+
+_new = tuple.__new__
+_PLACES = {kind: {name: at for at, name in enumerate(kind._fields)} for kind in (Connection, Turn)}
+_Record = TypeVar("_Record", Connection, Turn)
+
+
+def _changed(record: _Record, changes: dict[str, Any]) -> _Record:
+    """`_replace` in half the time. It is much of what the reducer does."""
+    kind, values = type(record), [*record]
+    places = _PLACES[kind]
+    for name in changes:
+        values[places[name]] = changes[name]
+    return _new(kind, values)
 
 
 def initial(model: str | None = None, declared: Mapping[str, str] | None = None) -> State:

@@ -5,15 +5,14 @@ sound after an answer. `steady_until` finds those, and they go through the reduc
 frames between them are *steady*: they only lengthen the playback queue.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import compress
 
 from tracekit.lifecycle import turns
 from tracekit.lifecycle.reducer import SOUND_DB
 from tracekit.lifecycle.state import State
-from tracekit.protocol import runs
 from tracekit.protocol.event import Event
-from tracekit.protocol.runs import MIC, MODEL, Run
+from tracekit.protocol.runs import EMPTY, MIC, MODEL, Run
 
 _IS_MIC = bytes(code == ord(MIC) for code in range(256))
 
@@ -21,24 +20,26 @@ _IS_MIC = bytes(code == ord(MIC) for code in range(256))
 class Steady:
     """Steady frames, with the microphone's and the model's apart."""
 
-    __slots__ = ("mic", "mic_levels", "mic_rate", "mic_sizes", "mic_times", "model", "run")
+    __slots__ = ("mic_rate", "mic_sizes", "mic_times", "model", "run")
 
     def __init__(self, run: Run) -> None:
         self.run = run
-        _, _, kinds, times, sizes, levels, templates, _ = run
-        self.mic: Sequence[int] = range(len(kinds))  # indexes in the run
+        _, _, kinds, times, sizes, _, templates, _ = run
         self.mic_rate = templates[MIC].rate if MIC in kinds else 0
         self.model: list[tuple[float, float]] = []  # each chunk's time, and its length in ms
-        if MODEL in kinds or runs.EMPTY in kinds:
-            index = kinds.find(MODEL)
-            while index >= 0:
-                self.model.append((times[index], sizes[index] * 500 / templates[MODEL].rate))
-                index = kinds.find(MODEL, index + 1)
+        index = kinds.find(MODEL)
+        while index >= 0:
+            self.model.append((times[index], sizes[index] * 500 / templates[MODEL].rate))
+            index = kinds.find(MODEL, index + 1)
+        if self.model or EMPTY in kinds:
             mask = kinds.encode().translate(_IS_MIC)
-            self.mic = [*compress(self.mic, mask)]
             times, sizes = [*compress(times, mask)], [*compress(sizes, mask)]
-            levels = [*compress(levels, mask)]
-        self.mic_times, self.mic_sizes, self.mic_levels = times, sizes, levels
+        self.mic_times, self.mic_sizes = times, sizes
+
+    @property
+    def mic(self) -> list[int]:
+        """The indexes in the run of the microphone's frames."""
+        return [index for index, kind in enumerate(self.run.kinds) if kind == MIC]
 
     def mic_event(self, index: int) -> Event:
         return self.run.event(self.mic[index])

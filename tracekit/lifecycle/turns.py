@@ -72,14 +72,12 @@ def model_audio(state: State, part: p.ModelAudio, event: Event) -> State:
 
 def more_audio(state: State, chunks: Iterable[tuple[float | None, float]], last: Event) -> State:
     """Queue chunks, each a time of arrival and a length, of which `last` is the last."""
-    connection = state.connection
-    epoch, ends_at_ms, reported_ms, received_ms = connection.playback
+    epoch, ends_at_ms, reported_ms, received_ms = state.connection.playback
     for t_ms, ms in chunks:
         received_ms += ms
         if t_ms is not None:
             ends_at_ms = (ends_at_ms if ends_at_ms and ends_at_ms > t_ms else t_ms) + ms
-    playback = Playback(epoch, ends_at_ms, reported_ms, received_ms)
-    return state.with_connection(playback=playback, turn=connection.turn._replace(progress=last))
+    return state.with_audio(Playback(epoch, ends_at_ms, reported_ms, received_ms), last)
 
 
 def model_video(state: State, part: p.ModelVideo, event: Event) -> State:

@@ -8,10 +8,11 @@ not in the `State`.
 from collections import defaultdict
 from dataclasses import dataclass
 from enum import Enum, auto
+from itertools import compress, pairwise
 from operator import sub
 from typing import NamedTuple
 
-from tracekit.lifecycle.state import Connection, State
+from tracekit.lifecycle.state import Connection, Server, State
 from tracekit.lifecycle.steady import Steady
 from tracekit.protocol import parts as p
 from tracekit.protocol.audio import SPEECH_DB
@@ -42,7 +43,7 @@ class Wait(NamedTuple):
 
 @dataclass(slots=True)
 class Speech:
-    """The caller's voice, since the model last ended a turn or made a call."""
+    """The caller's voice, since the model last spoke, ended a turn or made a call."""
 
     began_ms: float = 0.0  # of the latest stretch of loud audio
     size: int = 0  # its bytes
@@ -91,7 +92,7 @@ class Waits:
         match part:
             case p.MicAudio(audio):
                 loud = audio.db is not None and audio.db >= SPEECH_DB
-                if loud and audio.rate and event.t_ms is not None:
+                if loud and audio.rate and event.t_ms is not None and not now.turn.first_audio:
                     self.speech(now).add_loud(event.t_ms, event, audio.size, audio.rate)
             case p.TurnEnd() | p.ToolCall() | p.ToolResponse() | p.Cancellation():
                 if (was.turn.status, was.calls.open) != (now.turn.status, now.calls.open):
@@ -111,26 +112,19 @@ class Waits:
                 self._committed(now, part, event)
 
     def observe_steady(self, frames: Steady, state: State) -> None:
-        levels = frames.mic_levels
-        if not levels or max(levels) < SPEECH_DB:
+        run, now = frames.run, state.connection
+        if now.turn.first_audio or max(run.levels) < SPEECH_DB:
             return
-        speech, sizes, times = self.speech(state.connection), frames.mic_sizes, frames.mic_times
-        loud = [at for at, level in enumerate(levels) if level >= SPEECH_DB]
-        first, last = loud[0], loud[-1]
-        spoken = times[first : last + 1]
-        if (
-            len(spoken) == len(loud)
-            and max(map(sub, spoken[1:], spoken), default=0) <= _BETWEEN_WORDS_MS
-        ):
-            size = sum(sizes[first : last + 1])
-            speech.add_loud(times[first], frames.mic_event(last), size, frames.mic_rate)
-            return
-        size = 0
-        for at, following in zip(loud, [*loud[1:], None], strict=True):
-            size += sizes[at]
-            if following is None or times[following] - times[at] > _BETWEEN_WORDS_MS:
-                speech.add_loud(times[first], frames.mic_event(at), size, frames.mic_rate)
-                first, size = following or 0, 0
+        # The model is not speaking, so each loud frame is the microphone's.
+        loud = [level >= SPEECH_DB for level in run.levels]
+        times, sizes = [*compress(run.times, loud)], [*compress(run.sizes, loud)]
+        indexes, gaps = [*compress(range(len(loud)), loud)], [*map(sub, times[1:], times)]
+        pauses = []
+        if gaps and max(gaps) > _BETWEEN_WORDS_MS:
+            pauses = [at for at, gap in enumerate(gaps, 1) if gap > _BETWEEN_WORDS_MS]
+        for start, stop in pairwise((0, *pauses, len(times))):
+            last, size = run.event(indexes[stop - 1]), sum(sizes[start:stop])
+            self.speech(now).add_loud(times[start], last, size, frames.mic_rate)
 
     def of(self, connection: Connection, state: State) -> Wait | None:
         """None if the caller is owed nothing, or the trace has no times."""
@@ -159,6 +153,8 @@ class Waits:
             return For.WORK, turn.progress
         if turn.asked and (asked := self._asked.get(now.generation)):
             return For.HEARD if asked.dir == "app" else For.TURN, asked
+        if turn.phase is Server.AWAITING_SERVER and turn.interrupted_by_client:
+            return For.TURN, turn.progress  # that turnComplete only ended the turn that was cut off
         if turn.generating and not (turn.generated or turn.interrupted):
             called = turn.progress is not None and turn.progress.kind == p.ToolCall.kind
             return None if called else (For.REST, turn.progress)

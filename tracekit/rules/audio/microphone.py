@@ -1,10 +1,10 @@
 """Faults in the audio that the client sends."""
 
-from bisect import bisect_left
-from dataclasses import dataclass
+from bisect import bisect_left, bisect_right
+from dataclasses import dataclass, field
 from itertools import pairwise
+from math import inf, nextafter
 from operator import sub
-from typing import NamedTuple
 
 from tracekit.lifecycle.steady import Steady
 from tracekit.protocol import parts as p
@@ -56,27 +56,26 @@ class ContainerAsPcm(Rule):
             self.report(event, f"The audio sent {at(event)} is labelled PCM but is {kind}.")
 
 
-class _Mark(NamedTuple):
-    event: Event
-    t_ms: float
-    size: int  # bytes of the stream so far
-
-
 @dataclass(slots=True)
 class _Stream:
-    """Microphone frames with no pause, cut into slices so that a burst cannot pass for a rate."""
+    """The latest microphone frames of one connection and one labelled rate."""
 
     rate: int
-    latest: float
-    next_cut: float
-    cuts: list[_Mark]
-    size: int = 0
-    frames: int = 0  # since the last cut, as is the gap
-    longest_gap: float = 0.0
+    next_look_ms: float
+    times: list[float] = field(default_factory=list)
+    sizes: list[int] = field(default_factory=list)
+    sources: list[Event | Steady] = field(default_factory=list)  # where each frame came from
 
+    def samples_a_second(self, first: int, last: int) -> float:
+        ms = self.times[last] - self.times[first]
+        return sum(self.sizes[first + 1 : last + 1]) * 500 / ms if ms > 0 else 0.0
 
-def _rate(start: _Mark, end: _Mark) -> float:
-    return (end.size - start.size) * 500 / (end.t_ms - start.t_ms)
+    def event(self, index: int) -> Event:
+        source = self.sources[index]
+        if isinstance(source, Event):
+            return source
+        later = sum(one is source for one in self.sources[index + 1 :])
+        return source.mic_event(-1 - later)
 
 
 class SampleRateMismatch(Rule):
@@ -110,74 +109,57 @@ class SampleRateMismatch(Rule):
 
     @on(p.MicAudio)
     def _mic(self, part: p.MicAudio) -> None:
-        self._add(self.step.event, part.audio.size, part.audio.rate)
-
-    def _add(self, event: Event, size: int, rate: int | None) -> None:
-        t_ms = event.t_ms
-        if t_ms is None or rate is None:
-            return
-        stream = self._streams.get(event.conn)
-        if stream and stream.rate == rate and (gap := t_ms - stream.latest) < self._PAUSE_MS:
-            stream.latest = t_ms
-            stream.size += size
-            stream.frames += 1
-            if gap > stream.longest_gap:
-                stream.longest_gap = gap
-            if t_ms < stream.next_cut or self._cut(stream, _Mark(event, t_ms, stream.size)):
-                return
-        next_cut = t_ms + self.threshold_ms / self._SLICES
-        self._streams[event.conn] = _Stream(rate, t_ms, next_cut, [_Mark(event, t_ms, 0)])
+        event, audio = self.step.event, part.audio
+        if event.t_ms is not None and audio.rate:
+            self._add(event.conn, audio.rate, [event.t_ms], [audio.size], event)
 
     @on(Steady)
     def _frames(self, frames: Steady) -> None:
-        """Frames that only lengthen the slice are added at once, and the others one by one."""
-        times, start = frames.mic_times, 0
-        while start < len(times):
-            stream, stop = self._streams.get(frames.run.conn), start
-            if stream and stream.rate == frames.mic_rate:
-                stop = bisect_left(times, stream.next_cut, start)
-                within = times[start:stop]
-                gaps = [*map(sub, within, [stream.latest, *within])]
-                if (longest := max(gaps, default=0)) >= self._PAUSE_MS:
-                    stop = start + next(at for at, gap in enumerate(gaps) if gap >= self._PAUSE_MS)
-                    longest = max(gaps[: stop - start], default=0)
-                if stop > start:
-                    stream.latest = times[stop - 1]
-                    stream.size += sum(frames.mic_sizes[start:stop])
-                    stream.frames += stop - start
-                    stream.longest_gap = max(stream.longest_gap, longest)
-            if stop < len(times):
-                self._add(frames.mic_event(stop), frames.mic_sizes[stop], frames.mic_rate)
-            start = stop + 1
+        if frames.mic_times:
+            self._add(frames.run.conn, frames.mic_rate, frames.mic_times, frames.mic_sizes, frames)
 
-    def _cut(self, stream: _Stream, mark: _Mark) -> bool:
-        """End a slice. False if its frames were not evenly spaced."""
-        cuts = stream.cuts
-        usual_gap = (mark.t_ms - cuts[-1].t_ms) / stream.frames
-        if usual_gap <= 0 or stream.longest_gap > max(2 * usual_gap, 250):
-            return False
-        stream.next_cut += self.threshold_ms / self._SLICES
-        stream.frames, stream.longest_gap = 0, 0.0
-        cuts.append(mark)
-        while mark.t_ms - cuts[1].t_ms >= self.threshold_ms:
-            del cuts[0]
-        if mark.t_ms - cuts[0].t_ms >= self.threshold_ms and mark.event.conn not in self._reported:
-            self._judge(cuts, stream.rate)
-        return True
-
-    def _judge(self, cuts: list[_Mark], labelled: int) -> None:
-        first, last = cuts[0], cuts[-1]
-        measured = _rate(first, last)
-        nearest = min(self._COMMON, key=lambda rate: abs(measured - rate))
-        if abs(measured / labelled - 1) <= 0.2 or abs(measured / nearest - 1) >= 0.05:
-            return
-        if all(abs(_rate(*pair) / measured - 1) < 0.15 for pair in pairwise(cuts)):
-            self._reported.add(last.event.conn)
-            message = (
-                f"For {duration(last.t_ms - first.t_ms)} the microphone sent about {nearest} "
-                f"samples a second, labelled as {labelled}."
+    def _add(
+        self, conn: int, rate: int, times: list[float], sizes: list[int], source: Event | Steady
+    ) -> None:
+        stream = self._streams.get(conn)
+        if stream is None or stream.rate != rate or times[0] < stream.times[-1]:
+            stream = self._streams[conn] = _Stream(rate, times[0] + self.threshold_ms)
+        stream.times += times
+        stream.sizes += sizes
+        stream.sources += [source] * len(times)
+        while times[-1] >= stream.next_look_ms:
+            last = bisect_left(stream.times, stream.next_look_ms)
+            stream.next_look_ms = nextafter(
+                stream.times[last] + self.threshold_ms / self._SLICES, inf
             )
-            self.report(last.event, message, first.event)
+            first = max(0, bisect_right(stream.times, stream.times[last] - self.threshold_ms) - 1)
+            measured = stream.samples_a_second(first, last)
+            if abs(measured / rate - 1) > 0.2 and conn not in self._reported:
+                self._judge(stream, first, last, measured)
+            del stream.times[:first], stream.sizes[:first], stream.sources[:first]
+
+    def _judge(self, stream: _Stream, first: int, last: int, measured: float) -> None:
+        nearest = min(self._COMMON, key=lambda rate: abs(measured - rate))
+        if abs(measured / nearest - 1) >= 0.05:
+            return
+        times = stream.times[first : last + 1]
+        span = times[-1] - times[0]
+        allowed_gap = min(self._PAUSE_MS, max(2 * span / (last - first), 250))
+        if max(map(sub, times[1:], times)) > allowed_gap:
+            return
+        # Every slice of the window must have that rate, so that a burst cannot pass for one.
+        ends = (times[0] + span * number / self._SLICES for number in range(self._SLICES))
+        cuts = sorted({*(first + bisect_left(times, t_ms) for t_ms in ends), last})
+        if all(
+            abs(stream.samples_a_second(*pair) / measured - 1) < 0.15 for pair in pairwise(cuts)
+        ):
+            event = stream.event(last)
+            self._reported.add(event.conn)
+            message = (
+                f"For {duration(span)} the microphone sent about {nearest} "
+                f"samples a second, labelled as {stream.rate}."
+            )
+            self.report(event, message, stream.event(first))
 
 
 class AudioOutsideActivity(Rule):
@@ -222,7 +204,7 @@ class AudioOutsideActivity(Rule):
 
     @on(Steady)
     def _frames(self, frames: Steady) -> None:
-        if self._outside_since and frames.mic:
+        if self._outside_since and frames.mic_times:
             self._sent(frames.mic_event(0))
 
     def _sent(self, event: Event) -> None:

@@ -77,7 +77,8 @@ def empty_turn_after(step: Step, part: p.TurnEnd) -> Event | None:
     """The user's turn, if this part ends its answer and there was nothing in it."""
     turn = step.before.connection.turn
     goes_on = part.status is p.Status.IN_PROGRESS or turn.status is p.Status.IN_PROGRESS
-    if not part.complete or part.reason or goes_on or turn.generating or turn.interrupted:
+    cut_off = turn.interrupted and not (turn.ended and turn.ended.seq > turn.interrupted.seq)
+    if not part.complete or part.reason or goes_on or turn.generating or cut_off:
         return None
     return turn.asked or step.waits.speech(step.before.connection).heard
 
