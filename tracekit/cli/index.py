@@ -45,7 +45,7 @@ def indexed(
     help="Use this Dask scheduler. Its workers read the bucket, or the folder at the same path.",
 )
 @options.output_format()
-@options.filtered_traces
+@options.traces
 def command(address: str | None, output: str, traces: Selection) -> None:
     """Bring the SQL index up to date.
 

@@ -8,9 +8,10 @@ from tracekit.cli import options
 from tracekit.cli.index import indexed
 from tracekit.cli.output import print_json
 from tracekit.cli.paths import Batch, nothing_in
-from tracekit.compare.releases import Change, Releases
+from tracekit.compare.releases import Releases
 from tracekit.compare.statistics import Rate
 from tracekit.compare.triage import Group, Triage, triage
+from tracekit.compare.wording import compared, percent, trend_bars
 from tracekit.errors import TracekitError
 from tracekit.protocol.shape import Json
 from tracekit.query.selection import Selection
@@ -18,7 +19,6 @@ from tracekit.report.code import label
 from tracekit.text import counted, duration, plain
 
 SHOWN = 20
-_BARS = "▁▂▃▄▅▆▇█"
 
 
 @click.command("triage")
@@ -119,41 +119,19 @@ def _print_group(group: Group, releases: Releases | None) -> None:
         colour = "red" if group.change.is_regression else "green"
         title = f"{click.style(group.change.verdict.upper(), colour, bold=True)} {title}"
     about = "".join(f" {plain(one, 200)}" for one in (group.tool, group.close_reason) if one)
-    click.echo(f"{title}{about}: {counted(group.rate.count, 'call')}, {_percent(group.rate.rate)}")
+    click.echo(f"{title}{about}: {counted(group.rate.count, 'call')}, {percent(group.rate.rate)}")
     if group.place:
         click.echo(f"  --> {label(group.place)}")
     if group.change and releases:
-        click.echo(f"  {plain(_compared(group.change, releases))}")
+        click.echo(f"  {plain(compared(group.change, releases))}")
     if group.first_seen and group.last_seen:
         seen = f"{_minute(group.first_seen)} to {_minute(group.last_seen)} UTC"
-        click.echo(f"  seen: {seen}  {_bars(group.trend)}")
+        click.echo(f"  seen: {seen}  {trend_bars(group.trend)}")
     length = group.example.duration_ms
     shortest = "example" if length is None else f"shortest call ({duration(length)})"
     click.echo(f"  {shortest}: {plain(group.example.message)}")
     click.echo(f"  view: {plain(_command(group) or 'none of these calls was kept')}\n")
 
 
-def _compared(change: Change, releases: Releases) -> str:
-    def figures(name: str, rate: Rate) -> str:
-        interval = rate.interval and " to ".join(map(_percent, rate.interval))
-        return f"{name}: {rate.count:,} of {rate.n:,}" + (f" ({interval})" if interval else "")
-
-    text = f"{figures(releases.before, change.before)} → {figures(releases.after, change.after)}"
-    return text + ", no more than luck would give" * (change.verdict == "same")
-
-
-def _percent(share: float | None) -> str:
-    return f"{share or 0:.2%}" if share and share < 0.01 else f"{share or 0:.1%}"
-
-
 def _minute(moment: datetime) -> str:
     return moment.isoformat(" ", "minutes")
-
-
-def _bars(trend: list[float | None]) -> str:
-    """Blank where there was no call, and a dot where no call had it."""
-    most = max(filter(None, trend), default=1)
-    return "".join(
-        " " if share is None else _BARS[round(share / most * 7)] if share else "·"
-        for share in trend
-    ).rstrip()
