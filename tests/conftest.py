@@ -24,10 +24,11 @@ settings.load_profile("quick")
 def isolated(tmp_path, monkeypatch):
     """Each test has its own working folder and keys, and none of the user's credentials."""
     for name in list(os.environ):
-        ours = name.startswith(("TRACEKIT_", "GOOGLE_", "GEMINI_")) and name != "TRACEKIT_CAPTURES"
-        if ours or name.lower().endswith("_proxy"):
+        ours = name.startswith(("TRACEKIT_", "GOOGLE_", "GEMINI_", "AWS_"))
+        if (ours and name != "TRACEKIT_CAPTURES") or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("TRACEKIT_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / ".cache"))
     monkeypatch.chdir(tmp_path)
     warn_once._said.clear()
     yield

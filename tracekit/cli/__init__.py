@@ -27,6 +27,7 @@ COMMANDS = {
         "explain": "Say what a pasted error means, when there is no trace yet",
     },
     "Ask across them": {
+        "triage": "Group the findings of many calls by cause",
         "sql": "Query all traces with DuckDB",
         "index": "Bring the SQL index up to date",
         "compare": "Compare models, or any tag, side by side",
@@ -38,6 +39,7 @@ COMMANDS = {
         "test": "Run a client against the awkward orders of events",
     },
     "Look after them": {
+        "ship": "Upload finished traces to a bucket or a folder",
         "verify": "Check hash chains and signatures",
         "keygen": "Make keys for sealing, or for containers",
         "prune": "Delete old traces",
