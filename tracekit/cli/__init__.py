@@ -37,6 +37,7 @@ COMMANDS = {
     "Play them to a real client": {
         "replay": "Serve a recorded conversation to a client",
         "test": "Run a client against the awkward orders of events",
+        "explore": "Search the orders of events for one that breaks a client",
     },
     "Look after them": {
         "ship": "Upload finished traces to a bucket or a folder",
