@@ -3,7 +3,7 @@
 import binascii
 import re
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TypeAlias
@@ -15,15 +15,18 @@ MIC_RATE = 16_000
 MODEL_RATE = 24_000
 SILENCE_DB = -60
 SPEECH_DB = -30
+PROBED_LENGTH = 256  # base64 that is no longer is decoded whole
 
 _MIME = re.compile(r"(audio|video|image|text|application)/[\w.+-]{1,32}(; ?\w+=\w{1,8}){0,4}", re.I)
 _PCM = re.compile(r"audio/(?:pcm|l16)\b(?:.*rate=([1-9][0-9]{2,5})\b)?", re.I)
+_MUTED = re.compile(rb"A*+=*")
 _URL_SAFE = bytes.maketrans(b"-_", b"+/")
 _CONTAINERS = {b"RIFF": "wav", b"\x1a\x45\xdf\xa3": "webm", b"OggS": "ogg"}
+CONTAINER_STARTS = tuple(binascii.b2a_base64(start)[:5] for start in _CONTAINERS)
 # Uneven, so that a steady tone is not met at the same phase each time.
 _SPACING = (0.071, 0.113, 0.089, 0.137, 0.059, 0.127, 0.101, 0.149, 0.107, 0)
 _PROBES = len(_SPACING)
-_SAMPLES = struct.Struct(f"<{3 * _PROBES}h").unpack
+_SAMPLES = 3 * _PROBES
 _DECIBELS = [min(0, 6 * (bits - 15)) for bits in range(17)]
 _HIGH_BYTE = b"\x00" * 32 + b"\x01" * 193 + b"\xff" * 31
 
@@ -78,20 +81,49 @@ def listen(data: bytes) -> Sound:
     """A few samples from along the base64, the first included, are enough for a coarse level.
     Decoding all of it would be most of the recorder's work."""
     length = len(data)
-    if length > 256 and b"\n" not in data:
-        try:
-            probes = binascii.a2b_base64(b"".join(_windows(length)(data)).translate(_URL_SAFE))
-            samples = sorted(_SAMPLES(probes))
-        except (ValueError, struct.error):
-            pass
-        else:
-            db = _DECIBELS[max(samples[-1], -samples[0]).bit_length()]
-            # Silence is a finding, so it is only declared after a look at every sample.
-            if db <= SILENCE_DB and not _all_silent(raw := decode(data)):
-                db = _level(raw)
-            return (length - data.count(b"=", -2)) * 3 // 4, db, _CONTAINERS.get(probes[:4])
+    if length > PROBED_LENGTH and b"\n" not in data:
+        probes = windows(length)(data, 0)
+        if levels := peaks(probes):
+            container = _CONTAINERS.get(decode(probes[0])[:4])
+            return size_of(data), confirmed(levels[0], data), container
     raw = decode(data)
     return len(raw), _level(raw), _CONTAINERS.get(raw[:4])
+
+
+def size_of(data: bytes) -> int:
+    return (len(data) - data.count(b"=", -2)) * 3 // 4
+
+
+@lru_cache(maxsize=256)
+def windows(length: int) -> Callable[[bytes, int], tuple[bytes, ...]]:
+    """Picks probes from base64 of this length at an offset. Each is three whole samples."""
+    spare = length // 8 - 1 - _PROBES
+    return struct.Struct("".join(f"8s{int(spare * share) * 8}x" for share in _SPACING)).unpack_from
+
+
+def peaks(probes: Sequence[bytes]) -> list[int]:
+    """The level of each chunk, given the probes of one after another. Empty if any is not base64.
+
+    The samples are the 16-bit lanes of one integer, so each step below works on all at once. The
+    highest bit in a chunk's OR is that of its largest sample.
+    """
+    raw = decode(b"".join(probes))
+    if len(raw) != 6 * len(probes):
+        return []
+    lanes = int.from_bytes(raw, "little")
+    signs = lanes >> 15 & _ones(len(raw) // 2)
+    lanes = (lanes ^ signs * 0xFFFF) + signs  # their absolute values
+    for shift in 16, 32, 64, 128, 16 * (_SAMPLES - 16):
+        lanes |= lanes >> shift
+    firsts = memoryview(lanes.to_bytes(len(raw), "little")).cast("H")[::_SAMPLES]
+    return [_DECIBELS[bits] for bits in map(int.bit_length, firsts)]
+
+
+def confirmed(level: int, data: bytes) -> int:
+    """Silence is a finding, so it is only declared after a look at every sample."""
+    if level > SILENCE_DB or _MUTED.fullmatch(data):
+        return level
+    return level if _all_silent(raw := decode(data)) else _level(raw)
 
 
 def measure(blob: Json, default_rate: int) -> Audio:
@@ -111,11 +143,9 @@ def measure(blob: Json, default_rate: int) -> Audio:
     )
 
 
-@lru_cache(maxsize=256)
-def _windows(length: int) -> Callable[[bytes], tuple[bytes, ...]]:
-    """Runs of eight characters, each of which is three whole samples."""
-    spare = length // 8 - 1 - _PROBES
-    return struct.Struct("".join(f"8s{int(spare * share) * 8}x" for share in _SPACING)).unpack_from
+@lru_cache(maxsize=128)
+def _ones(lanes: int) -> int:
+    return int.from_bytes(b"\1\0" * lanes, "little")
 
 
 def _level(raw: bytes) -> int:

@@ -58,9 +58,9 @@ def both_ways(direction, payload, content="hashed"):
     """The frame's event by way of a run, if it can be in one, and by way of the redactor."""
     encoder = Encoder(Header("t", "tap"), Privacy(content), KEYS)
     slow = parse(1, Redactor(KEYS.digest, content).entry(frame_entry(1.5, 1, direction, payload)))
-    if encoder.routine(1, 1.5, 1, direction, payload.encode()) is None:
+    if not (stored := encoder.steps(1, [1.5], [1], [direction], [payload], lambda _: b"")):
         return None, slow
-    line = json.loads(encoder.flush())
+    line = json.loads(stored)
     return run_lines.from_line(line, 1, 1, line.get("data")).event(0), slow
 
 
@@ -99,3 +99,33 @@ def test_a_steady_tone_reads_within_a_step_of_its_level(ms, hertz):
     samples = [round(8000 * math.sin(n * hertz * math.tau / 24000)) for n in range(24 * ms)]
     data = base64.b64encode(struct.pack(f"<{len(samples)}h", *samples)).decode()
     assert audio.summarise(data, 24000)["db"] in (-12, -18)
+
+
+@given(
+    st.lists(st.lists(st.integers(-32768, 32767) | st.integers(-9, 9), min_size=30, max_size=30))
+)
+def test_the_levels_of_many_chunks_at_once_are_those_of_their_largest_samples(chunks):
+    data = b"".join(base64.b64encode(struct.pack("<30h", *chunk)) for chunk in chunks)
+    probes = [data[at : at + 8] for at in range(0, len(data), 8)]
+    largest = (max(map(abs, chunk)) for chunk in chunks)
+    assert audio.peaks(probes) == [min(0, 6 * (peak.bit_length() - 15)) for peak in largest]
+
+
+def test_frames_of_one_length_are_told_apart():
+    sound = base64.b64encode(messages.tone(600)).decode()
+    lookalikes = [
+        sound,
+        sound[:-1] + "=",
+        sound[:-2] + "==",
+        sound,
+        "UklGRg" + sound[6:],
+        sound[:400] + '", "secret": "' + sound[414:],
+        sound[:400] + r"\/" + sound[402:],
+        "!" * len(sound),
+    ]
+    taken = []
+    for data in lookalikes:
+        quick, slow = both_ways("client", json.dumps(mic("DATA")).replace("DATA", data))
+        assert quick in (None, slow)
+        taken.append(quick is not None)
+    assert taken == [True] * 4 + [False] * 4

@@ -20,7 +20,7 @@ from tracekit.protocol.places import Place
 from tracekit.trace import conversation, limits, writers
 from tracekit.trace.format import envelope
 from tracekit.trace.format.chain import link_of
-from tracekit.trace.format.encoder import Encoder
+from tracekit.trace.format.encoder import RUN_FRAMES, Encoder
 from tracekit.trace.format.header import Header, Predecessor
 from tracekit.trace.importers.frames import frame_entry
 from tracekit.trace.keys import Keys
@@ -30,7 +30,7 @@ from tracekit.trace.redaction.pieces import Lookahead
 Item: TypeAlias = tuple[float, int, str, str | None, bytes | str, int | None, Iterable[Place]]
 
 _APPEND = os.O_WRONLY | os.O_APPEND | getattr(os, "O_BINARY", 0)
-_BATCH = 64  # items. Each write lets the event loop have the interpreter back
+_BATCH = RUN_FRAMES  # items. Each write lets the event loop have the interpreter back
 _throwaway_keys = Keys.throwaway()
 
 observers: list[Callable[[Path], None]] = []  # told of each new trace, on the writer thread
@@ -98,7 +98,7 @@ class TraceFile:
                 with suppress(OSError):
                     os.close(descriptor)
         if self._taken < last:
-            self._taken, self._taken_ms = last, _tenths(items[-1][0])
+            self._taken, self._taken_ms = last, round(items[-1][0], 1)
         if not self.is_unsigned:
             self.release_lock()
 
@@ -133,39 +133,34 @@ class TraceFile:
             if lost := self._taken - self._written:
                 gap = envelope.gap(self._why_lost, self._taken_ms, 0, lost)
                 lines.append(encoder.single(self._taken, gap))
-            lines += self._lines(items)
-            lines.append(encoder.flush())
+            if items:
+                lines.append(self._lines(items))
             if end_ms is not None:
-                lines.append(encoder.footer(last + 1, _tenths(end_ms)))
+                lines.append(encoder.footer(last + 1, round(end_ms, 1)))
             if not (data := b"".join(lines)):
                 return
             done = os.write(descriptor, data)
             while done < len(data):
                 done += os.write(descriptor, memoryview(data)[done:])
         except BaseException:
-            encoder.take_back(before)
+            encoder.chain = before
             raise
         self._size += len(data)
         self._link, self._signed, self._tags = link_of(data), end_ms is not None, tags
         self._taken = self._written = last
 
-    def _lines(self, items: Sequence[Item]) -> list[bytes]:
-        lines, routine = [], self._encoder.routine
-        for seq, (t_ms, conn, direction, name, body, read, at) in enumerate(items, self._taken + 1):
-            t_ms, line = _tenths(t_ms), None
-            payload = body.encode("utf-8", "replace") if isinstance(body, str) else body
-            places = () if at == () else _places(at)
-            if name is None and not places:
-                line = routine(seq, t_ms, conn, direction, payload)
-            if line is None:
-                line = self._single(
-                    seq, Entry(t_ms, conn, direction, name, {}, read, places), payload
-                )
-            if line:
-                lines.append(line)
-        return lines
+    def _lines(self, items: Sequence[Item]) -> bytes:
+        def single(index: int) -> bytes:
+            _, conn, direction, name, body, read, at = items[index]
+            entry = Entry(times[index], conn, direction, name, {}, read, _places(at))
+            return self._single(self._taken + 1 + index, entry, body)
 
-    def _single(self, seq: int, entry: Entry, payload: bytes) -> bytes:
+        times = [(item[0] * 10 + 0.5) // 1 / 10 for item in items]  # round() is much slower
+        _, conns, directions, *_ = zip(*items, strict=True)
+        frames = [item[4] if item[3] is None and not item[6] else None for item in items]
+        return self._encoder.steps(self._taken + 1, times, conns, directions, frames, single)
+
+    def _single(self, seq: int, entry: Entry, payload: bytes | str) -> bytes:
         t_ms, conn, direction = entry[:3]
         try:
             is_frame = entry.name is None
@@ -244,10 +239,6 @@ class TraceFile:
         for observer in observers:
             with suppress(Exception):
                 observer(self._path)
-
-
-def _tenths(t_ms: float) -> float:
-    return (t_ms * 10 + 0.5) // 1 / 10  # several times faster than round()
 
 
 def _places(at: Iterable[Place]) -> tuple[Place, ...]:

@@ -18,7 +18,7 @@ from tracekit.trace import writers
 PERIOD = 0.2  # seconds; what a kill can lose. Each wake costs as much as many frames
 _STALLED = 1.0  # seconds spent on one buffer
 _MOST_BUFFERS = 10_000
-_BUFFERS_PER_WAKE = 4
+_BUFFERS_PER_WAKE = 8
 _MOST_WAKES = 32  # in one period
 
 

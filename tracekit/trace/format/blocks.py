@@ -47,8 +47,10 @@ def read_block(block: bytes, seq: int, version: int) -> tuple[list[Event | Run],
                 if int(step) != seq:
                     return None
                 t_ms, fields = None if t == b"null" else float(t), known(rest)
-                event = fields and _new(Event, (seq, t_ms, *fields))
-                items.append(event or _event(seq, t_ms, rest, version))
+                if fields:
+                    items.append(_new(Event, (seq, t_ms, *fields)))
+                else:
+                    items.append(_event(seq, t_ms, rest, version))
                 seq += 1
     except ValueError:
         return None

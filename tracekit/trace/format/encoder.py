@@ -1,8 +1,9 @@
 """Entries as the lines of a trace. The caller does the I/O."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
+from operator import attrgetter
 
 import orjson
 
@@ -12,16 +13,17 @@ from tracekit.protocol.event import Entry, parse
 from tracekit.protocol.shape import Json
 from tracekit.settings import CONTENT_LEVELS, Settings, StrPath
 from tracekit.trace import limits
-from tracekit.trace.format import envelope
+from tracekit.trace.format import envelope, run_lines
 from tracekit.trace.format.chain import Chain
 from tracekit.trace.format.header import FORMAT, VERSION, Header, Predecessor
-from tracekit.trace.format.routine_frames import recognise
-from tracekit.trace.format.run_lines import RunBuilder
+from tracekit.trace.format.routine_frames import OTHER, Measured, layout_of, measure
 from tracekit.trace.format.sealing import Seal
 from tracekit.trace.keys import Keys, key_id, key_text, public_signing_key, read_key
 from tracekit.trace.redaction.redactor import Redactor
 
-_BASE64 = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/-_="
+RUN_FRAMES = 100  # the most on one line
+_RUN_BYTES = limits.MIB  # of audio, where it is stored
+_TEMPLATE = attrgetter("template")
 _ENVELOPE_BYTES = 256
 
 
@@ -50,7 +52,7 @@ class Privacy:
 
 
 class Encoder:
-    """Encodes one conversation. Routine frames are held back until their run ends, or `flush`.
+    """Encodes one conversation. To take back lines that were not written, restore `chain`.
 
     Only benchmarks and tests ask for version 1.
     """
@@ -64,7 +66,7 @@ class Encoder:
         self._originals = Redactor(keys.digest, "full")
         self.streams = self._redactor.streams  # for a `Lookahead`, at the masked level
         self._keeps_audio = privacy.content == "full" or privacy.seal_to is not None
-        self._run: RunBuilder | None = None
+        self._held: list[tuple[int, float, int, str, bytes, Entry]] = []
         self.start_file(header.trace_id)
 
     def start_file(self, trace_id: str, predecessor: Predecessor | None = None) -> None:
@@ -74,10 +76,6 @@ class Encoder:
         self.trace_id, self._predecessor = trace_id, predecessor
         self._start = b'{"trace_id":"%s",' % trace_id.encode()
         self.chain = Chain()
-
-    def take_back(self, chain: Chain) -> None:
-        """Forget lines that were not written, given a copy of `chain` from before them."""
-        self.chain, self._run = chain, None
 
     def hide(self, credential: str) -> None:
         self._redactor.hide(credential)
@@ -119,52 +117,81 @@ class Encoder:
         return self.flush() + self.chain.link(b'%s"event":"tags","tags":%s' % (self._start, stored))
 
     def line(self, seq: int, entry: Entry) -> bytes:
-        """The lines that this entry completes: none, its own, or a run and its own."""
-        t_ms, conn, direction, name, body, _, at = entry
-        if name is None and t_ms is not None and not at and self._version > 1:
-            lines = self.routine(seq, float(t_ms), conn, direction, orjson.dumps(body))
-            if lines is not None:
-                return lines
-        return self.single(seq, entry)
-
-    def routine(
-        self, seq: int, t_ms: float, conn: int, direction: str, payload: bytes
-    ) -> bytes | None:
-        """Like `line`, for a frame as it came off the wire. None if it cannot be part of a run."""
-        found = recognise(direction, payload)
-        if found is None:
-            return None
-        template, size, level, data = found
-        if self._keeps_audio and data.translate(None, _BASE64):
-            return None
-        kept = data if self._keeps_audio else None
-        if self._run and self._run.add(seq, t_ms, conn, template, size, level, kept):
-            return b""
-        ended, self._run = self.flush(), RunBuilder(seq, conn)
-        self._run.add(seq, t_ms, conn, template, size, level, kept)
+        """One step at a time. A routine frame is held back until its run ends, or `flush`."""
+        t_ms, _, direction, name, body, _, at = entry
+        may_run = name is None and t_ms is not None and not at and self._version > 1
+        if not may_run or layout_of(direction, frame := orjson.dumps(body)).kind == OTHER:
+            return self.flush() + self.single(seq, entry)
+        is_next = self._held and self._held[-1][0] == seq - 1 and len(self._held) < RUN_FRAMES
+        ended = b"" if is_next else self.flush()
+        self._held.append((seq, float(t_ms or 0), entry.conn, direction, frame, entry))
         return ended
 
+    def flush(self) -> bytes:
+        held, self._held = self._held, []
+        if not held:
+            return b""
+        seqs, times, conns, directions, frames, entries = zip(*held, strict=True)
+        return self.steps(
+            seqs[0],
+            list(times),
+            conns,
+            directions,
+            frames,
+            lambda index: self.single(seqs[index], entries[index]),
+        )
+
+    def steps(
+        self,
+        seq: int,
+        times: list[float],
+        conns: Sequence[int],
+        directions: Sequence[str],
+        frames: Sequence[bytes | str | None],
+        single: Callable[[int], bytes],
+    ) -> bytes:
+        """Many steps at once, with their frames as they came off the wire.
+
+        For one that is not routine, or whose frame is None, `single(index)` gives the line.
+        """
+        measured, lines, start = measure(directions, frames, self._keeps_audio), [], 0
+        for stretch in measured.kinds.split(OTHER):
+            stop = start + len(stretch)
+            if stretch:
+                lines.append(self._run(seq, times, conns, measured, slice(start, stop)))
+            if stop < len(frames):
+                lines.append(single(stop))
+            start = stop + 1
+        return b"".join(lines)
+
     def single(self, seq: int, entry: Entry) -> bytes:
-        """Like `line`, for an entry that gets a line of its own. If it raises, nothing changed."""
+        """A step on a line of its own. If it raises, the chain is as it was."""
         rest = self._fields(seq, entry)
         if len(rest) > limits.LINE_BYTES - _ENVELOPE_BYTES:
             why = f"its line would be over {limits.LINE_BYTES // limits.MIB} MiB"
             rest = self._fields(seq, envelope.gap(why, entry.t_ms, entry.conn, 1))
-        return self.flush() + self.chain.link(self._envelope(seq, entry.t_ms) + rest)
+        return self.chain.link(self._envelope(seq, entry.t_ms) + rest)
 
-    def flush(self) -> bytes:
-        """The line of the run that is being collected, if there is one."""
-        run, self._run = self._run, None
-        if run is None:
-            return b""
-        if self._privacy.content == "full":
-            audio = b',"data":' + run.audio()
-        elif self._seal:
-            audio = b',"sealed":"%s"' % self._seal.close(run.seq, run.audio())
-        else:
-            audio = b""
-        start = self._envelope(run.seq, run.times[0])
-        return self.chain.link(b"".join((start, run.columns(), audio, run.messages())))
+    def _run(
+        self, seq: int, times: list[float], conns: Sequence[int], frames: Measured, at: slice
+    ) -> bytes:
+        """One line if these routine frames can share one, which is nearly always."""
+        own, conn = times[at], conns[at.start]
+        messages = run_lines.messages(frozenset(map(_TEMPLATE, frames.layouts[at])))
+        too_long = self._keeps_audio and len(own) > 1 and sum(frames.sizes[at]) > _RUN_BYTES
+        if not messages or too_long or conns[at].count(conn) < len(own) or own != sorted(own):
+            middle = at.start + len(own) // 2
+            halves = slice(at.start, middle), slice(middle, at.stop)
+            return b"".join(self._run(seq, times, conns, frames, half) for half in halves)
+        first = seq + at.start
+        pieces = [self._envelope(first, own[0]), run_lines.columns(frames, own, conn, at)]
+        if self._keeps_audio:
+            audio = b'["%s"]' % b'","'.join(frames.data[at])
+            if self._privacy.content == "full":
+                pieces += b',"data":', audio
+            elif self._seal:
+                pieces += b',"sealed":"', self._seal.close(first, audio), b'"'
+        return self.chain.link(b"".join((*pieces, messages)))
 
     def footer(self, seq: int, t_ms: float | None) -> bytes:
         public = key_text("signing-public", public_signing_key(self._keys.signing))
