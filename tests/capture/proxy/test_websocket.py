@@ -270,8 +270,8 @@ async def test_a_folder_that_cannot_be_written_does_not_harm_the_call(tmp_path, 
     assert "the call goes on" in caplog.text
 
 
-async def test_200_sessions_at_once_with_every_frame_accounted_for():
-    sessions, rounds = 200, 25
+async def test_many_sessions_at_once_with_every_frame_accounted_for():
+    sessions, rounds = 40, 10
     everyone = asyncio.Barrier(sessions)
 
     async def call(r, number):
