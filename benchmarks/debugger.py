@@ -17,6 +17,7 @@ from textual.pilot import Pilot
 
 from benchmarks.calls import write_trace
 from benchmarks.rows import Row
+from tracekit.query.selection import Selection
 from tracekit.tui.launch import prepare
 from tracekit.tui.screens.debugger import Debugger
 
@@ -48,7 +49,7 @@ def _first_screens(long: Path, short: Path) -> tuple[float, float]:
 
 def _first_screen(path: Path) -> float:
     start = time.perf_counter()
-    app, taken = prepare([path], path.parent), []
+    app, taken = prepare(Selection(path.parent, only=[path]), [path]), []
 
     async def look(pilot: Pilot[object]) -> None:
         drawn = asyncio.Event()
@@ -70,7 +71,7 @@ def _session(path: Path) -> tuple[float, float, float]:
 
 
 async def _steps(path: Path) -> tuple[float, float]:
-    app = prepare([path], path.parent)
+    app = prepare(Selection(path.parent, only=[path]), [path])
     async with app.run_test(size=_SIZE) as pilot:
         screen = app.screen
         assert isinstance(screen, Debugger)

@@ -4,6 +4,7 @@ import asyncio
 import re
 from pathlib import Path
 
+from tracekit.query.selection import Selection
 from tracekit.tui.launch import prepare
 
 DOCS = Path(__file__).parent
@@ -11,7 +12,7 @@ TRACE = DOCS.parent / "samples" / "traces" / "naive-invoice.jsonl"
 
 
 async def picture() -> str:
-    app = prepare([TRACE], TRACE.parent)
+    app = prepare(Selection(TRACE.parent, only=[TRACE]), [TRACE])
     async with app.run_test(size=(150, 43)) as pilot:
         await pilot.pause()
         svg = app.export_screenshot(title=f"tracekit view samples/traces/{TRACE.name} (synthetic)")

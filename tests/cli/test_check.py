@@ -97,8 +97,8 @@ def test_a_path_can_be_a_folder_or_an_id_prefix(cli):
     [
         (None, "no such file"),
         (b"", "empty"),
-        (b"\x89PNG\r\n\x1a\n\0\0", "not a trace"),
-        (b'{"name": "left-pad"}', "not a trace"),
+        (b"\x89PNG\r\n\x1a\n\0\0", "tracekit reads"),
+        (b'{"name": "left-pad"}', "tracekit reads"),
         (b'{"event": "header", "format": "tracekit", "version": 99}\n', "upgrade tracekit"),
     ],
 )

@@ -11,7 +11,7 @@ def test_the_demo_convicts_the_naive_agent_and_clears_the_correct_one(cli):
         found[tracekit.load(path).header.tags["agent"]].update(rules_of(path))
     assert found["naive"] >= {"reset-on-turn-complete", "pending-call-at-idle"}
     assert (found["correct"], len(traces())) == (set(), 4)
-    assert "error[pending-call-at-idle]" in result.stdout
+    assert "(pending-call-at-idle)" in result.stdout
     assert ["correct", "refund", "CONFIRMED", "success"] in map(
         str.split, result.stdout.split("\n")
     )

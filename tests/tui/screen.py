@@ -6,6 +6,9 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from tests.logs import SAMPLES
+from tracekit.cli.paths import Batch
+from tracekit.query.filters import Filters
+from tracekit.query.selection import Selection
 from tracekit.tui.launch import prepare
 
 NAIVE = SAMPLES / "traces" / "naive-invoice.jsonl"
@@ -73,7 +76,9 @@ class Terminal:
 
 
 @asynccontextmanager
-async def opened(path, size=SMALL, at=None, **options):
-    async with prepare([path], Path("traces"), at, **options).run_test(size=size) as pilot:
+async def opened(path, size=SMALL, at=None, filters=None, **options):
+    batch = Batch([str(path)], Selection(Path("traces"), filters or Filters()))
+    app = prepare(batch.selection, batch.files, at, **options)
+    async with app.run_test(size=size) as pilot:
         await pilot.pause()
         yield Terminal(pilot)

@@ -35,9 +35,8 @@ def call():
         (lambda: written(NAIVE.read_bytes()[:-900]), "torn"),
         (lambda: written(NAIVE.read_bytes().replace(b"call_17", b"call_99", 1)), "damaged at"),
         (lambda: written(NAIVE.read_bytes().splitlines(True)[0]), "no footer"),
-        (lambda: written(b'{"event": "header"}\n'), "No events yet."),
     ],
-    ids=["untimed", "server", "client", "torn", "damaged", "header", "log header"],
+    ids=["untimed", "server", "client", "torn", "damaged", "header"],
 )
 async def test_odd_traces_open_and_every_view_works(make, shown):
     async with opened(make()) as ui:
@@ -137,8 +136,8 @@ def newer():
         (lambda: ["--dir", "."], "no traces in this folder"),
         (lambda: ["missing.jsonl"], "no such file"),
         (lambda: [written(b"")], "the file is empty"),
-        (lambda: [written(b"\x89PNG\r\n")], "not a trace"),
-        (lambda: [NAIVE, written(b"hello")], "not a trace"),
+        (lambda: [written(b"\x89PNG\r\n")], "tracekit reads"),
+        (lambda: [NAIVE, written(b"hello")], "tracekit reads"),
         (newer, "upgrade tracekit"),
         (lambda: [NAIVE, "--at", 99], "there is no step 99; it has steps 1 to 42"),
         (lambda: [NAIVE.parent, "--at", 1], "--at needs one trace"),

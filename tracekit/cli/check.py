@@ -1,18 +1,18 @@
 import shlex
 from dataclasses import asdict, replace
-from pathlib import Path
 
 import click
 
-from tracekit.analysis.run import Analysis, Report, check_source, validate
-from tracekit.analysis.user_reducer import Comparison, UserReducer, load_reducer
+from tracekit.analysis.batch import check_files
+from tracekit.analysis.run import Report, validate
 from tracekit.cli import options, reports
 from tracekit.cli.output import print_json
 from tracekit.cli.paths import Batch
+from tracekit.errors import TracekitError
+from tracekit.query.selection import Selection
 from tracekit.report import ci
 from tracekit.report.diagnostics import as_json
-from tracekit.settings import FAIL_LEVELS, Settings, load_settings
-from tracekit.trace.source import open_source
+from tracekit.settings import FAIL_LEVELS, load_settings
 
 
 def _thresholds(_context: object, _parameter: object, given: tuple[str, ...]) -> dict[str, float]:
@@ -48,7 +48,7 @@ def _thresholds(_context: object, _parameter: object, given: tuple[str, ...]) ->
     help="Also replay the server's messages through your own handler, and report where it errs.",
 )
 @options.output_format("junit", "github")
-@options.folder
+@options.filtered_traces
 def command(
     paths: tuple[str, ...],
     select: tuple[str, ...],
@@ -57,7 +57,7 @@ def command(
     fail_on: str | None,
     reducer: str | None,
     output: str,
-    folder: Path,
+    traces: Selection,
 ) -> None:
     """Find faults in traces.
 
@@ -76,27 +76,17 @@ def command(
         fail_on=fail_on or standing.fail_on,
     )
     validate(settings)
-    theirs = None if reducer is None else load_reducer(reducer)
-    batch = Batch(paths, folder)
+    batch = Batch(paths, traces)
     view_flags = "" if reducer is None else f" --reducer {shlex.quote(reducer)}"
     checked: dict[str, Report] = {}
-    for path, report in batch.each(lambda path: (path, _check(path, settings, theirs))):
+    for path, report in check_files(batch.files, settings, reducer):
+        if isinstance(report, TracekitError):
+            batch._failed(str(path), report)
+            continue
         checked[str(path)] = report
         if output == "text":
             reports.print_findings(report.findings, view_flags)
     _conclude(checked, batch, output, settings.fail_on)
-
-
-def _check(path: Path, settings: Settings, theirs: UserReducer | None) -> Report:
-    source = open_source(path)
-    if theirs is None:
-        return check_source(source, settings)
-    analysis, comparison = Analysis(source, settings), Comparison(theirs, source)
-    for event in source.events():
-        comparison.feed(event, analysis.feed(event))
-    report = analysis.report()
-    findings = sorted(report.findings + comparison.findings, key=lambda finding: finding.seq)
-    return replace(report, findings=findings)
 
 
 def _conclude(checked: dict[str, Report], batch: Batch, output: str, fail_on: str) -> None:

@@ -9,6 +9,8 @@ from tracekit.cli import options, reports
 from tracekit.cli.output import print_table, say
 from tracekit.demo.calls import record
 from tracekit.index.connection import connect
+from tracekit.query.selection import Selection
+from tracekit.report.diagnostics import counts
 
 _QUESTION = """\
 SELECT tags['agent'] AS agent, name AS tool, stage, outcome
@@ -33,7 +35,7 @@ def command(folder: Path) -> None:
     for name, path in paths.items():
         findings = check(path).findings
         agent, task = name.split("-")
-        click.secho(f"\nThe {agent} agent, {task} call: {reports.counts(findings)}", bold=True)
+        click.secho(f"\nThe {agent} agent, {task} call: {counts(findings)}", bold=True)
         if findings:
             click.echo()
             reports.print_findings(findings)
@@ -45,7 +47,7 @@ def command(folder: Path) -> None:
         print_table([column[0] for column in answer.description], answer.fetchall(), "  ")
     click.echo("\nTo record your own calls: client = tracekit.wrap(genai.Client())")
     if sys.stdin.isatty() and sys.stdout.isatty() and sys.stderr.isatty():
-        from tracekit.tui.launch import view
+        from tracekit.tui.launch import prepare, run
 
         first = paths["naive-invoice"]
-        view([first], folder, next((one.seq for one in check(first).findings), None))
+        run(prepare(Selection(folder, only=[first]), [first]))

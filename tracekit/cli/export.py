@@ -6,17 +6,19 @@ from urllib.parse import urlsplit
 
 import click
 
+from tracekit.analysis.run import validate
 from tracekit.cli import options
 from tracekit.cli.output import say
 from tracekit.cli.paths import Batch
+from tracekit.cli.progress import Shown
 from tracekit.errors import TracekitError
 from tracekit.export import perfetto, wav
 from tracekit.export.files import drafted
+from tracekit.query.selection import Selection
 from tracekit.report.feed import Feed
 from tracekit.report.scan import Scan
 from tracekit.settings import Settings, load_settings
 from tracekit.text import counted, duration
-from tracekit.trace.folder import resolve_one
 from tracekit.trace.source import open_source
 
 _ENDPOINT_VARIABLES = ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT")
@@ -37,22 +39,67 @@ def _out(default: str, folder: bool = False) -> Callable[[Any], Any]:
 
 @click.group("export")
 def command() -> None:
-    """Write traces in other tools' formats.
+    """Write traces as a web page, or in other tools' formats.
 
     A PATH is a trace, a folder, a trace id prefix or an importable file. With none, the whole
     trace folder is exported.
 
     \b
     Example:
-      tracekit export perfetto --out calls.json
+      tracekit export html samples/traces/naive-invoice.jsonl --out call.html
     """
+
+
+@command.command("html")
+@_paths
+@_out("call.html")
+@click.option(
+    "--with-content",
+    is_flag=True,
+    help="Also include the transcript, the audio, tool data and lines of source code.",
+)
+@_explicit_key
+@options.filtered_traces
+def _html(
+    paths: tuple[str, ...], out: Path, with_content: bool, key: str | None, traces: Selection
+) -> None:
+    """One web page that anyone can open: a call or, for several, their faults by cause.
+
+    It holds no more than a hashed trace unless you give --with-content.
+
+    \b
+    Example:
+      tracekit export html samples/traces/naive-invoice.jsonl --out call.html
+    """
+    from tracekit.export.html.pages import Calls, write_call, write_overview
+
+    if key and not with_content:
+        raise TracekitError("--key opens what was sealed; add --with-content to put it on the page")
+    batch, settings = Batch(paths, traces), load_settings()
+    validate(settings)
+    calls, found = Calls(settings, with_content, key), _chosen(batch)
+    _spare(map(Path, found), out)
+    if len(found) == 1:
+        write_call(out, batch.selection.local(found)[0], calls)
+    else:
+        from tracekit.cli.index import indexed
+
+        with indexed(batch.selection) as (db, shown):
+            batch.add_skipped(shown)
+            _some(len(db.execute("FROM sessions LIMIT 1").fetchall()))
+            write_overview(out, db, batch.selection, calls)
+    for problem in dict.fromkeys(calls.left_out):
+        say(problem)
+    say(f"{calls.holds}.")
+    say(f"Wrote {out}. Open it in a browser: {out.resolve().as_uri()}")
+    raise SystemExit(batch.exit_code())
 
 
 @command.command("parquet")
 @_paths
 @_out("parquet", folder=True)
-@options.folder
-def _parquet(paths: tuple[str, ...], out: Path, folder: Path) -> None:
+@options.filtered_traces
+def _parquet(paths: tuple[str, ...], out: Path, traces: Selection) -> None:
     """The six SQL tables, partitioned by date.
 
     \b
@@ -64,36 +111,36 @@ def _parquet(paths: tuple[str, ...], out: Path, folder: Path) -> None:
 
     if out.exists() and any(out.iterdir()):
         raise TracekitError(f"{out} is not empty; name a new folder with --out")
-    batch = Batch(paths, folder)
-    if not batch.files:
-        raise SystemExit(2)
-    with indexed(folder, only=batch.files if paths else None) as (db, shown):
-        [(traces,)] = db.sql("SELECT count(*) FROM sessions").fetchall()
+    batch = Batch(paths, traces)
+    _chosen(batch)
+    with indexed(batch.selection) as (db, shown):
+        [(written,)] = db.sql("SELECT count(*) FROM sessions").fetchall()
         with drafted(out) as draft:
-            _some(traces)
+            _some(written)
             parquet.write(db, draft)
-    say(f"Wrote {counted(traces, 'trace')} to {out}")
-    raise SystemExit(2 if shown.bad else batch.exit_code())
+    say(f"Wrote {counted(written, 'trace')} to {out}")
+    batch.add_skipped(shown)
+    raise SystemExit(batch.exit_code())
 
 
 @command.command("perfetto")
 @_paths
 @_out("perfetto.json")
 @_explicit_key
-@options.folder
-def _perfetto(paths: tuple[str, ...], out: Path, key: str | None, folder: Path) -> None:
+@options.filtered_traces
+def _perfetto(paths: tuple[str, ...], out: Path, key: str | None, traces: Selection) -> None:
     """Chrome trace JSON, to open at ui.perfetto.dev.
 
     \b
     Example:
       tracekit export perfetto --out calls.json
     """
-    batch, settings = Batch(paths, folder), load_settings()
+    batch, settings = Batch(paths, traces), load_settings()
     _spare(batch.files, out)
     scans = batch.each(lambda path: _timed(path, key, settings))
     with drafted(out) as draft, draft.open("wb") as file:
-        traces = _some(perfetto.write(scans, file))
-    say(f"Wrote {counted(traces, 'trace')} to {out}")
+        written = _some(perfetto.write(scans, file))
+    say(f"Wrote {counted(written, 'trace')} to {out}")
     raise SystemExit(batch.exit_code())
 
 
@@ -106,9 +153,13 @@ def _perfetto(paths: tuple[str, ...], out: Path, key: str | None, folder: Path) 
 )
 @click.option("--with-content", is_flag=True, help="Also send tool arguments, as they were kept.")
 @_explicit_key
-@options.folder
+@options.filtered_traces
 def _otlp(
-    paths: tuple[str, ...], endpoint: str | None, with_content: bool, key: str | None, folder: Path
+    paths: tuple[str, ...],
+    endpoint: str | None,
+    with_content: bool,
+    key: str | None,
+    traces: Selection,
 ) -> None:
     """OpenTelemetry spans with the GenAI names. Needs the `otlp` extra.
 
@@ -123,7 +174,7 @@ def _otlp(
         from tracekit.export.otlp import CollectorError, Sender
     except ImportError:
         raise TracekitError("this needs OpenTelemetry: install tracekit's `otlp` extra") from None
-    batch, settings = Batch(paths, folder), load_settings()
+    batch, settings = Batch(paths, traces), load_settings()
     sender = Sender(url, with_content or bool(key))
     try:
         sent = [*batch.each(lambda path: sender.send(_timed(path, key, settings)))]
@@ -137,8 +188,8 @@ def _otlp(
 @click.argument("path")
 @_out("call.wav")
 @options.key
-@options.folder
-def _wav(path: str, out: Path, key: str | None, folder: Path) -> None:
+@options.traces
+def _wav(path: str, out: Path, key: str | None, traces: Selection) -> None:
     """One call in stereo: the caller on the left, the model on the right.
 
     The trace must have kept its audio, at the full level or sealed.
@@ -147,11 +198,19 @@ def _wav(path: str, out: Path, key: str | None, folder: Path) -> None:
     Example:
       tracekit export wav traces/call.jsonl --out call.wav
     """
-    source = open_source(resolve_one(path, folder), key, unseal=True)
+    source = open_source(traces.one(path), key, unseal=True)
     _spare([source.path], out)
     with drafted(out) as draft, draft.open("wb") as file:
         length_ms = wav.write(source, file)
     say(f"Wrote {duration(length_ms)} of audio to {out}")
+
+
+def _chosen(batch: Batch) -> list[str]:
+    """The batch's paths or URLs. Unlike `batch.files`, this downloads no whole bucket."""
+    with Shown() as shown:
+        found = batch.selection.paths(shown)
+    _some(len(found or batch.files))
+    return found
 
 
 def _timed(path: Path, key: str | None, settings: Settings) -> Scan:

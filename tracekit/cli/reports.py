@@ -6,12 +6,11 @@ import click
 
 from tracekit.analysis.run import Assumed
 from tracekit.report import sections
-from tracekit.report.ci import Case, junit
 from tracekit.report.diagnostics import counts, render_all
 from tracekit.rules.engine.rule import Finding, NotChecked
 from tracekit.text import counted
 
-__all__ = ["Case", "counts", "junit"]
+__all__ = ["counts"]
 
 
 def print_findings(findings: Iterable[Finding], view_flags: str = "") -> None:

@@ -1,23 +1,21 @@
 from dataclasses import asdict
-from pathlib import Path
 
 import click
-import orjson
 
 from tracekit.analysis.records import call_record, event_record, state_record
 from tracekit.cli import options, reports
 from tracekit.cli.output import print_json, print_table
 from tracekit.errors import TracekitError
 from tracekit.protocol.event import Event
+from tracekit.query.selection import Selection
 from tracekit.report import sections
 from tracekit.report.diagnostics import as_json
-from tracekit.report.events import event_line, folded, run_line, step_and_time
+from tracekit.report.events import event_line, folded, pretty, run_line, step_and_time
 from tracekit.report.feed import Feed
 from tracekit.report.scan import Scan
 from tracekit.report.state import state_rows
 from tracekit.settings import load_settings
 from tracekit.text import plain
-from tracekit.trace.folder import resolve_one
 from tracekit.trace.source import open_source
 
 
@@ -27,9 +25,9 @@ from tracekit.trace.source import open_source
 @click.option("--all", "unfolded", is_flag=True, help="List audio and empty frames one by one.")
 @options.key
 @options.output_format()
-@options.folder
+@options.traces
 def command(
-    path: str, at: int | None, unfolded: bool, key: str | None, output: str, folder: Path
+    path: str, at: int | None, unfolded: bool, key: str | None, output: str, traces: Selection
 ) -> None:
     """Print a trace: its events, calls, measures, cost and findings.
 
@@ -37,7 +35,7 @@ def command(
     Example:
       tracekit show samples/traces/naive-invoice.jsonl --at 12
     """
-    source = open_source(resolve_one(path, folder), key, unseal=True)
+    source = open_source(traces.one(path), key, unseal=True)
     scan = Scan(Feed(source), load_settings()).finished()
     if at is not None:
         _show_step(scan, at, output)
@@ -107,7 +105,7 @@ def _show_step(scan: Scan, seq: int, output: str) -> None:
         print_json(step | {"findings": [*map(as_json, findings)]})
         return
     click.secho(event_line(event), bold=True)
-    for line in orjson.dumps(event.body, option=orjson.OPT_INDENT_2).decode().split("\n"):
+    for line in pretty(event).split("\n"):
         click.echo("  " + plain(line, 2000))
     rows = [
         (row.name, row.ours.text, f"{row.app.text}{' (wrong)' * row.app.wrong}" or None)

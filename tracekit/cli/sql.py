@@ -62,7 +62,7 @@ def command(
     elif query is None and file is None and sys.stdin.isatty():
         from tracekit.tui.launch import console
 
-        console(traces.folder)
+        console(traces)
     else:
         text = _statement(_read(file or sys.stdin.buffer) if query in (None, "-") else str(query))
         with indexed(traces) as (db, _):

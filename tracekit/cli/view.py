@@ -1,8 +1,8 @@
-from pathlib import Path
-
 import click
 
 from tracekit.cli import options
+from tracekit.cli.paths import Batch
+from tracekit.query.selection import Selection
 
 
 @click.command("view")
@@ -21,7 +21,7 @@ from tracekit.cli import options
     help="[default: $TRACEKIT_THEME, else dark]",
 )
 @options.key
-@options.folder
+@options.filtered_traces
 def command(
     paths: tuple[str, ...],
     at: int | None,
@@ -29,7 +29,7 @@ def command(
     reducer: str | None,
     theme: str | None,
     key: str | None,
-    folder: Path,
+    traces: Selection,
 ) -> None:
     """Step through a trace, forward and back, or list a folder of them. Press ? for the keys.
 
@@ -41,6 +41,8 @@ def command(
     """
     from tracekit.tui import launch  # Textual is slow to import, and --help does not need it
 
-    launch.run(
-        launch.prepare(paths, folder, at, key=key, reducer=reducer, follow=follow, theme=theme)
-    )
+    batch = Batch(paths, traces)
+    if not batch.files or (paths and batch.problems):
+        raise SystemExit(2)
+    chosen = {"key": key, "reducer": reducer, "theme": theme}
+    launch.run(launch.prepare(batch.selection, batch.files, at, follow=follow, **chosen))

@@ -25,6 +25,10 @@ LONGEST_HOURS = 3
 _JITTER_MS = 120  # a microphone frame that is no later than this follows the last without a gap
 
 
+class NoAudio(TracekitError):
+    """The trace can be read, and has no audio that can be written."""
+
+
 @dataclass
 class _Run:
     """Audio with no gap in it."""
@@ -61,20 +65,26 @@ class _Channel:
 
 def write(source: Source, file: BinaryIO) -> float:
     """Returns the length in milliseconds."""
+    samples = stereo(source, RATE)
+    with wave.open(file, "wb") as out:
+        out.setparams((2, 2, RATE, 0, "NONE", ""))
+        out.writeframes(samples)
+    return len(samples) * 500 / RATE
+
+
+def stereo(source: Source, rate: int) -> "array[int]":
+    """16-bit samples, left and right in turn, from the first event that has a time."""
     channels = _channels(source)
     length_ms = max(channel.end_ms for channel in channels)
-    stereo = array("h", [0]) * (2 * (math.ceil(length_ms * RATE / 1000) + 1))
+    both = array("h", [0]) * (2 * (math.ceil(length_ms * rate / 1000) + 1))
     last = 0
     for side, channel in enumerate(channels):
         for run in channel.runs:
-            samples, at = _resampled(run), 2 * int(run.start_ms * RATE / 1000)
-            stereo[at + side : at + 2 * len(samples) : 2] = samples
+            samples, at = _resampled(run, rate), 2 * int(run.start_ms * rate / 1000)
+            both[at + side : at + 2 * len(samples) : 2] = samples
             last = max(last, at + 2 * len(samples))
-    del stereo[last:]
-    with wave.open(file, "wb") as out:
-        out.setparams((2, 2, RATE, 0, "NONE", ""))
-        out.writeframes(stereo)
-    return length_ms
+    del both[last:]
+    return both
 
 
 def _channels(source: Source) -> tuple[_Channel, _Channel]:
@@ -90,11 +100,11 @@ def _channels(source: Source) -> tuple[_Channel, _Channel]:
         for rate, pcm in _pcm(event):
             channel.add(now, rate, pcm)
             if channel.end_ms > LONGEST_HOURS * 3_600_000:
-                raise TracekitError(f"{source.path}: its audio runs over {LONGEST_HOURS} hours")
+                raise NoAudio(f"{source.path}: its audio runs over {LONGEST_HOURS} hours")
         if any(isinstance(part, p.Interrupted) for part in event.parts):
             model.cut(now)
     if not caller.runs and not model.runs:
-        raise TracekitError(f"{source.path}: {_why_silent(source)}")
+        raise NoAudio(f"{source.path}: {_why_silent(source)}")
     return caller, model
 
 
@@ -124,15 +134,15 @@ def _pcm(event: Event) -> Iterator[tuple[int, bytes]]:
             yield rate, pcm
 
 
-def _resampled(run: _Run) -> "array[int]":
+def _resampled(run: _Run, rate: int) -> "array[int]":
     """By linear interpolation, a phase at a time, since all samples of a phase share weights."""
     samples = array("h", run.pcm[: len(run.pcm) & ~1])
     if sys.byteorder == "big":
         samples.byteswap()
-    if run.rate == RATE:
+    if run.rate == rate:
         return samples
-    common = math.gcd(RATE, run.rate)
-    up, down = RATE // common, run.rate // common
+    common = math.gcd(rate, run.rate)
+    up, down = rate // common, run.rate // common
     out = array("h", [0]) * (len(samples) * up // down)
     samples += samples[-1:]
     for phase in range(min(up, len(out))):

@@ -5,6 +5,7 @@ draw from here, and it knows none of their toolkits.
     ci           JUnit XML and GitHub annotations
     scan         one pass over a trace, which keeps its events, states, findings and timeline
     feed         the events for a scan, without their audio, from a file that may still grow
+    stops        where each kind of event is, for jumps and breakpoints
     timeline     who was doing what and when, as lanes of `tracks`
     events       an event, or a run of routine ones, as a line
     state        the state at one step, beside what the app believed

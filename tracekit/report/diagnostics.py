@@ -70,7 +70,7 @@ def _lines(diagnosis: Diagnosis, colour: bool, view_flags: str) -> Iterator[str]
     if not cause.at:
         yield f"  --> {plain(cause.path)}, step {cause.seq}"
     for event in diagnosis.evidence:
-        line = event_line(event)
+        line = event_line(event, private=False)  # findings end up in CI logs
         yield styled(f"  > {line}", tint) if event.seq == cause.seq else f"  | {line}"
     for one in diagnosis.consequences:
         yield f"  {styled('so', _CYAN)}: {consequence(diagnosis, one)}"

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Container, Iterable, Iterator
 from itertools import groupby
 
+import orjson
+
 from tracekit.lifecycle.state import App, State
 from tracekit.protocol import parts as p
 from tracekit.protocol.describe import ARROWS, describe
@@ -39,8 +41,10 @@ def step_and_time(event: Event) -> str:
     return f"{event.seq:>6}{time}"
 
 
-def event_line(event: Event) -> str:
-    return f"{step_and_time(event)} {ARROWS[event.dir]} {_on_connection(event, describe(event))}"
+def event_line(event: Event, private: bool = True) -> str:
+    """Without `private` it has nothing that a `hashed` trace would hide."""
+    text = _on_connection(event, describe(event, private))
+    return f"{step_and_time(event)} {ARROWS[event.dir]} {text}"
 
 
 def brief(event: Event, before: State | None = None) -> str:
@@ -62,6 +66,16 @@ def run_line(events: Iterable[Event]) -> str:
     said = [f"{name} {duration(ms[name] / 1000)}" for name in ("mic", "audio") if name in ms]
     said += dict.fromkeys(word for kind, word in _WORDS.items() if kinds[kind])
     return f"{', '.join(said) or 'empty'} ({counted(kinds.total(), 'frame')})"
+
+
+def search_words(event: Event) -> str:
+    """What a filter looks in."""
+    return f"{brief(event)} {event.kind} {event.dir}"
+
+
+def pretty(event: Event) -> str:
+    """Its message, indented. Each line is yet to go through `plain`."""
+    return orjson.dumps(event.body, option=orjson.OPT_INDENT_2).decode()
 
 
 def moment(ms: float, length_ms: float) -> str:

@@ -7,8 +7,9 @@ import orjson
 
 from tracekit.protocol import audio
 from tracekit.protocol import parts as p
-from tracekit.protocol.event import Event
+from tracekit.protocol.event import Entry, Event, parse
 from tracekit.protocol.shape import Json, fields
+from tracekit.trace.redaction.redactor import Redactor
 from tracekit.trace.source import Source
 
 _MEDIA = (p.MicAudio, p.ModelAudio, p.Video, p.ModelVideo, p.ClientContent)
@@ -17,10 +18,14 @@ _SHARED_BODIES = 8192
 
 
 class Feed:
-    def __init__(self, source: Source, follow: bool = False) -> None:
-        self.source, self.follow = source, follow
+    def __init__(
+        self, source: Source, follow: bool = False, redactor: Redactor | None = None
+    ) -> None:
+        """With a `redactor`, no event holds more than that allows, whatever the file holds."""
+        self.source, self.follow, self._redactor = source, follow, redactor
         self._reader = source.reader() if source.is_trace else None
-        self._holds_media = source.unsealed or source.header.content in (None, "full")
+        stored = source.unsealed or source.header.content in (None, "full")
+        self._holds_media = stored or redactor is not None
         self._shared: dict[tuple[str, bytes], Event] = {}
 
     @property
@@ -41,9 +46,11 @@ class Feed:
     def events(self) -> Iterator[Event]:
         """Those that are there now. When following, call it again for the next."""
         if self._reader is None:
-            yield from self.source.events()
+            yield from self.source.events(self._redactor)
             return
         for batch in self._reader.events():
+            if redactor := self._redactor:
+                batch = [parse(event.seq, redactor.entry(_entry(event))) for event in batch]
             yield from batch
         if not (self._reader.finished or self.follow):
             yield self._reader.no_footer()
@@ -55,6 +62,8 @@ class Feed:
         if event.parts and not any(isinstance(part, _MEDIA) for part in event.parts):
             return event
         body = _without_media(event.body)
+        if event.at:
+            return parse(event.seq, _entry(event)._replace(body=body))
         text = orjson.dumps(body)
         if len(text) > _SHARED_BYTES:
             return event._replace(body=body)
@@ -62,6 +71,10 @@ class Feed:
             self._shared.clear()
         twin = self._shared.setdefault((event.dir, text), event._replace(body=body))
         return event._replace(body=twin.body, parts=twin.parts)
+
+
+def _entry(event: Event) -> Entry:
+    return Entry(event.t_ms, event.conn, event.dir, event.name, event.body, event.read, event.at)
 
 
 def _without_media(value: Any) -> Any:

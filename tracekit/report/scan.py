@@ -1,7 +1,7 @@
 """One pass over a trace, which can be taken a little at a time so that a screen never waits."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import accumulate, chain, islice
 from typing import Self
@@ -15,6 +15,7 @@ from tracekit.lifecycle.state import State
 from tracekit.protocol.event import Event
 from tracekit.report.causes import Diagnosis, diagnose
 from tracekit.report.feed import Feed
+from tracekit.report.stops import Breakpoint, Stops
 from tracekit.report.timeline import Timeline
 from tracekit.rules.engine.causes import linked
 from tracekit.rules.engine.rule import Finding, NotChecked
@@ -33,6 +34,7 @@ class Scan:
         self.follow = feed.follow
         self.analysis = Analysis(self.source, settings)
         self.events: list[Event] = []
+        self.stops = Stops()
         self.findings: list[Finding] = []  # in step order
         self.diagnoses: list[Diagnosis] = []
         self.not_checked: list[NotChecked] = []
@@ -95,10 +97,8 @@ class Scan:
         """The findings against the user's own reducer."""
         return self._comparison.findings if self._comparison else []
 
-    def observe(self, before: State, event: Event, after: State) -> None:
-        """Called for each event. A subclass may add to it."""
-        self.events.append(event)
-        self.timeline.observe(before, event, after)
+    def breakpoints(self) -> dict[Breakpoint, Sequence[int]]:
+        return self.stops.offered(self.findings, self.analysis.state.calls, self.timeline.index_of)
 
     def _read(self, count: int) -> None:
         if self._stream is None and self.follow:
@@ -117,7 +117,9 @@ class Scan:
         if len(self.events) % _CHECKPOINT == 0:
             self._checkpoints.append(before)
         after = self.analysis.feed(event)
-        self.observe(before, event, after)
+        self.stops.observe(len(self.events), before, event, after)
+        self.timeline.observe(before, event, after)
+        self.events.append(event)
         if self._comparison:
             self._beliefs.append(self._comparison.feed(whole, after))
             self.timeline.observe_belief(self._beliefs[-1])

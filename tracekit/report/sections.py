@@ -11,6 +11,7 @@ from tracekit.lifecycle.calls import Call
 from tracekit.lifecycle.cost import PRICES_FROM, Charge, total_usd
 from tracekit.lifecycle.measures import LATENCIES, Measures
 from tracekit.protocol.event import Event
+from tracekit.report.scan import Scan
 from tracekit.rules.engine.rule import NotChecked
 from tracekit.text import counted, dollars, duration
 
@@ -47,6 +48,15 @@ class Latency(NamedTuple):
     estimated: bool
 
 
+class Bar(NamedTuple):
+    kind: str  # wait, tool or unanswered
+    name: str
+    start_ms: float
+    end_ms: float
+    seq: int
+    estimated: bool = False
+
+
 def trace_name(path: Path | str, trace_id: str) -> str:
     """Its id, unless someone has given the file a better name."""
     file = Path(path).name
@@ -54,7 +64,8 @@ def trace_name(path: Path | str, trace_id: str) -> str:
 
 
 def facts(summary: Summary, content: str = "") -> list[str]:
-    found = [summary.model, summary.started_at, _ms(summary.duration_ms), content]
+    started = summary.started_at and f"{summary.started_at[:19].replace('T', ' ')} UTC"
+    found = [summary.model, started, _ms(summary.duration_ms), content]
     found += (f"{name}={value}" for name, value in summary.tags.items())
     if summary.parent:
         found.append(f"after {summary.parent}")
@@ -89,13 +100,13 @@ def moments(call: Call) -> list[Moment]:
     ]
 
 
-def latencies(measures: Measures) -> Iterator[Latency]:
+def latencies(measures: Measures, fields: Iterable[str] = LATENCIES) -> Iterator[Latency]:
     """Silence rests on estimated playback, and the others on when the caller stopped speaking."""
     guessed = measures.speech_end_source == "mic_level"
-    for field, name in LATENCIES.items():
+    for field in fields:
         if (ms := getattr(measures, field)) is not None:
             estimated = field == "longest_silence_ms" or (guessed and field in _SINCE_SPEECH)
-            yield Latency(name, ms, estimated)
+            yield Latency(LATENCIES[field], ms, estimated)
 
 
 def measures_table(measures: Sequence[Measures]) -> Table:
@@ -109,6 +120,25 @@ def measures_table(measures: Sequence[Measures]) -> Table:
         rows if any(any(row[2:]) for row in rows) else [],
         [one.seq for one in measures],
     )
+
+
+def waterfall(scan: Scan) -> Iterator[tuple[Measures, list[Bar]]]:
+    """For each request, what the caller waited for, counted from the end of their speech."""
+    timeline, calls = scan.timeline, defaultdict(list)
+    for call in scan.analysis.state.calls:
+        calls[call.interaction].append(call)
+    for one in scan.measures if timeline.timed else ():
+        zero_ms = timeline.interactions[one.interaction].start_ms
+        bars = [
+            Bar("wait", latency.name, 0, latency.ms, one.seq, latency.estimated)
+            for latency in latencies(one, _SINCE_SPEECH)
+        ]
+        for call in calls[one.interaction]:
+            start_ms, end_ms = (max(0, ms - zero_ms) for ms in timeline.span_of(call))
+            kind = "tool" if call.response else "unanswered"
+            bars.append(Bar(kind, call.name, start_ms, end_ms, call.issued.seq))
+        if bars:
+            yield one, sorted(bars, key=lambda bar: bar.end_ms)
 
 
 def tokens(charges: Iterable[Charge]) -> dict[str, int]:

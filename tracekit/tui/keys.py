@@ -17,6 +17,17 @@ def _pair(key: str, action: str, what: str) -> list[Binding]:
     ]
 
 
+def _list_keys(what: str) -> list[Binding]:
+    return [
+        _key("down,j", "move(1)", f"Next {what}", "↓"),
+        _key("up,k", "move(-1)", f"Previous {what}", "↑"),
+        _key("pagedown", "page(1)", "Page down", "PgDn"),
+        _key("pageup", "page(-1)", "Page up", "PgUp"),
+        _key("home", "move_to(0)", f"First {what}", "Home"),
+        _key("end", "move_to(-1)", f"Last {what}", "End"),
+    ]
+
+
 _EVERYWHERE = [
     _key("semicolon", "app.sql", "SQL console", ";"),
     _key("d", "app.other_theme", "Light or dark theme"),
@@ -79,18 +90,23 @@ DEBUGGER = {
 SESSIONS = {
     "Sessions": [
         _key("enter,right", "open", "Open the trace", "Enter"),
-        _key("down,j", "move(1)", "Next trace", "↓"),
-        _key("up,k", "move(-1)", "Previous trace", "↑"),
-        _key("pagedown", "page(1)", "Page down", "PgDn"),
-        _key("pageup", "page(-1)", "Page up", "PgUp"),
-        _key("home", "move_to(0)", "First trace", "Home"),
-        _key("end", "move_to(-1)", "Last trace", "End"),
+        _key("t", "triage", "Triage: group the findings by cause"),
+        *_list_keys("trace"),
         _key("s", "sort", "Sort by the next column"),
         _key("S", "reverse", "Reverse the order"),
         _key("slash", "ask_filter", "Filter traces", "/"),
         _key("escape", "clear_filter", "Clear the filter", "Esc"),
         _key("p", "parent", "Go to the parent trace"),
         _key("P", "fallback", "Go to the fallback trace"),
+    ],
+    "Other": _EVERYWHERE,
+}
+
+TRIAGE = {
+    "Triage": [
+        _key("enter,right", "open", "Open the group's calls, or the call's step", "Enter"),
+        _key("escape,left", "back", "Back", "Esc"),
+        *_list_keys("line"),
     ],
     "Other": _EVERYWHERE,
 }

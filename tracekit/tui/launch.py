@@ -2,12 +2,14 @@
 
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from tracekit.analysis.run import validate
 from tracekit.analysis.user_reducer import load_reducer
 from tracekit.errors import TracekitError
-from tracekit.trace.folder import require_folder, resolve
+from tracekit.query.selection import Selection
+from tracekit.trace.folder import require_folder
 from tracekit.trace.source import open_source
 from tracekit.tui.app import TracekitApp
 from tracekit.tui.screens.debugger import Debugger
@@ -15,15 +17,12 @@ from tracekit.tui.screens.session_list import SessionList
 from tracekit.tui.workspace import Workspace
 
 
-def view(paths: Sequence[Path | str], folder: Path, at: int | None = None) -> None:
-    run(prepare(paths, folder, at))
-
-
-def console(folder: Path) -> None:
+def console(traces: Selection) -> None:
     from tracekit.tui.screens.console import Console
 
-    require_folder(folder)
-    workspace = Workspace(folder)
+    if traces.bucket is None:
+        require_folder(traces.folder)
+    workspace = Workspace(traces)
     run(TracekitApp(workspace, lambda: [Console(workspace)]))
 
 
@@ -37,8 +36,8 @@ def run(app: TracekitApp) -> None:
 
 
 def prepare(
-    paths: Sequence[Path | str],
-    folder: Path,
+    traces: Selection,
+    files: Sequence[Path],
     at: int | None = None,
     *,
     key: str | None = None,
@@ -46,25 +45,17 @@ def prepare(
     follow: bool = False,
     theme: str | None = None,
 ) -> TracekitApp:
-    """One file opens in the debugger, and anything more in the session list."""
-    if not paths:
-        require_folder(folder)
-    given = [Path(path) for path in paths or [folder]]
-    files = list(dict.fromkeys(file for path in given for file in resolve(path, folder)))
-    if not files:
-        raise TracekitError(f"{given[0]}: no traces in this folder")
-    if len(given) == 1 and given[0].is_dir():
-        folder = given[0]
-    inside = all(file.absolute().is_relative_to(folder.absolute()) for file in files)
-    theirs = None if reducer is None else load_reducer(reducer)
-    workspace = Workspace(folder, None if inside else files, key, theirs, follow)
-    validate(workspace.settings)
-    listed = len(files) > 1 or (given[0].is_dir() and at is None)
+    """`files` are those of `traces`. One that was named opens in the debugger, else the list."""
+    listed = len(files) > 1 or (traces.only is None and at is None)
     if listed and at is not None:
         raise TracekitError(f"--at needs one trace, and this is {len(files)}")
-    for path in given if listed else ():
-        if path.is_file():
-            open_source(path)
+    for path in traces.only or () if listed else ():
+        open_source(path)
+    if not listed and files[0].absolute().is_relative_to(traces.folder.absolute()):
+        traces = replace(traces, only=None)  # so that SQL can compare it with its neighbours
+    theirs = None if reducer is None else load_reducer(reducer)
+    workspace = Workspace(traces, key, theirs, follow)
+    validate(workspace.settings)
     scan = None
     if follow or not listed:
         scan = workspace.scan(max(files, key=lambda file: file.lstat().st_mtime))

@@ -4,32 +4,36 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tracekit.analysis.user_reducer import UserReducer
+from tracekit.query.selection import Selection
 from tracekit.report.feed import Feed
+from tracekit.report.scan import Scan
 from tracekit.settings import Settings, load_settings
+from tracekit.text import counted, plain
 from tracekit.trace.folder import walk
 from tracekit.trace.source import open_source
-from tracekit.tui.model.stops import ScanWithStops
 
 
 @dataclass(frozen=True)
 class Workspace:
-    folder: Path
-    only: list[Path] | None = None  # files from elsewhere, in place of the folder's
+    traces: Selection  # what the SQL console and the triage view cover
     key: str | None = None
     reducer: UserReducer | None = None
     follow: bool = False
     settings: Settings = field(default_factory=load_settings)
 
-    def scan(self, path: Path) -> ScanWithStops:
+    @property
+    def name(self) -> str:
+        only = self.traces.only
+        where = counted(len(only), "file") if only else plain(str(self.traces.place), 40)
+        return where + ", filtered" * bool(self.traces.filters)
+
+    def scan(self, path: Path) -> Scan:
         source = open_source(path, self.key, unseal=True)
-        return ScanWithStops(
-            Feed(source, self.follow and source.is_trace), self.settings, self.reducer
-        )
+        return Scan(Feed(source, self.follow and source.is_trace), self.settings, self.reducer)
 
     def files(self) -> list[Path]:
         """Where to look for a trace by its id."""
-        if self.only is None:
-            return list(walk(self.folder))
-        beside = {path.parent: None for path in self.only}
-        siblings = (path for folder in beside for path in sorted(folder.glob("*.jsonl")))
-        return [*self.only, *siblings, *walk(self.folder)]
+        only = self.traces.only or []
+        beside = {path.parent: None for path in only}
+        siblings = (path for folder in beside for path in sorted(folder.glob("*.jsonl*")))
+        return [*only, *siblings, *walk(self.traces.folder)]

@@ -5,15 +5,15 @@ from collections.abc import Iterable, Sequence
 
 from tracekit.lifecycle.state import State
 from tracekit.protocol.event import Event
+from tracekit.report.scan import Scan
+from tracekit.report.stops import Breakpoint, nearest
 from tracekit.rules.engine.rule import Finding, Severity
-from tracekit.tui.model.breakpoints import offered
 from tracekit.tui.model.query import Filter, searching
 from tracekit.tui.model.rows import Rows
-from tracekit.tui.model.stops import Breakpoint, ScanWithStops, nearest
 
 
 class Cursor:
-    def __init__(self, scan: ScanWithStops) -> None:
+    def __init__(self, scan: Scan) -> None:
         self.scan = scan
         self.rows = Rows(scan.events, Filter())
         self.breakpoints: set[Breakpoint] = set()
@@ -106,7 +106,7 @@ class Cursor:
         return self.go(nearest(places, self.index, direction))
 
     def armed(self) -> dict[Breakpoint, Sequence[int]]:
-        every = offered(self.scan) if self.breakpoints else {}
+        every = self.scan.breakpoints() if self.breakpoints else {}
         return {one: places for one, places in every.items() if one in self.breakpoints}
 
     def run(self, direction: int) -> Breakpoint | None:

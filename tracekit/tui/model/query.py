@@ -6,7 +6,7 @@ from collections.abc import Callable
 import orjson
 
 from tracekit.protocol.event import Event
-from tracekit.report.events import brief, is_folded
+from tracekit.report.events import is_folded, search_words
 
 _TERM = re.compile(r'(-?)(?:"([^"]+)"|(\S+))')
 
@@ -27,19 +27,17 @@ class Filter:
 
 
 def filtering(chosen: Filter) -> Callable[[Event], bool]:
-    return _remembered(lambda event: chosen.passes(_words(event)))
+    return _remembered(lambda event: chosen.passes(search_words(event)))
 
 
 def searching(text: str) -> Callable[[Event], bool]:
     """A search also looks inside the message."""
     wanted = text.casefold()
     return _remembered(
-        lambda event: wanted in f"{_words(event)} {orjson.dumps(event.body).decode()}".casefold()
+        lambda event: (
+            wanted in f"{search_words(event)} {orjson.dumps(event.body).decode()}".casefold()
+        )
     )
-
-
-def _words(event: Event) -> str:
-    return f"{brief(event)} {event.kind} {event.dir}"
 
 
 def _remembered(test: Callable[[Event], bool]) -> Callable[[Event], bool]:

@@ -8,10 +8,9 @@ from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 from textual.content import Content
 
+from tracekit.report.stops import Breakpoint
 from tracekit.text import counted, plain
-from tracekit.tui.model.breakpoints import offered
 from tracekit.tui.model.cursor import Cursor
-from tracekit.tui.model.stops import Breakpoint
 from tracekit.tui.screens.prompt import Prompt
 from tracekit.tui.themes import FAINT
 from tracekit.tui.widgets.listing import Listing, fitted
@@ -20,7 +19,7 @@ from tracekit.tui.widgets.listing import Listing, fitted
 class _Choices(Listing):
     def __init__(self, cursor: Cursor) -> None:
         super().__init__()
-        self._set, self._places = cursor.breakpoints, offered(cursor.scan)
+        self._set, self._places = cursor.breakpoints, cursor.scan.breakpoints()
         self._all = sorted(self._places, key=lambda one: one not in self._set)
         self.shown = self._all
 

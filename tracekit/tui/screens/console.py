@@ -16,11 +16,10 @@ from textual.widgets import DataTable, Input, Static
 
 from tracekit.errors import TracekitError
 from tracekit.index import database
-from tracekit.index.connection import open_index
 from tracekit.index.named import named_queries
-from tracekit.index.refresh import Progress
-from tracekit.index.results import Answer
+from tracekit.index.progress import Progress
 from tracekit.index.tables import TABLES
+from tracekit.query.results import Answer
 from tracekit.text import counted, plain
 from tracekit.tui import keys
 from tracekit.tui.model.sessions import find
@@ -51,7 +50,7 @@ class _Skipped(Progress):
     def __init__(self) -> None:
         self.files: list[str] = []
 
-    def skipped(self, path: Path, why: str) -> None:
+    def skipped(self, path: Path | str, why: str) -> None:
         self.files.append(f"{path}: {why}")
 
 
@@ -73,10 +72,8 @@ class Console(Screen[None]):
         self._busy = False
 
     def compose(self) -> ComposeResult:
-        only = self._workspace.only
-        where = counted(len(only), "file") if only else str(self._workspace.folder)
         tables = " ".join(table.name for table in TABLES)
-        title = Content.assemble((f" SQL over {plain(where, 40)}", KEY), (f"  {tables}", FAINT))
+        title = Content.assemble((f" SQL over {self._workspace.name}", KEY), (f"  {tables}", FAINT))
         yield Static(title, classes="headline")
         yield from (self._input, self._status, self._table, Hints(*_HINTS))
 
@@ -144,8 +141,7 @@ class Console(Screen[None]):
 
     def _ask(self, sql: str) -> _Result:
         if self._db is None:
-            workspace = self._workspace
-            self._db = open_index(workspace.folder, self._skipped, only=workspace.only)
+            self._db = self._workspace.traces.connect(self._skipped)
         answer = Answer(self._db, sql)
         return _Result(answer.columns, list(islice(answer.texts(), _MOST_ROWS + 1)))
 

@@ -8,18 +8,18 @@ from textual.binding import BindingType
 
 from tracekit.errors import TracekitError
 from tracekit.report.diagnostics import render_all
-from tracekit.report.events import event_line
+from tracekit.report.events import event_line, pretty
+from tracekit.report.scan import Scan
+from tracekit.report.stops import CALLS, TURNS, Breakpoint
 from tracekit.text import plain
 from tracekit.trace.format.header import Header
 from tracekit.tui import keys
 from tracekit.tui.editor import edit
 from tracekit.tui.model.sessions import find
-from tracekit.tui.model.stops import CALLS, TURNS, Breakpoint, ScanWithStops
 from tracekit.tui.screens.breakpoints import Breakpoints
 from tracekit.tui.screens.panels import Panels
 from tracekit.tui.screens.prompt import Prompt
 from tracekit.tui.widgets.listing import Listing
-from tracekit.tui.widgets.tab_contents import pretty
 from tracekit.tui.widgets.tabs import TABS
 from tracekit.tui.widgets.timeline import Timeline
 from tracekit.tui.workspace import Workspace
@@ -31,7 +31,7 @@ class Debugger(Panels):
     KEYS = keys.DEBUGGER
     BINDINGS: ClassVar[list[BindingType]] = keys.bindings(KEYS)
 
-    def __init__(self, workspace: Workspace, scan: ScanWithStops, at: int | None = None) -> None:
+    def __init__(self, workspace: Workspace, scan: Scan, at: int | None = None) -> None:
         super().__init__(scan, at)
         self._workspace = workspace
         self._searched = ""

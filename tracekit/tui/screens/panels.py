@@ -7,8 +7,8 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 from textual.screen import Screen
 
+from tracekit.report.scan import Scan
 from tracekit.tui.model.cursor import Cursor
-from tracekit.tui.model.stops import ScanWithStops
 from tracekit.tui.pacing import paced
 from tracekit.tui.screens.player import Player
 from tracekit.tui.widgets.bars import Banner, Headline, Hints
@@ -40,7 +40,7 @@ _HINTS = (
 
 
 class Panels(Screen[None]):
-    def __init__(self, scan: ScanWithStops, at: int | None) -> None:
+    def __init__(self, scan: Scan, at: int | None) -> None:
         super().__init__()
         self.scan, self.cursor = scan, Cursor(scan)
         self.player = Player(self, self.cursor, self.redraw)

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from textual.timer import Timer
 from textual.widget import Widget
 
+from tracekit.report.stops import nearest
 from tracekit.tui.model.cursor import Cursor
-from tracekit.tui.model.stops import nearest
 
 _SPEEDS = (1, 2, 4, 8, 16, 64)
 _TICK_S = 1 / 15

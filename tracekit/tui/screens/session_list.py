@@ -26,6 +26,7 @@ from tracekit.tui.workspace import Workspace
 
 _HINTS = (
     (9, "Enter", "open"),
+    (8, "t", "triage"),
     (6, "s/S", "sort"),
     (6, "/", "filter"),
     (3, "p/P", "parent, fallback"),
@@ -72,6 +73,11 @@ class SessionList(Screen[None]):
                 self._hints.say(str(error))
             else:
                 await self.app.push_screen(Debugger(self._workspace, scan))
+
+    async def action_triage(self) -> None:
+        from tracekit.tui.screens.triage import TriageScreen  # the list needs no DuckDB
+
+        await self.app.push_screen(TriageScreen(self._workspace))
 
     def action_move(self, by: int) -> None:
         self.action_move_to(max(0, min(self._number() + by, len(self.sessions.shown) - 1)))
@@ -139,8 +145,8 @@ class SessionList(Screen[None]):
         await paced(self._while_shown(), self._redraw)
 
     def _while_shown(self) -> Iterator[None]:
-        """An open trace gets all the time that there is."""
-        while not isinstance(self.app.screen, Debugger) and next(self._reading, True) is None:
+        """A screen that covers this one gets all the time that there is."""
+        while (self.is_active or self.app.screen.is_modal) and next(self._reading, True) is None:
             yield
 
     def _redraw(self) -> None:
@@ -149,9 +155,8 @@ class SessionList(Screen[None]):
         left = len(sessions.paths) - len(sessions.read) - len(sessions.problems)
         errors = sum(one.summary.errors for one in sessions.shown)
         warnings = sum(one.summary.warnings for one in sessions.shown)
-        where = "Sessions" if self._workspace.only else str(self._workspace.folder)
         facts = [
-            (5, Content.styled(plain(where, 40), KEY)),
+            (5, Content.styled(self._workspace.name, KEY)),
             (9, Content(f"{len(sessions.shown):,}/{counted(len(sessions.read), 'trace')}")),
             (7, Content(sessions.filter.text and f"/ {plain(sessions.filter.text, 30)}")),
             (3, tallied(errors, warnings) if sessions.shown else Content()),

@@ -5,7 +5,6 @@ import textwrap
 from bisect import bisect_right
 from collections.abc import Iterator
 
-import orjson
 from textual.content import Content
 
 from tracekit.lifecycle.calls import Call, Effect
@@ -15,7 +14,7 @@ from tracekit.protocol.places import Place
 from tracekit.report import code, sections
 from tracekit.report.causes import Diagnosis
 from tracekit.report.diagnostics import MOST_PLACES, consequence
-from tracekit.report.events import clock, event_line
+from tracekit.report.events import clock, event_line, pretty
 from tracekit.report.state import stage
 from tracekit.rules import catalogue
 from tracekit.rules.engine.rule import Finding
@@ -104,10 +103,6 @@ def message(cursor: Cursor) -> Iterator[Content]:
         yield Content(text).stylize("$primary", 0, key.end()) if key else Content(text)
         if len(line) > _LONGEST_LINE:
             yield Content.styled(f"… {len(line) - _LONGEST_LINE:,} more characters", FAINT)
-
-
-def pretty(event: Event) -> str:
-    return orjson.dumps(event.body, option=orjson.OPT_INDENT_2).decode()
 
 
 def calls(cursor: Cursor) -> Iterator[Content]:

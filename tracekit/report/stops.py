@@ -1,4 +1,4 @@
-"""Where each kind of event, each call and each change of state is."""
+"""Where each kind of event, each call and each change of state is, for jumps and breakpoints."""
 
 from array import array
 from bisect import bisect_left, bisect_right
@@ -7,13 +7,11 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from tracekit.analysis.user_reducer import UserReducer
+from tracekit.lifecycle.calls import Call
 from tracekit.lifecycle.state import Connection, State
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event
-from tracekit.report.feed import Feed
-from tracekit.report.scan import Scan
-from tracekit.settings import Settings
+from tracekit.rules.engine.rule import Finding
 
 _FIELDS: dict[str, Callable[[Connection], object]] = {
     "server": lambda now: now.server,
@@ -70,15 +68,24 @@ class Stops:
                     if value != known[name]:
                         self.fields[name].append(index)
 
-
-class ScanWithStops(Scan):
-    def __init__(self, feed: Feed, settings: Settings, reducer: UserReducer | None = None) -> None:
-        self.stops = Stops()
-        super().__init__(feed, settings, reducer)
-
-    def observe(self, before: State, event: Event, after: State) -> None:
-        self.stops.observe(len(self.events), before, event, after)
-        super().observe(before, event, after)
+    def offered(
+        self, findings: Iterable[Finding], calls: Iterable[Call], index_of: Callable[[int], int]
+    ) -> dict[Breakpoint, Sequence[int]]:
+        """Every breakpoint that the trace offers, with the indexes at which it stops."""
+        rules: defaultdict[str, list[int]] = defaultdict(list)
+        for finding in findings:
+            rules[finding.rule].append(index_of(finding.seq))
+        labels: defaultdict[str, set[int]] = defaultdict(set)
+        for call in calls:
+            moments = (index_of(one.seq) for one in call if isinstance(one, Event))
+            labels[call.label].update(moments, self.call_ids.get(call.id or "", ()))
+        groups = {
+            "rule": rules.items(),
+            "field": self.fields.items(),
+            "kind": self.kinds.items(),
+            "call": [(label, sorted(indexes)) for label, indexes in labels.items()],
+        }
+        return {Breakpoint(on, name): at for on, group in groups.items() for name, at in group}
 
 
 def nearest(places: Iterable[Sequence[int]], index: int, direction: int) -> int | None:

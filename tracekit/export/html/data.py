@@ -1,0 +1,165 @@
+"""What the script draws. script/types.d.ts describes the same values."""
+
+import math
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import chain, pairwise
+
+from tracekit.lifecycle.calls import Call
+from tracekit.protocol.describe import ARROWS
+from tracekit.protocol.event import Event
+from tracekit.protocol.shape import Json
+from tracekit.report import code
+from tracekit.report.events import brief, folded, is_folded, pretty, run_line
+from tracekit.report.scan import Scan
+from tracekit.report.state import Row, busy_is_wrong, state_rows
+from tracekit.report.stops import CALLS, TURNS, Breakpoint
+from tracekit.report.timeline import LEVELS, Lane
+from tracekit.report.tracks import Track
+from tracekit.text import duration, plain
+
+_FINEST_BIN_MS = 20
+_MOST_BINS = 200_000
+_MOST_TOOLS = 8  # with a lane each; more than that share lanes
+_LONGEST_MESSAGE = 20_000
+_DIGITS = {meaning: ord("1") + level for level, meaning in enumerate(LEVELS)}
+
+
+def timeline_data(scan: Scan) -> Json:
+    """All that the first screen needs. It is apart from the steps, which take longer to unpack."""
+    timeline, by_tool = scan.timeline, dict[str, list[Call]]()
+    for call in scan.analysis.state.calls:
+        by_tool.setdefault(plain(call.name, 200), []).append(call)
+    calls = timeline.calls
+    if len(by_tool) <= _MOST_TOOLS:
+        calls = [lane for name in by_tool for lane in timeline.call_lanes(name, by_tool[name])]
+    lanes = timeline.lanes(calls)
+    if connection := timeline.marks["connection"]:
+        lanes.insert(0, Lane("connection", marks=[connection]))
+    bin_ms = max(_FINEST_BIN_MS, math.ceil((timeline.end_ms - timeline.start_ms) / _MOST_BINS))
+    leading = scan.diagnoses[0].cause.seq if scan.diagnoses else None
+    return {
+        "timed": timeline.timed,
+        "start": timeline.start_ms,
+        "end": timeline.end_ms,
+        "binMs": bin_ms,
+        "lanes": [_lane(scan, lane, bin_ms) for lane in lanes],
+        "leading": leading and {"seq": leading, "t": timeline.time_of(leading)},
+    }
+
+
+def _lane(scan: Scan, lane: Lane, bin_ms: int) -> Json:
+    def items(tracks: Iterable[Track]) -> list[tuple[object, ...]]:
+        return [
+            (round(start, 1), round(end, 1), kind, plain(label, 200), seq)
+            for track in tracks
+            for (start, end), (kind, label, seq) in track.spans(scan.timeline.end_ms)
+        ]
+
+    is_audio = any(track and track.meanings[0] in _DIGITS for track in lane.spans)
+    return {
+        "name": lane.name,
+        "levels": _levels(scan, lane.spans[0], bin_ms) if is_audio else "",
+        "spans": [] if is_audio else items(lane.spans),
+        "marks": items(lane.marks),
+    }
+
+
+def _levels(scan: Scan, track: Track, bin_ms: int) -> str:
+    """A digit for each `bin_ms`: 0 for no audio, then 1 for silence up to 5."""
+    zero, end_ms = scan.timeline.start_ms, scan.timeline.end_ms
+    digits = bytearray(b"0" * (int((end_ms - zero) // bin_ms) + 1))
+    for (start, end), meaning in track.spans(end_ms):
+        first, last = int((start - zero) // bin_ms), math.ceil((end - zero) / bin_ms)
+        for at in range(first, min(len(digits), max(last, first + 1))):
+            digits[at] = max(digits[at], _DIGITS[meaning])
+    return digits.decode()
+
+
+def steps_data(scan: Scan) -> Json:
+    """Columns with a value for each event. Most values repeat, so they point into tables."""
+    events, rows, states = _Table(), _Table(), _Table()
+    kinds = scan.stops.kinds
+
+    def indexes(wanted: Iterable[Breakpoint]) -> Sequence[int]:
+        return _deltas(sorted({index for one in wanted for index in kinds.get(one.name, ())}))
+
+    return {
+        "seqs": _deltas(event.seq for event in scan.events),
+        "tenths": _deltas(round(t_ms * 10) for t_ms in scan.timeline.times),
+        "event": [*_events(scan, events)],
+        "state": [*_states(scan, rows, states)],
+        "events": [*events],
+        "states": [*states],
+        "rows": [*rows],
+        "runs": [*_runs(scan)],
+        "findings": [
+            (scan.timeline.index_of(one.seq), one.severity.value, one.rule) for one in scan.findings
+        ],
+        "turns": indexes(TURNS),
+        "calls": indexes(CALLS),
+        "breakpoints": [
+            (plain(str(one), 200), _deltas(at)) for one, at in scan.breakpoints().items()
+        ],
+    }
+
+
+class _Table(dict[Hashable, int]):
+    def number(self, value: Hashable) -> int:
+        return self.setdefault(value, len(self))
+
+
+def _events(scan: Scan, table: _Table) -> Iterator[int]:
+    """Routine frames share their bodies, which the scan keeps alive, so each is worded once."""
+    known: dict[tuple[int, int, str], int] = {}
+    for index, event in enumerate(scan.events):
+        key = id(event.body), event.conn, event.dir
+        number = known.get(key)
+        if number is None:
+            text = brief(event, scan.state_after(index - 1) if event.dir == "app" else None)
+            place = code.label(event.at[0]) if event.at else ""
+            about = event.dir, ARROWS[event.dir], text, event.kind, _message(event), place
+            number = table.number(about)
+            if event.is_frame and is_folded(event) and not event.at:
+                known[key] = number
+        yield number
+
+
+def _message(event: Event) -> str:
+    text = pretty(event)
+    shown = "\n".join(map(plain, text[:_LONGEST_MESSAGE].split("\n")))
+    rest = len(text) - _LONGEST_MESSAGE
+    return f"{shown}\n… {rest:,} more characters" if rest > 0 else shown
+
+
+def _states(scan: Scan, rows: _Table, states: _Table) -> Iterator[int]:
+    """Through a run of frames only the playback queue and a finding can change what is shown."""
+    timeline, flagged = scan.timeline, {finding.seq for finding in scan.findings}
+    number, last, before, unchanged = 0, None, scan.state_after(-1), 0
+    for index, t_ms in enumerate(timeline.times):
+        state = scan.state_after(index)
+        now = state.connection
+        unchanged = unchanged + 1 if state is before else 0
+        passing = duration(now.playback.queued_ms(t_ms)), busy_is_wrong(scan, now, t_ms)
+        if unchanged < 2 or passing != last or scan.events[index].seq in flagged:
+            shown = state_rows(scan, index, index - 1, t_ms)
+            number = states.number(tuple(rows.number(_row(row)) for row in shown))
+        last, before = passing, state
+        yield number
+
+
+def _row(row: Row) -> Hashable:
+    return row.name, row.ours[:3], row.app[:3]
+
+
+def _runs(scan: Scan) -> Iterator[tuple[int, int, str, str]]:
+    """Each one's first index, length and line, and the further words that a filter looks in."""
+    index = 0
+    for row in folded(scan.events, {finding.seq for finding in scan.findings}):
+        if len(row) > 1:
+            words = {f"{event.kind} {event.dir}" for event in row}
+            yield index, len(row), run_line(row), " ".join(sorted(words))
+        index += len(row)
+
+
+def _deltas(values: Iterable[int]) -> Sequence[int]:
+    return [after - before for before, after in pairwise(chain([0], values))]

@@ -1,0 +1,36 @@
+"""The call's audio at telephone quality, a third of the size of `export wav`'s."""
+
+import struct
+from functools import cache
+
+from tracekit.export import wav
+from tracekit.trace.source import Source
+
+_RATE = 16_000
+_MU_LAW = (
+    7  # its format code in a WAV file. Browsers play it, and the `wave` module cannot write it
+)
+
+
+def sound(source: Source) -> bytes:
+    """A stereo WAV file."""
+    samples = memoryview(wav.stereo(source, _RATE)).cast("B").cast("H")
+    data = bytes(map(_mu_law().__getitem__, samples))
+    form = struct.pack("<HHIIHHH", _MU_LAW, 2, _RATE, 2 * _RATE, 2, 8, 0)
+    return _chunk(b"RIFF", b"WAVE" + _chunk(b"fmt ", form) + _chunk(b"data", data))
+
+
+def _chunk(name: bytes, body: bytes) -> bytes:
+    return name + struct.pack("<I", len(body)) + body
+
+
+@cache
+def _mu_law() -> list[int]:
+    """G.711's byte for each 16-bit sample, which is read as unsigned."""
+
+    def encoded(sample: int) -> int:
+        biased = min(abs(sample), 32635) + 132
+        exponent = biased.bit_length() - 8
+        return ~((sample < 0) << 7 | exponent << 4 | (biased >> (exponent + 3)) & 15) & 255
+
+    return [*map(encoded, range(32768)), *map(encoded, range(-32768, 0))]
