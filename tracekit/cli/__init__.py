@@ -32,7 +32,7 @@ COMMANDS = {
         "index": "Bring the SQL index up to date",
         "compare": "Compare models, or any tag, side by side",
         "diff": "Show where two traces part ways",
-        "export": "Write Parquet, Perfetto, OTLP or WAV",
+        "export": "Write a web page, Parquet, Perfetto, OTLP or WAV",
     },
     "Play them to a real client": {
         "replay": "Serve a recorded conversation to a client",
