@@ -48,7 +48,7 @@ class Model:
             await self.peer.expect(p.ToolResponse, lambda response: not response.interim)
         if variant in ("speaks", "dead-mic"):
             await self.speak("One moment.", self.idle)
-            await asyncio.sleep(5)
+            await asyncio.sleep(7 if variant == "dead-mic" else 5)
         await self.interrupted_speech()
         await self.speak(GOODBYE, self.idle, seconds=1.5)
 

@@ -29,11 +29,13 @@ async def refund(invoice_id: str) -> dict:
 class Microphone(io.AudioInput):
     def __init__(self, variant):
         super().__init__(label="microphone")
-        self.frames = billing.microphone(variant)
+        self.frames, self.dead = billing.microphone(variant), variant == "dead-mic"
 
     async def __anext__(self):
         audio = await anext(self.frames)
-        return rtc.AudioFrame(audio, billing.RATE, 1, len(audio) // 2)
+        return rtc.AudioFrame(
+            bytes(len(audio)) if self.dead else audio, billing.RATE, 1, len(audio) // 2
+        )
 
 
 class Speaker(io.AudioOutput):

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
+from tracekit.capture.places import changes
 from tracekit.capture.recorder import options, trace_file
 from tracekit.capture.recorder.options import Options
 from tracekit.trace.format.encoder import Privacy
@@ -45,6 +46,7 @@ def start(notes: str, orders: str) -> None:
     chosen = Options(Path(folder), privacy, tuple(map(tuple, tags)))
     if impose:
         options.imposed = chosen
+        changes.follow(True)
     trace_file.observers.append(note_trace)
     instrument_with(chosen)
 
