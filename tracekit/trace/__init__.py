@@ -1,8 +1,18 @@
-"""The trace file, and the other files that can stand in for one.
+"""Trace files, and the logs that can be read in their place.
 
-Writing:  entry -> redact (masks) -> encoder (chain, sealing, keys) -> a line
-Reading:  source (lines) -> reader for our own format, or importers for the rest -> events
+Writing:  entry -> redaction -> format.encoder -> lines, chained and signed
+Reading:  source -> conversation and format.reader, or importers -> events and runs
 
-`header` is the first line, `limits` what is refused, `verify` the check of chain and signature,
-and `folder` finds traces on disk. docs/format.md and schemas/ describe the format.
+    folder         finds traces on disk
+    source         opens any readable file
+    conversation   reads the files of one conversation as one trace
+    lines          a file as blocks of lines, unzipped if need be
+    limits         what is refused, and JSON parsing within that
+    writers        whether the process that was writing a trace is alive
+    handshake      the credentials in a WebSocket handshake
+    keys           the digest, signing and seal keys
+    importing      stores a log as a trace
+    pruning        which traces may be deleted
+
+docs/format.md and schemas/ describe the format.
 """
