@@ -176,23 +176,26 @@ class State(NamedTuple):
         return self.with_connection(turn=_changed(self.connection.turn, changes))
 
     def with_audio(self, playback: Playback, last: Event) -> State:
-        return self.with_connection(
-            playback=playback, turn=_changed(self.connection.turn, {"progress": last})
-        )
+        turn = _changed(self.connection.turn, {"progress": last})
+        return self.with_connection(playback=playback, turn=turn)
 
     def with_outstanding(self, **changes: tuple[int, ...]) -> State:
-        return self.with_connection(calls=self.connection.calls._replace(**changes))
+        return self.with_connection(calls=_changed(self.connection.calls, changes))
 
     def with_call(self, call: Call, **changes: Any) -> State:
-        return self._replace(calls=self.calls.put(call._replace(**changes)))
+        return _changed(self, {"calls": self.calls.put(_changed(call, changes))})
 
     def counting(self, name: str) -> State:
-        return self._replace(tally=self.tally._replace(**{name: getattr(self.tally, name) + 1}))
+        tally = _changed(self.tally, {name: getattr(self.tally, name) + 1})
+        return _changed(self, {"tally": tally})
 
 
 _new = tuple.__new__
-_PLACES = {kind: {name: at for at, name in enumerate(kind._fields)} for kind in (Connection, Turn)}
-_Record = TypeVar("_Record", Connection, Turn)
+_Record = TypeVar("_Record", State, Connection, Turn, Outstanding, Call, Tally)
+_PLACES = {
+    kind: {name: at for at, name in enumerate(kind._fields)}
+    for kind in (State, Connection, Turn, Outstanding, Call, Tally)
+}
 
 
 def _changed(record: _Record, changes: dict[str, Any]) -> _Record:

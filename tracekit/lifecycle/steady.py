@@ -20,7 +20,7 @@ _IS_MIC = bytes(code == ord(MIC) for code in range(256))
 class Steady:
     """Steady frames, with the microphone's and the model's apart."""
 
-    __slots__ = ("mic_rate", "mic_sizes", "mic_times", "model", "run")
+    __slots__ = ("mic", "mic_rate", "mic_sizes", "mic_times", "model", "run")
 
     def __init__(self, run: Run) -> None:
         self.run = run
@@ -35,14 +35,11 @@ class Steady:
             mask = kinds.encode().translate(_IS_MIC)
             times, sizes = [*compress(times, mask)], [*compress(sizes, mask)]
         self.mic_times, self.mic_sizes = times, sizes
-
-    @property
-    def mic(self) -> list[int]:
-        """The indexes in the run of the microphone's frames."""
-        return [index for index, kind in enumerate(self.run.kinds) if kind == MIC]
+        self.mic = len(times)  # how many frames are the microphone's
 
     def mic_event(self, index: int) -> Event:
-        return self.run.event(self.mic[index])
+        indexes = [at for at, kind in enumerate(self.run.kinds) if kind == MIC]
+        return self.run.event(indexes[index])
 
     def model_events(self) -> Iterator[Event]:
         run = self.run

@@ -8,7 +8,7 @@ not in the `State`.
 from collections import defaultdict
 from dataclasses import dataclass
 from enum import Enum, auto
-from itertools import compress, pairwise
+from itertools import pairwise
 from operator import sub
 from typing import NamedTuple
 
@@ -116,14 +116,17 @@ class Waits:
         if now.turn.first_audio or max(run.levels) < SPEECH_DB:
             return
         # The model is not speaking, so each loud frame is the microphone's.
-        loud = [level >= SPEECH_DB for level in run.levels]
-        times, sizes = [*compress(run.times, loud)], [*compress(run.sizes, loud)]
-        indexes, gaps = [*compress(range(len(loud)), loud)], [*map(sub, times[1:], times)]
+        loud = [at for at, level in enumerate(run.levels) if level >= SPEECH_DB]
+        if loud[-1] - loud[0] == len(loud) - 1:
+            times, sizes = run.times[loud[0] : loud[-1] + 1], run.sizes[loud[0] : loud[-1] + 1]
+        else:
+            times, sizes = [run.times[at] for at in loud], [run.sizes[at] for at in loud]
         pauses = []
-        if gaps and max(gaps) > _BETWEEN_WORDS_MS:
-            pauses = [at for at, gap in enumerate(gaps, 1) if gap > _BETWEEN_WORDS_MS]
+        if max(map(sub, times[1:], times), default=0) > _BETWEEN_WORDS_MS:
+            gaps = enumerate(map(sub, times[1:], times), 1)
+            pauses = [at for at, gap in gaps if gap > _BETWEEN_WORDS_MS]
         for start, stop in pairwise((0, *pauses, len(times))):
-            last, size = run.event(indexes[stop - 1]), sum(sizes[start:stop])
+            last, size = run.event(loud[stop - 1]), sum(sizes[start:stop])
             self.speech(now).add_loud(times[start], last, size, frames.mic_rate)
 
     def of(self, connection: Connection, state: State) -> Wait | None:

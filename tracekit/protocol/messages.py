@@ -52,31 +52,21 @@ def client_parts(message: object) -> Iterator[p.Part]:
 def server_parts(message: object) -> Iterator[p.Part]:
     top = fields(message)
     content = fields(top.get("serverContent"))
-    if isinstance(top.get("setupComplete"), dict):
-        yield p.SetupComplete()
-    yield from _voice_activity(top)
-    yield from _server_content(content)
-    for call in _objects(fields(top.get("toolCall")).get("functionCalls")):
-        yield _call(call, in_model_turn=False)
-    for call_id in items(fields(top.get("toolCallCancellation")).get("ids")):
-        if values.string(call_id):
-            yield p.Cancellation(call_id)
+    beside_content = len(top) > ("serverContent" in top)  # most frames have nothing else
+    if beside_content:
+        if isinstance(top.get("setupComplete"), dict):
+            yield p.SetupComplete()
+        yield from _voice_activity(top)
+    if content:
+        yield from _server_content(content)
+    if beside_content:
+        yield from _calls(top)
     if content.get("interrupted") is True:
         yield p.Interrupted()
-    if usage := fields(top.get("usageMetadata")):
-        yield p.Usage(tuple(_tokens(usage)))
-    if isinstance(top.get("goAway"), dict):
-        seconds = values.number(fields(top["goAway"]).get("timeLeft"))
-        yield p.GoAway(None if seconds is None else seconds * 1000)
-    resumption = fields(top.get("sessionResumptionUpdate"))
-    handle = values.string(resumption.get("newHandle"))
-    if handle and resumption.get("resumable") is not False:
-        yield p.NewHandle(handle)
-    elif isinstance(top.get("sessionResumptionUpdate"), dict):
-        yield p.NotResumable()
-    name = values.enum(content.get("interactionStatus")) or values.enum(
-        top.get("interactionStatus")
-    )
+    if beside_content:
+        yield from _session(top)
+    named = content.get("interactionStatus"), top.get("interactionStatus")
+    name = values.enum(named[0]) or values.enum(named[1]) if any(named) else None
     status = _STATUSES.get(name or "")
     complete = content.get("turnComplete") is True
     if complete or status:
@@ -84,7 +74,30 @@ def server_parts(message: object) -> Iterator[p.Part]:
         yield p.TurnEnd(complete, status, reason, unknown_status=bool(name and not status))
 
 
+def _calls(top: Json) -> Iterator[p.Part]:
+    for call in _objects(fields(top.get("toolCall")).get("functionCalls")):
+        yield _call(call, in_model_turn=False)
+    for call_id in items(fields(top.get("toolCallCancellation")).get("ids")):
+        if values.string(call_id):
+            yield p.Cancellation(call_id)
+
+
+def _session(top: Json) -> Iterator[p.Part]:
+    if usage := fields(top.get("usageMetadata")):
+        yield p.Usage(tuple(_tokens(usage)))
+    if isinstance(top.get("goAway"), dict):
+        seconds = values.number(fields(top["goAway"]).get("timeLeft"))
+        yield p.GoAway(None if seconds is None else seconds * 1000)
+    if isinstance(top.get("sessionResumptionUpdate"), dict):
+        update = fields(top["sessionResumptionUpdate"])
+        handle = values.string(update.get("newHandle"))
+        resumable = update.get("resumable") is not False
+        yield p.NewHandle(handle) if handle and resumable else p.NotResumable()
+
+
 def _objects(value: object) -> list[Json]:
+    if value is None:
+        return []
     return [fields(item) for item in items(value) if isinstance(item, dict)]
 
 

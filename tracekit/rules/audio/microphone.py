@@ -64,18 +64,23 @@ class _Stream:
     next_look_ms: float
     times: list[float] = field(default_factory=list)
     sizes: list[int] = field(default_factory=list)
-    sources: list[Event | Steady] = field(default_factory=list)  # where each frame came from
+    # Where the frames came from, each with the index after its last.
+    sources: list[tuple[int, Event | Steady]] = field(default_factory=list)
+    looked_at: int = 0  # the index of the frame at the last look
 
     def samples_a_second(self, first: int, last: int) -> float:
         ms = self.times[last] - self.times[first]
         return sum(self.sizes[first + 1 : last + 1]) * 500 / ms if ms > 0 else 0.0
 
     def event(self, index: int) -> Event:
-        source = self.sources[index]
-        if isinstance(source, Event):
-            return source
-        later = sum(one is source for one in self.sources[index + 1 :])
-        return source.mic_event(-1 - later)
+        end, source = next(one for one in self.sources if one[0] > index)
+        return source if isinstance(source, Event) else source.mic_event(index - end)
+
+    def forget_before(self, t_ms: float) -> None:
+        count = max(0, min(self.looked_at, bisect_right(self.times, t_ms) - 1))
+        del self.times[:count], self.sizes[:count]
+        self.sources = [(end - count, source) for end, source in self.sources if end > count]
+        self.looked_at -= count
 
 
 class SampleRateMismatch(Rule):
@@ -115,7 +120,7 @@ class SampleRateMismatch(Rule):
 
     @on(Steady)
     def _frames(self, frames: Steady) -> None:
-        if frames.mic_times:
+        if frames.mic:
             self._add(frames.run.conn, frames.mic_rate, frames.mic_times, frames.mic_sizes, frames)
 
     def _add(
@@ -126,21 +131,23 @@ class SampleRateMismatch(Rule):
             stream = self._streams[conn] = _Stream(rate, times[0] + self.threshold_ms)
         stream.times += times
         stream.sizes += sizes
-        stream.sources += [source] * len(times)
+        stream.sources.append((len(stream.times), source))
         while times[-1] >= stream.next_look_ms:
-            last = bisect_left(stream.times, stream.next_look_ms)
-            stream.next_look_ms = nextafter(
-                stream.times[last] + self.threshold_ms / self._SLICES, inf
-            )
-            first = max(0, bisect_right(stream.times, stream.times[last] - self.threshold_ms) - 1)
-            measured = stream.samples_a_second(first, last)
-            if abs(measured / rate - 1) > 0.2 and conn not in self._reported:
-                self._judge(stream, first, last, measured)
-            del stream.times[:first], stream.sizes[:first], stream.sources[:first]
+            last = bisect_left(stream.times, stream.next_look_ms, stream.looked_at)
+            now_ms = stream.times[last]
+            stream.next_look_ms = nextafter(now_ms + self.threshold_ms / self._SLICES, inf)
+            lately = stream.samples_a_second(stream.looked_at, last)
+            stream.looked_at = last
+            if abs(lately / rate - 1) > 0.1 and conn not in self._reported:
+                self._judge(stream, last)
+            if now_ms - stream.times[0] > 4 * self.threshold_ms:
+                stream.forget_before(now_ms - self.threshold_ms)
 
-    def _judge(self, stream: _Stream, first: int, last: int, measured: float) -> None:
+    def _judge(self, stream: _Stream, last: int) -> None:
+        first = max(0, bisect_right(stream.times, stream.times[last] - self.threshold_ms) - 1)
+        measured = stream.samples_a_second(first, last)
         nearest = min(self._COMMON, key=lambda rate: abs(measured - rate))
-        if abs(measured / nearest - 1) >= 0.05:
+        if abs(measured / stream.rate - 1) <= 0.2 or abs(measured / nearest - 1) >= 0.05:
             return
         times = stream.times[first : last + 1]
         span = times[-1] - times[0]
@@ -204,7 +211,7 @@ class AudioOutsideActivity(Rule):
 
     @on(Steady)
     def _frames(self, frames: Steady) -> None:
-        if self._outside_since and frames.mic_times:
+        if self._outside_since and frames.mic:
             self._sent(frames.mic_event(0))
 
     def _sent(self, event: Event) -> None:

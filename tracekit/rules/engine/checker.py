@@ -4,6 +4,8 @@ import heapq
 from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import lru_cache
+from itertools import filterfalse
 from typing import Any
 
 from tracekit.lifecycle.reducer import TRANSITIONS, Transition, focus, unchanged
@@ -34,6 +36,16 @@ _EVIDENCE: dict[type[p.Part], Need] = {
 }
 
 
+@lru_cache(maxsize=16)
+def _subscribers(rules: tuple[type[Rule], ...]) -> dict[type, list[tuple[int, str]]]:
+    """For each kind of part, the index of each rule that wants it and the method's name."""
+    table: dict[type, list[tuple[int, str]]] = {}
+    for index, rule in enumerate(rules):
+        for kind, names in rule.handlers.items():
+            table.setdefault(kind, []).extend((index, name) for name in names)
+    return table
+
+
 class Checker:
     def __init__(
         self,
@@ -47,6 +59,7 @@ class Checker:
         # What reports a close runs last, so that it can see the findings that explain it.
         in_order = sorted(rules, key=lambda rule: Symptom.CLOSE in rule.shows)
         self._rules = [rule(self._step) for rule in in_order]
+        self._subscribers = _subscribers(tuple(in_order))  # type: ignore[arg-type]
         self._steady_handlers = self._handlers(Steady)
         self._frame_by_frame = any(rule.frame_by_frame for rule in self._rules)
         self._taken = 0
@@ -139,8 +152,9 @@ class Checker:
     def provisional_findings(self) -> list[Finding]:
         """The further findings that stand if the trace ends here."""
         able = self._able()
-        rules = (rule for rule in self._rules if rule.name in able)
-        return [finding for rule in rules for finding in rule.provisional() if finding]
+        return [
+            one for rule in self._rules for one in rule.provisional() if one and one.rule in able
+        ]
 
     def findings(self) -> list[Finding]:
         """The verdict if the trace ended here, in step order."""
@@ -152,12 +166,14 @@ class Checker:
         """Each rule that could not look, and why. Call it after `findings`."""
         has, skipped = self._evidence(), []
         for rule in self._rules:
-            if need := next((need for need in rule.needs if need not in has), None):
+            if not has.issuperset(rule.needs):
+                need = next(filterfalse(has.__contains__, rule.needs))
                 skipped.append(NotChecked(rule.name, path, need.value, need.key))
             elif rule.misled_by:
                 reason = f"events are missing at step {rule.misled_by.seq}"
                 skipped.append(NotChecked(rule.name, path, reason))
-            elif need := next((need for need in rule.wants if need not in has), None):
+            elif not has.issuperset(rule.wants):
+                need = next(filterfalse(has.__contains__, rule.wants))
                 skipped.append(NotChecked(rule.name, path, IN_PART + need.value, need.key, True))
         return skipped
 
@@ -181,7 +197,7 @@ class Checker:
         return self._routes[kind]
 
     def _handlers(self, kind: type[p.Part | Steady]) -> list[Callable[[Any], None]]:
-        return [getattr(rule, name) for rule in self._rules for name in rule.handlers.get(kind, ())]
+        return [getattr(self._rules[at], name) for at, name in self._subscribers.get(kind, ())]
 
     def _observe_wait(self, part: p.Part) -> None:
         step = self._step

@@ -29,6 +29,8 @@ class Need(Enum):
         'rec.mark("action_confirmed", call_id=call.id, outcome="success")'
     )
 
+    __hash__ = object.__hash__  # Enum's own is written in Python, and each trace tests many sets
+
     @property
     def key(self) -> str:
         """Its name in `NotChecked.need`."""
