@@ -3,7 +3,7 @@
 agent      the caller's side, and the parts put together
 server     server state, and each model's setup
 receiver   what the server's messages mean
-line       connections: resumption and fallback
+connection resumption and fallback
 tools      calls: validation, deadlines, cancellation and side effects
 results    results on their way to the caller
 audio      the microphone and playback

@@ -13,7 +13,7 @@ from google.genai.live import AsyncSession
 from websockets.exceptions import ConnectionClosed
 
 from .audio import Player, Speaker, wav_file
-from .line import TICK, CallEnded, Line, Overdue
+from .connection import TICK, CallEnded, Connector, Overdue
 from .receiver import Receiver
 from .results import Results
 from .server import STANDARD, THINKING, Server
@@ -45,10 +45,10 @@ class Agent:
         self.server = Server(model, instructions)
         self.results = self.Results(self.server)
         self.workers = Workers(tools, self.results.unsent.append, workers)
-        self.player = Player(speaker, lambda: self.line.recording.mark("playback_drained"))
+        self.player = Player(speaker, lambda: self.connector.recording.mark("playback_drained"))
         self.receiver = self.Receiver(self.server, self.workers, self.results, self.player)
-        self.line: Line = Line(client, self.receiver, interaction_deadline)
-        self.transcript, self.traces = self.receiver.transcript, self.line.traces
+        self.connector: Connector = Connector(client, self.receiver, interaction_deadline)
+        self.transcript, self.traces = self.receiver.transcript, self.connector.traces
 
     @property
     def busy(self) -> bool:
@@ -59,7 +59,7 @@ class Agent:
         return self.server.session
 
     async def __aenter__(self) -> Self:
-        call = self.line.run(
+        call = self.connector.run(
             self.tags,
             busy=lambda: self.busy,
             pending=lambda: [call.id for call in (*self.workers.pending, *self.results.unsent)],
@@ -83,7 +83,7 @@ class Agent:
         """Text or a WAV file. If the model is speaking, this interrupts it."""
         if isinstance(turn, Path):
             await self.listen(wav_file(turn))
-            self.line.recording.mark("user_speech_end")
+            self.connector.recording.mark("user_speech_end")
         await self.until(lambda: self.session)
         self.receiver.barged_in, self.server.working = self.busy, True
         if isinstance(turn, Path):

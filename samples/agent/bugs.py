@@ -1,5 +1,7 @@
 """The agent with one bug at a time, named after the scenario that catches it."""
 
+from collections.abc import Iterable
+
 from google.genai import types
 
 from . import receiver, results
@@ -105,9 +107,12 @@ class IgnoresGoAway(Agent):
 
 
 class AnswersStaleIds(Agent):
-    """Answers an old connection's call on the new one."""
+    """Sends the result of an old connection's call as a response on the new one."""
 
     class Results(results.Results):
+        def on_new_connection(self, unanswered: Iterable[Call]) -> None:
+            super().on_new_connection([])
+
         def answerable(self, call: Call) -> bool:
             return True
 

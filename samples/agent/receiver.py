@@ -55,7 +55,7 @@ class Receiver:
                 self.on_audio(part.inline_data.data)
         if content.interrupted:
             self.on_interrupted()
-        status = content.interaction_status
+        status = getattr(content, "interaction_status", None)  # older SDKs have none
         if status == "IN_PROGRESS":
             self.server.working = True
         elif status in ("IDLE", "REQUIRES_ACTION") or (

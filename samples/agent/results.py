@@ -7,23 +7,28 @@ from google.genai import types
 from google.genai.live import AsyncSession
 
 from .server import Server
-from .tools import Call
+from .tools import Call, Json, error
+
+_LOST = error("connection_lost", "The connection dropped. The result will follow in a message.")
 
 
 class Results:
     def __init__(self, server: Server) -> None:
         self.server = server
+        self.lost: list[Call] = []  # to a connection that ended before they were answered
         self.unsent: list[Call] = []
         self.unspoken: list[Call] = []
         self.spoken: list[Call] = []
         self.notes: list[str] = []  # for the model, when no call id can carry them
 
     async def send_due(self, session: AsyncSession) -> None:
+        while self.lost:
+            await _respond(session, self.lost[0], _LOST)
+            del self.lost[0]
         while self.unsent:
             call = self.unsent[0]
             if self.answerable(call):
-                response = types.FunctionResponse(id=call.id, name=call.name, response=call.result)
-                await session.send_tool_response(function_responses=response)
+                await _respond(session, call, call.result)
                 self.on_sent(call)
             else:
                 self._note(call)
@@ -66,7 +71,13 @@ class Results:
         if call.committed and call not in self.unsent:
             self._note(call)  # it has happened, so the caller must hear of it
 
-    def on_new_connection(self) -> None:
+    def on_new_connection(self, unanswered: Iterable[Call]) -> None:
+        """A resumed session is stuck until each of its open calls has had an error response."""
+        self.lost += [call for call in unanswered if call.session]
+        for call in self.lost:
+            call.session = None  # its result will go as a turn
+        if not self.server.handle:
+            self.lost = []  # a new session has never heard of them
         for call in self.unspoken + self.spoken:
             self._note(call)
         self.unspoken, self.spoken = [], []
@@ -83,6 +94,11 @@ class Results:
         )
         if call.committed:
             call.side_effect("reconciled")
+
+
+async def _respond(session: AsyncSession, call: Call, result: Json) -> None:
+    response = types.FunctionResponse(id=call.id, name=call.name, response=result)
+    await session.send_tool_response(function_responses=response)
 
 
 def _json(value: object) -> str:

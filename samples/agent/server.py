@@ -1,5 +1,6 @@
 """Server state, and the setup that each Gemini 3.8 Live model needs."""
 
+import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -21,6 +22,12 @@ class Server:
     leave_by: float | None = None  # after a goAway
     working: bool = False  # the model owes the caller something
     generating: bool = False  # it is in the middle of a sentence
+
+    def __post_init__(self) -> None:
+        # Without that field, no client can tell when extended thinking has finished.
+        if self.thinking and "interaction_status" not in types.LiveServerContent.model_fields:
+            logging.warning("%s needs google-genai 2.18 or later; using %s", self.model, STANDARD)
+            self.model = STANDARD
 
     @property
     def thinking(self) -> bool:

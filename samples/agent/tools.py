@@ -11,8 +11,8 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
-import jsonschema
 from google.genai import types
+from jsonschema import Draft202012Validator
 
 import tracekit
 
@@ -117,9 +117,7 @@ class Workers:
         tool = self.tools.get(call.name)
         if tool is None:
             return self._finish(call, error("unknown_tool", f"There is no tool {call.name}."))
-        try:
-            jsonschema.validate(call.args, tool.parameters)
-        except jsonschema.ValidationError as problem:
+        if problem := next(Draft202012Validator(tool.parameters).iter_errors(call.args), None):
             return self._finish(call, error("invalid_arguments", problem.message))
         timer = asyncio.get_running_loop().call_later(tool.deadline, self._time_out, call)
         try:

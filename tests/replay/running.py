@@ -1,6 +1,5 @@
-"""Many clients at once in this process, each with its own server."""
+"""Clients in this process, on the virtual clock."""
 
-import asyncio
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from tracekit.replay.recorded.player import RecordingPlayer
 from tracekit.replay.recorded.steps import read_plan
 from tracekit.replay.scenario import find_scenarios
 from tracekit.replay.scenarios.allowed_tools import Tool
-from tracekit.replay.scenarios.player import Performance
+from tracekit.replay.scenarios.player import ScenarioPlayer
 from tracekit.replay.scenarios.verdict import judge
 from tracekit.settings import Settings
 from tracekit.trace.source import open_source
@@ -20,21 +19,18 @@ from tracekit.trace.source import open_source
 REFUND = Tool("refund", {"invoice_id": "INV-2041"}, {"invoice_id": "INV-404"})
 
 
-async def played(script, client, timeout=30):
-    outcomes = []
-    async with Block(script, Path("runs").absolute(), timeout, outcomes.append) as sdk_client:
+async def played(script, client, timeout=30, follow_changes=False):
+    outcomes, folder = [], Path("runs").absolute()
+    block = Block(script, folder, timeout, outcomes.append, follow_changes=follow_changes)
+    async with block as sdk_client:
         await client(sdk_client)
     return outcomes[0]
 
 
-async def tested(name, client, tools=(REFUND,), timeout=30, tries=2):
+async def tested(name, client, tools=(REFUND,), timeout=30):
     [scenario] = find_scenarios(name)
-    for _ in range(tries):  # as `tracekit test` does
-        outcome = await played(Performance(scenario, tools), client, timeout)
-        verdict = judge(scenario, outcome, Settings())
-        if not verdict.may_be_load:
-            break
-    return verdict
+    outcome = await played(ScenarioPlayer(scenario, tools), client, timeout)
+    return judge(scenario, outcome, Settings())
 
 
 async def replayed(path, client, speed=1, timeout=30):
@@ -42,7 +38,11 @@ async def replayed(path, client, speed=1, timeout=30):
 
 
 async def together(jobs):
-    return dict(zip(jobs, await asyncio.gather(*jobs.values()), strict=True))
+    return {name: await job for name, job in jobs.items()}
+
+
+async def in_turn(*jobs):
+    return [await job for job in jobs]
 
 
 def rules(outcome):

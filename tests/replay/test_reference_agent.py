@@ -64,7 +64,7 @@ async def test_every_call_gets_one_structured_answer_and_a_timeout_is_undone():
         await agent.ask("Refund it")
     codes = {call: one["error"]["code"] for call, one in responses(server.peers[0]).items()}
     assert codes == {"slow": "timeout", "bad": "invalid_arguments", "odd": "unknown_tool"}
-    assert (billing.refunds, rules_of(agent.traces[0])) == ({}, [])
+    assert (billing.refunds, rules_of(agent.traces[0])) == ({}, ["missing-argument"])
     assert {"tool_timeout", "side_effect"} <= kinds(agent)
     assert server.peers[0].socket.close_code == 1000
 
@@ -113,7 +113,7 @@ async def test_past_the_deadline_a_new_standard_session_names_its_parent():
                 messages.handle("thinking-handle"), messages.turn_complete("IN_PROGRESS")
             )
             return
-        agent.line.deadline = 60
+        agent.connector.deadline = 60
         assert (setup.model, setup.handle, setup.thinking_level) == (STANDARD, None, None)
         assert "Is it overdue?" in (await peer.expect(p.ClientContent)).text
         await peer.send(*ANSWER)
@@ -165,8 +165,12 @@ async def test_it_talks_through_wav_files_and_drops_what_a_barge_in_cut_off():
     assert {"user_speech_end", "playback_flushed", "playback_drained"} <= kinds(agent)
 
 
-def test_it_has_a_line_for_every_signal():
+def test_it_shows_how_to_send_each_signal_that_an_app_sends():
     folder = Path(sys.modules[Agent.__module__].__file__).parent
     source = "".join(path.read_text() for path in folder.glob("*.py") if path.stem != "bugs")
-    by_the_tap = {"state", "read_late", "reading_stopped"}
-    assert {name for name in SIGNALS if f"mark({json.dumps(name)}" not in source} == by_the_tap
+    marked = {name for name in SIGNALS if f"mark({json.dumps(name)}" in source}
+    assert marked == {
+        *("tool_started", "tool_finished", "tool_timeout", "side_effect", "fallback"),
+        *("action_acknowledged", "action_confirmed", "user_speech_end"),
+        *("playback_drained", "playback_flushed"),
+    }

@@ -18,7 +18,7 @@ from tracekit.replay.harness.supervision import Job
 from tracekit.replay.recorded.player import RecordingPlayer
 from tracekit.replay.recorded.steps import read_plan
 from tracekit.replay.server.deadlines import TIMEOUT
-from tracekit.report.diagnostics import as_json
+from tracekit.report.diagnostics import as_json, counts
 from tracekit.settings import FAIL_LEVELS, load_settings
 from tracekit.text import plain
 from tracekit.trace.folder import resolve_one
@@ -160,8 +160,8 @@ def _print(original: Path, outcome: Outcome, report: Report) -> None:
     if outcome.traces:
         own = list(filter(is_clients, report.findings))
         others = [finding for finding in report.findings if not is_clients(finding)]
-        rest = f" Not the client's doing: {reports.counts(others)}." if others else ""
-        click.secho(f"The client: {reports.counts(own)}.{rest}", bold=True)
+        rest = f" Not the client's doing: {counts(others)}." if others else ""
+        click.secho(f"The client: {counts(own)}.{rest}", bold=True)
     if outcome.problem:
         click.secho(f"The replay stopped. {plain(outcome.problem)}", fg="red", bold=True)
     if outcome.help:

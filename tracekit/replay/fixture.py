@@ -1,6 +1,6 @@
 """What the `tracekit_server` fixture gives to a test."""
 
-from collections.abc import Iterable
+from collections.abc import Awaitable, Generator, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,14 +8,17 @@ import pytest
 
 from tracekit.analysis.run import chosen_rules
 from tracekit.errors import TracekitError
-from tracekit.protocol.shape import Json
+from tracekit.protocol.shape import Json, items
+from tracekit.replay.explore.search import RUNS, Plan, explore
+from tracekit.replay.harness.function import Agent, FunctionRunner, on_a_new_loop
 from tracekit.replay.harness.in_process import Block
 from tracekit.replay.harness.outcome import Outcome, failing
 from tracekit.replay.recorded.player import RecordingPlayer
 from tracekit.replay.recorded.steps import read_plan
 from tracekit.replay.scenario import find_scenarios
 from tracekit.replay.scenarios.allowed_tools import Tool, unplayable
-from tracekit.replay.scenarios.player import Performance
+from tracekit.replay.scenarios.player import ScenarioPlayer
+from tracekit.replay.scenarios.runs import Tester
 from tracekit.replay.scenarios.verdict import Result, explain, judge
 from tracekit.replay.server.deadlines import TIMEOUT
 from tracekit.settings import FAIL_LEVELS, StrPath, load_settings
@@ -83,7 +86,47 @@ class Server:
             if verdict.result is Result.NOT_CHECKED:
                 pytest.skip(verdict.reason)
 
-        return Block(Performance(scenario, tools), self._folder, timeout, conclude)
+        return Block(ScenarioPlayer(scenario, tools), self._folder, timeout, conclude)
+
+    def explore(
+        self,
+        agent: Agent,
+        *,
+        tool: str | None = None,
+        args: Json | None = None,
+        failing_args: Json | None = None,
+        tools: Mapping[str, Json | list[Json] | None] | None = None,
+        runs: int = RUNS,
+        seed: int = 0,
+        out: StrPath | None = None,
+        timeout: float = TIMEOUT,
+    ) -> Awaitable[None]:
+        """Search for an order of events that breaks `async def agent(client)`.
+
+        `tools` names several, each with its arguments or a list of sets of them. The search is
+        over when this returns. An async test may await the result, and need not.
+        """
+        __tracebackhide__ = True
+        named = [Tool(tool, args, failing_args)] if tool else []
+        for name, given in (tools or {}).items():
+            named += [Tool(name, one) for one in items(given) or [None]]
+        settings = load_settings()
+        chosen_rules(settings)
+        saved = self._folder / "faults" if out is None else Path(out)
+        plan = Plan(seed, self._folder / "traces", saved, runs, jobs=1)
+        found = on_a_new_loop(
+            explore(Tester(FunctionRunner(agent, timeout), named, settings), plan)
+        )
+        if found.failures:
+            pytest.fail(_as_arguments(found.text()), pytrace=False)
+        if found.not_checked.total() == found.runs:
+            pytest.skip(_as_arguments(found.text()))
+        return _Finished()
+
+
+class _Finished:
+    def __await__(self) -> Generator[None, None, None]:
+        yield from ()
 
 
 def _as_arguments(text: str) -> str:

@@ -11,12 +11,14 @@ if TYPE_CHECKING:
 
 @pytest.fixture
 def tracekit_server(tmp_path: Path) -> "Server":
-    """A local Live server. Each of its methods is a block that gives a real `genai.Client`:
+    """A local Live server. Two of its methods are blocks that give a real `genai.Client`:
 
     async with tracekit_server.replay("tests/traces/refund.jsonl", speed=5) as client: ...
     async with tracekit_server.scenario("burst", tool="refund", args={...}) as client: ...
 
-    When the block ends, the client's faults fail the test.
+    When the block ends, the client's faults fail the test. To search many orders of events:
+
+    tracekit_server.explore(agent, tool="refund", args={...})  # async def agent(client)
     """
     from tracekit.replay.fixture import Server
 

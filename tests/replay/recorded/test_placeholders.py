@@ -2,7 +2,7 @@ import jsonschema
 import pytest
 
 from tracekit.replay.recorded.patterns import matching
-from tracekit.replay.recorded.placeholders import Filler, enum_positions
+from tracekit.replay.recorded.placeholders import Filler
 from tracekit.trace.redaction.redactor import Redactor
 
 SCHEMA = {
@@ -56,7 +56,7 @@ def restored(args, schema=SCHEMA, key=b"k", content="hashed"):
     setup = redactor.frame("client", {"setup": {"tools": tools}})
     call = redactor.frame("server", {"toolCall": {"functionCalls": [{"args": args}]}})
     hidden = call["toolCall"]["functionCalls"][0]["args"]
-    return Filler(schema, dict(enum_positions(setup))).restored(hidden)
+    return Filler(schema, setup).restored(hidden)
 
 
 def validate(args):
@@ -98,7 +98,7 @@ def test_patterns_are_matched(pattern):
         jsonschema.validate(matching(pattern, seed), {"pattern": pattern})
 
 
-@pytest.mark.parametrize("pattern", ["(?=a)a", "(", "((a{999}){999}){999}", r"\p{L}"])
+@pytest.mark.parametrize("pattern", ["(?=b)a", "(", "((a{999}){999}){999}", r"\p{L}"])
 def test_a_pattern_beyond_us_gives_the_schemas_own_example(pattern):
     schema = {"properties": {"a": {"type": "string", "pattern": pattern, "example": "fine"}}}
     assert restored({"a": "private"}, schema) == {"a": "fine"}

@@ -9,7 +9,7 @@ from websockets.exceptions import WebSocketException
 import tracekit
 from tests.logs import CASES, SAMPLES, STANDARD, THINKING, Log, imported, rules_of
 from tests.replay import clients
-from tests.replay.running import faults, reference, replayed, rules, together
+from tests.replay.running import faults, in_turn, reference, replayed, rules, together
 from tracekit.demo.agents import Correct, Naive
 from tracekit.errors import TracekitError
 from tracekit.replay.recorded.steps import read_plan
@@ -40,14 +40,14 @@ async def assert_twenty_of_twenty(task, model):
     speeds = [1, 2, 10, 1000] * 5
     naive = [replayed(trace, demo_agent(Naive, model), speed) for speed in speeds]
     fixed = [replayed(trace, demo_agent(Correct, model), speed) for speed in (1, 1000)]
-    outcomes = await asyncio.gather(*naive, *fixed, replayed(trace, reference(model), 10))
+    outcomes = await in_turn(*naive, *fixed, replayed(trace, reference(model), 10))
     assert "reset-on-turn-complete" in rules_of(trace)
     assert list(map(rules, outcomes)) == [rules_of(trace)] * 20 + [[]] * 3
     assert {outcome.problem for outcome in outcomes} == {None}
 
 
 async def test_the_naive_agent_gives_the_same_findings_20_times_and_the_fixed_one_none():
-    await asyncio.gather(
+    await in_turn(
         assert_twenty_of_twenty("invoice", THINKING), assert_twenty_of_twenty("refund", STANDARD)
     )
 
@@ -135,7 +135,7 @@ async def test_the_answer_waits_for_the_response_and_voice_stands_in_for_text():
         await clients.answer(session, message, 0.5)
 
     voice = clients.microphone(2)
-    outcomes = await asyncio.gather(
+    outcomes = await in_turn(
         replayed(saved(round_trip), clients.plain(STANDARD, voice, respond=slowly), 1000),
         replayed(saved(spoken, "spoken.jsonl"), clients.plain(STANDARD), 1000),
     )
@@ -159,7 +159,7 @@ async def test_it_says_what_it_waited_for_and_where():
         clients.plain(STANDARD, rounds=0, opening=clients.silent),
         absent,
     )
-    outcomes = await asyncio.gather(*(replayed(trace, client, timeout=4) for client in kinds))
+    outcomes = await in_turn(*(replayed(trace, client, timeout=4) for client in kinds))
     assert [outcome.problem for outcome in outcomes] == [
         "Waited 4.0 s for the response to refund c1 (step 5 of the recording, at 50 ms).",
         "Waited 4.0 s for a user turn (step 3 of the recording, at 30 ms).",
@@ -186,7 +186,7 @@ async def test_hanging_up_at_a_turn_complete_stops_the_replay_only_if_work_was_l
     thinking = Log(THINKING).user().say().turn("IN_PROGRESS").wait(600_000).say().turn("IDLE")
     called = Log(STANDARD).user().call("c1", "refund").result("c1", "refund").turn()
     done = Log(STANDARD).user().say().turn()
-    outcomes = await asyncio.gather(
+    outcomes = await in_turn(
         replayed(saved(thinking, "a.jsonl"), leaves(THINKING)),
         replayed(saved(called.wait(600_000).say().turn(), "b.jsonl"), leaves(STANDARD)),
         replayed(saved(done.wait(600_000).say().turn(), "c.jsonl"), leaves(STANDARD)),
@@ -211,7 +211,7 @@ async def test_reconnects_and_close_codes_are_replayed_and_are_not_the_clients_f
     log.on(3).setup(STANDARD, sessionResumption={"handle": "first-handle"})
     log.say().turn().close("server", 1011, "Internal error.")
     log.on(4).setup(STANDARD, sessionResumption={"handle": "first-handle"}).say().turn()
-    stays, quits = await asyncio.gather(
+    stays, quits = await in_turn(
         replayed(saved(log), reference(STANDARD)), replayed(saved(log), clients.plain(STANDARD))
     )
     closes = [

@@ -7,6 +7,7 @@ fork_server   that process, and
 forked        each of its forks, which runs the client and the server on the virtual clock
 supervision   plays a script to a process, and then ends the process
 hosted        a server inside the client's own process
-in_process    plays scripts to a client that is a block of a test, or a function
+in_process    plays a script to the body of a `with` block
+function      plays scripts to a function, as `runner` does to a command
 outcome       what came of a script: its ending, traces and findings
 """

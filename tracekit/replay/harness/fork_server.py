@@ -27,6 +27,7 @@ from tracekit.capture.sdk.patch import wrap
 from tracekit.replay.clock import hooks, virtual
 from tracekit.replay.harness import forked
 from tracekit.replay.harness.command import pointing_at
+from tracekit.replay.harness.forking import Unprepared
 from tracekit.replay.harness.hosted import HostedServer
 from tracekit.replay.harness.outcome import Outcome, play
 from tracekit.replay.harness.supervision import Job
@@ -35,6 +36,7 @@ from tracekit.replay.server.admission import Admission
 from tracekit.replay.server.conversation import Conversation
 from tracekit.replay.server.deadlines import TIMEOUT, Opening
 
+_REHEARSALS = 8  # Python optimises a function once it has run about this often
 _SPARE_CONTEXTS = 4  # as many as one genai.Client makes, and one more
 
 
@@ -46,7 +48,8 @@ def main() -> None:
         sys.path[0] = "" if program[0] == "-c" else str(Path(program[0]).resolve().parent)
     os.environ.update(pointing_at("https://127.0.0.1:1", scratch))  # each fork puts its own port in
     hooks.replace_clocks()
-    _rehearse(replace(options, folder=scratch / "rehearsal"))
+    for _ in range(_REHEARSALS):
+        _rehearse(replace(options, folder=scratch / "rehearsal"))
     _keep_spare_tls_contexts()
     gc.freeze()  # or each fork would copy every page that holds an object
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
@@ -54,7 +57,7 @@ def main() -> None:
     while (request := socket.recv_fds(control, 1, 1))[0]:
         with socket.socket(fileno=request[1][0]) as channel:
             channel.set_inheritable(False)
-            if request[0] == b"!" and not _import_all(forked.receive(channel)):
+            if request[0] == b"!" and not _prepare(forked.receive(channel)):
                 return
             if os.fork() == 0:
                 control.close()
@@ -62,13 +65,18 @@ def main() -> None:
                 forked.run(channel, program, quiet)
 
 
-def _import_all(libraries: list[str]) -> bool:
-    """False if one starts a thread, which no fork would have."""
+def _prepare(wanted: Unprepared) -> bool:
+    """False if a library starts a thread, which no fork would have."""
     before = set(threading.enumerate())
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # an import may run a program and wait for it
-    for name in libraries:
+    for name in wanted.libraries:
         with suppress(Exception):
             import_module(name)
+    for name in wanted.sdk_types:
+        getattr(genai.types, name).model_rebuild()
+    for path in wanted.sources:
+        with suppress(OSError, SyntaxError, ValueError):
+            forked.compiled[path] = forked.compile_file(path)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     gc.freeze()
     return set(threading.enumerate()) <= before

@@ -13,22 +13,29 @@ import tempfile
 import threading
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import replace
-from types import ModuleType
+from importlib.machinery import SourceFileLoader
+from itertools import islice
+from pathlib import Path
+from types import CodeType, ModuleType
 from typing import Any, NoReturn
 
+from google.genai import types
+
 from tracekit.capture.launch import child, environment
+from tracekit.capture.places import changes
 from tracekit.capture.recorder import writer
 from tracekit.replay.clock import virtual
 from tracekit.replay.clock.hooks import LIBRARY_FOLDERS
 from tracekit.replay.harness.command import recording
-from tracekit.replay.harness.forking import NUMBER_BYTES, Reply, sized
+from tracekit.replay.harness.forking import NUMBER_BYTES, Reply, Unprepared, sized
 from tracekit.replay.harness.hosted import HostedServer
 from tracekit.replay.harness.outcome import Outcome
 from tracekit.replay.harness.supervision import Console, Job, supervise
 from tracekit.replay.server.admission import Admission
 
 _MOST_CPU_SECONDS = 120  # for code that never lets another thread run, such as a bad regex
+
+compiled: dict[str, CodeType] = {}  # the user's files, by path, which the fork server fills in
 
 
 def receive(channel: socket.socket) -> Any:
@@ -41,8 +48,9 @@ def run(channel: socket.socket, program: list[str], quiet: bool) -> NoReturn:
         os.setsid()
         channel.sendall(os.getpid().to_bytes(NUMBER_BYTES))
         signal.setitimer(signal.ITIMER_VIRTUAL, _MOST_CPU_SECONDS)
+        inherited, job = len(sys.modules), receive(channel)
         with virtual.running(True) as clock:
-            _Run(receive(channel), channel, clock, _console() if quiet else None).main(program)
+            _Run(job, channel, clock, _console() if quiet else None, inherited).main(program)
     finally:
         os._exit(1)
 
@@ -59,13 +67,18 @@ class _Run:
     """To `supervise`, this is the client's process."""
 
     def __init__(
-        self, job: Job, channel: socket.socket, clock: virtual.Clock, console: Console | None
+        self,
+        job: Job,
+        channel: socket.socket,
+        clock: virtual.Clock,
+        console: Console | None,
+        inherited: int,
     ) -> None:
         self.exit_code: int | None = None
         self._job, self._channel, self._clock, self._console = job, channel, clock, console
         self._exited = asyncio.Event()
         self._error: BaseException | None = None
-        self._imported = set(sys.modules)
+        self._inherited = inherited  # how many modules
         self._pid = os.getpid()
 
     def main(self, program: list[str]) -> None:
@@ -74,7 +87,8 @@ class _Run:
         os.environ.update(recording(self._job))
         os.environ.update(dict.fromkeys((environment.GEMINI_URL, environment.VERTEX_URL), url))
         child.start(os.environ[child.NOTES], os.environ[child.ORDERS])
-        random.seed(0)
+        changes.follow(self._job.follows_changes)
+        random.seed(0)  # a client's jitter is the same each time
         served = self._server.play()
         served.add_done_callback(self._reply)
         code = self._execute(program)
@@ -128,8 +142,7 @@ class _Run:
         try:
             result = served.exception() or self._completed(served.result())
             assert isinstance(result, Outcome | Exception)
-            new = (name for name in sys.modules.copy() if name not in self._imported)
-            self._channel.sendall(sized(Reply(result, tuple(filter(_is_a_library, new)))))
+            self._channel.sendall(sized(Reply(result, _unprepared(self._inherited))))
         finally:
             os._exit(0)
 
@@ -137,11 +150,19 @@ class _Run:
         writer.current.exiting = True
         writer.flush(seconds=self._job.timeout)
         if outcome.kind == "crash" and self._error:
-            outcome = replace(outcome, exception=type(self._error).__name__)
+            outcome = outcome.crashed_with(self._error)
         return outcome.with_traces(self._server.admission.conversation, self._job.client_folder)
 
 
+def compile_file(path: str) -> CodeType:
+    return compiled.get(path) or compile(Path(path).read_bytes(), path, "exec", dont_inherit=True)
+
+
 def _run_as_main(program: list[str]) -> None:
+    load = SourceFileLoader.get_code
+    SourceFileLoader.get_code = (  # type: ignore[method-assign]
+        lambda self, fullname: compiled.get(vars(self)["path"]) or load(self, fullname)
+    )
     sys.modules["__main__"] = main = ModuleType("__main__")
     match program:
         case ["-m", module, *arguments]:
@@ -152,9 +173,7 @@ def _run_as_main(program: list[str]) -> None:
             exec(compile(code, "<string>", "exec"), vars(main))
         case _:
             sys.argv, main.__file__ = program, os.path.abspath(program[0])  # noqa: PTH100
-            with open(main.__file__, "rb") as file:  # noqa: PTH123
-                source = file.read()
-            exec(compile(source, main.__file__, "exec"), vars(main))
+            exec(compile_file(main.__file__), vars(main))
 
 
 def _from_the_program(traceback: Any) -> Any:
@@ -163,7 +182,18 @@ def _from_the_program(traceback: Any) -> Any:
     return traceback
 
 
-def _is_a_library(name: str) -> bool:
-    file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
-    installed = isinstance(file, str) and file.startswith(LIBRARY_FOLDERS)
-    return (installed or name.startswith("tracekit.")) and not name.endswith("__main__")
+def _unprepared(inherited: int) -> Unprepared:
+    new = [*islice(reversed(sys.modules), max(0, len(sys.modules) - inherited)), "__main__"]
+    libraries, sources = [], []
+    for name in reversed(new):
+        file = str(getattr(sys.modules.get(name), "__dict__", {}).get("__file__"))
+        installed = file.startswith(LIBRARY_FOLDERS) or name.startswith("tracekit.")
+        if installed and not name.endswith("__main__"):
+            libraries.append(name)
+        elif file.endswith(".py") and file not in compiled:
+            sources.append(file)
+    known = vars(types).items() if sources else ()  # only a first run is worth the search
+    built = [
+        name for name, one in known if getattr(one, "__dict__", {}).get("__pydantic_complete__")
+    ]
+    return Unprepared(libraries, sources, built)

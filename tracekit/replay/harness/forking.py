@@ -10,9 +10,8 @@ import socket
 import subprocess
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from tracekit.capture.launch import runner
 from tracekit.capture.recorder.options import Options
@@ -36,12 +35,19 @@ class CannotFork(Exception):
         self.for_good = for_good
 
 
-@dataclass(frozen=True)
-class Reply:
+class Unprepared(NamedTuple):
+    """What a fork had to do for itself, and the fork server can do once for all the others."""
+
+    libraries: list[str]  # modules to import
+    sources: list[str]  # the user's own files, to compile
+    sdk_types: list[str]  # pydantic builds each on its first use
+
+
+class Reply(NamedTuple):
     """What a fork sends back, after its process id."""
 
     result: Outcome | Exception
-    libraries: tuple[str, ...] = ()  # that the client imported, and the fork server had not
+    unprepared: Unprepared
 
 
 class ForkServer:
@@ -50,7 +56,7 @@ class ForkServer:
     ) -> None:
         self._python, self._program = split_command(command)
         self._options, self._scratch, self._quiet = options, scratch, quiet
-        self._libraries: dict[str, None] = {}
+        self._to_prepare: Unprepared | None = None
         self._first = asyncio.Lock()
         self._warm = False
 
@@ -94,14 +100,14 @@ class ForkServer:
         raise CannotFork("the client's Python cannot import this tracekit and google-genai")
 
     async def _fork(self, job: Job) -> Outcome:
-        libraries, self._libraries = list(self._libraries), {}
+        wanted, self._to_prepare = self._to_prepare, None
         ours, theirs = socket.socketpair()
         reader, writer = await asyncio.open_unix_connection(sock=ours)
         pid = None
         try:
             with theirs:
-                socket.send_fds(self._control, [b"!" if libraries else b"."], [theirs.fileno()])
-            writer.write((sized(libraries) if libraries else b"") + sized(job))
+                socket.send_fds(self._control, [b"!" if wanted else b"."], [theirs.fileno()])
+            writer.write((sized(wanted) if wanted else b"") + sized(job))
             pid = int.from_bytes(await reader.readexactly(NUMBER_BYTES))
             size = int.from_bytes(await reader.readexactly(NUMBER_BYTES))
             reply: Reply = pickle.loads(await reader.readexactly(size))
@@ -114,7 +120,8 @@ class ForkServer:
             if pid:
                 with suppress(ProcessLookupError, PermissionError):
                     os.killpg(pid, signal.SIGKILL)
-        self._libraries |= dict.fromkeys(reply.libraries)
+        if any(reply.unprepared):
+            self._to_prepare = reply.unprepared
         if isinstance(reply.result, Exception):
             raise reply.result
         return reply.result

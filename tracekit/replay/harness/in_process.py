@@ -1,9 +1,9 @@
-"""A client in this process: the body of a `with` block, or a function that is run many times."""
+"""A client in this process: the body of a `with` block in a test."""
 
 import asyncio
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -12,24 +12,27 @@ from types import TracebackType
 from google import genai
 from websockets.exceptions import ConnectionClosed
 
+from tracekit.capture.places import changes
 from tracekit.capture.recorder import options, writer
 from tracekit.capture.sdk.patch import wrap
 from tracekit.errors import TracekitError
-from tracekit.replay.clock import virtual
+from tracekit.replay.clock import hooks, virtual
 from tracekit.replay.harness.hosted import HostedServer
 from tracekit.replay.harness.outcome import Outcome, play
 from tracekit.replay.harness.runner import virtual_clock_wanted
-from tracekit.replay.harness.supervision import Job
+from tracekit.replay.harness.supervision import Job, with_exit
 from tracekit.replay.server.admission import Admission
 from tracekit.replay.server.deadlines import TO_LEAVE, Script
 from tracekit.settings import load_settings
 
-_TAGS = (("synthetic", "true"),)
 _imposing = threading.Lock()
 
 
 class Block:
-    """For `with` or `async with`. The latter also ends a body that outlasts the script."""
+    """For `with` or `async with`. The latter also ends a body that outlasts the script.
+
+    If it `catches`, an exception of the body's is a crash in the outcome, and is not raised.
+    """
 
     def __init__(
         self,
@@ -37,26 +40,34 @@ class Block:
         folder: Path,
         timeout: float,
         conclude: Callable[[Outcome], None],
+        *,
+        tags: Iterable[tuple[str, str]] = (),
+        follow_changes: bool = True,
+        catches: bool = False,
     ) -> None:
         self._script, self._folder, self._timeout = script, folder, timeout
-        self._conclude = conclude
+        self._conclude, self._follow_changes, self._catches = conclude, follow_changes, catches
+        self._tags = tuple((dict(tags) | {"synthetic": "true"}).items())
         self._left = asyncio.Event()
-        self._failed = False
+        self._failed = self._crashed = False
         self._interrupt: Callable[[], object] = lambda: None
 
     def __enter__(self) -> genai.Client:
         self._folder.mkdir(parents=True, exist_ok=True)
         scratch = Path(tempfile.mkdtemp(dir=self._folder))
-        chosen = replace(options.choose(), folder=scratch, tags=_TAGS)
+        chosen = replace(options.choose(), folder=scratch, tags=self._tags)
         self._job = job = Job(self._script, chosen, self._timeout, load_settings().models)
         with ExitStack() as stack:
             self._clock = stack.enter_context(virtual.running(virtual_clock_wanted()))
+            if self._clock.virtual:
+                hooks.replace_clocks()
             self._server = HostedServer(job, self._clock, self._drive)
             client = self._server.admission.server.client()
             self._served = self._server.play()
             self._held = stack.pop_all()
         with _imposing:  # so that an agent which wraps its client again still records for us
             options.imposed = job.client_options
+            changes.follow(self._follow_changes)
             return wrap(client)
 
     def __exit__(
@@ -114,11 +125,15 @@ class Block:
         return Outcome() if playing.cancelled() else playing.result()
 
     def _leave(self, error: BaseException | None) -> None:
+        conversation = self._server.admission.conversation
         with _imposing:
             if options.imposed == self._job.client_options:
                 options.imposed = None
-        self._failed = bool(error and not from_closing(error))
-        self._clock.loop.call_soon_threadsafe(self._server.admission.conversation.client_ended)
+                changes.follow(False)
+        caught = self._catches and isinstance(error, Exception)
+        self._crashed = caught and not conversation.over
+        self._failed = bool(error and not (caught or _from_closing(error)))
+        self._clock.loop.call_soon_threadsafe(conversation.client_ended)
         self._clock.loop.call_soon_threadsafe(self._left.set)
 
     def _judge(self, error: BaseException | None) -> bool:
@@ -131,13 +146,16 @@ class Block:
         if self._failed:
             return False
         conversation = self._server.admission.conversation
+        if error and self._crashed:
+            outcome = with_exit(outcome, conversation, 1, f"raised {type(error).__name__}")
+            outcome = outcome.crashed_with(error) if outcome.kind == "crash" else outcome
         self._conclude(outcome.with_traces(conversation, self._job.client_folder))
         return True
 
 
-def from_closing(error: BaseException) -> bool:
+def _from_closing(error: BaseException) -> bool:
     """The SDK raises whenever a server closes, even in good order."""
     if isinstance(error, BaseExceptionGroup):
-        return all(map(from_closing, error.exceptions))
+        return all(map(_from_closing, error.exceptions))
     closed = isinstance(error, genai.errors.APIError) and 1000 <= (error.code or 0) < 5000
     return closed or isinstance(error, ConnectionClosed)

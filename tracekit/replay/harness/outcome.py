@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tracekit.analysis.run import Report, check_source
+from tracekit.capture.places import stack, tasks
 from tracekit.capture.recorder import writer
 from tracekit.protocol.places import Place
 from tracekit.replay.server.conversation import Conversation
@@ -24,7 +25,6 @@ from tracekit.trace.source import open_source
 class Outcome:
     problem: str | None = None  # what the client failed to do
     help: str | None = None
-    rule: str | None = None  # that describes the whole problem
     unchecked: str | None = None
     started: bool = True  # it got past its setup
     output: str = ""  # the last of what a command printed
@@ -60,6 +60,10 @@ class Outcome:
         paths = dict.fromkeys(buffer.path for buffer in buffers if buffer.path)
         return replace(self, traces=tuple(path for path in paths if path.exists()), tapped=False)
 
+    def crashed_with(self, error: BaseException) -> "Outcome":
+        error = tasks.first_of(error)
+        return replace(self, exception=type(error).__name__, at=tuple(stack.raised(error)))
+
     def kept_in(self, folder: Path) -> "Outcome":
         if self.traces:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -73,9 +77,7 @@ async def play(script: Script, conversation: Conversation) -> Outcome:
     try:
         outcome = Outcome(observed=await script.play(conversation))
     except Unmet as unmet:
-        outcome = Outcome(
-            str(unmet), unmet.help, unmet.rule, kind=unmet.kind, observed=unmet.observed
-        )
+        outcome = Outcome(str(unmet), unmet.help, kind=unmet.kind, observed=unmet.observed)
     except Unchecked as reason:
         outcome = Outcome(unchecked=str(reason), observed=reason.observed)
     if refusal := conversation.refusal:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import Self
+from typing import Protocol, Self
 
 from tracekit.capture.recorder.options import Options
 from tracekit.errors import TracekitError
@@ -32,6 +32,25 @@ def clock_used(why_real_time: str | None) -> str:
     if why_real_time is None:
         return "It ran on a virtual clock."
     return f"It ran in real time, because {why_real_time}."
+
+
+def usual_reason(reasons: list[str | None]) -> str | None:
+    return max(dict.fromkeys(reasons), key=reasons.count, default=None)
+
+
+class RunsScripts(Protocol):
+    """A `Runner`, or a `FunctionRunner`."""
+
+    @property
+    def why_real_time(self) -> str | None: ...
+
+    async def run(
+        self,
+        script: Script,
+        folder: Path,
+        tags: Iterable[tuple[str, str]] = (),
+        follow_changes: bool = True,
+    ) -> Outcome: ...
 
 
 class Runner:
@@ -72,8 +91,7 @@ class Runner:
     @property
     def why_real_time(self) -> str | None:
         """What held for most runs so far. None for the virtual clock."""
-        reasons = self._reasons or [self._cannot_fork]
-        return max(dict.fromkeys(reasons), key=reasons.count)
+        return usual_reason(self._reasons or [self._cannot_fork])
 
     @property
     def virtual(self) -> bool:

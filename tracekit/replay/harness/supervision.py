@@ -110,5 +110,5 @@ def with_exit(
     problem = f"{outcome.problem} It {ending}." if outcome.problem else f"The client {ending}."
     if code and not cut_off:  # it did not choose to leave
         help = None if outcome.help == KEEP_RECEIVING else outcome.help
-        outcome = replace(outcome, help=help, rule=None, kind="crash")
+        outcome = replace(outcome, help=help, kind="crash")
     return replace(outcome, problem=problem)

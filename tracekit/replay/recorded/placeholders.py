@@ -3,7 +3,7 @@
 import math
 import re
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -44,21 +44,12 @@ def declared_schemas(message: Json) -> dict[str, Json]:
     }
 
 
-def enum_positions(schema: object) -> Iterator[tuple[str, int]]:
-    """A redacted schema still shows which of its choices a redacted argument was."""
-    if isinstance(schema, dict):
-        choices = items(schema.get("enum"))
-        yield from ((one, at) for at, one in enumerate(choices) if isinstance(one, str))
-        schema = list(schema.values())
-    for child in schema if isinstance(schema, list) else ():
-        yield from enum_positions(child)
-
-
 class Filler:
     """Fills in values for one schema."""
 
-    def __init__(self, root: Json | None = None, positions: Mapping[str, int] = {}) -> None:
-        self._root, self._positions = root or {}, positions
+    def __init__(self, root: Json | None = None, recorded: Json | None = None) -> None:
+        """`recorded` is the schema as the trace has it, with its choices redacted."""
+        self._root, self._recorded = root or {}, recorded or {}
 
     def restored(self, value: Any) -> Any:
         return self._restore(value, self._root)
@@ -92,8 +83,7 @@ class Filler:
             return _words(value)
         if choices := items(rules.get("enum")):
             alike = [one for one in choices if len(str(one)) == int(token["length"])] or choices
-            at = self._positions.get(value, len(choices))
-            return choices[at] if at < len(choices) and choices[at] in alike else alike[0]
+            return next(_same_choice(value, choices, self._recorded), alike[0])
         if kind == "number":
             return _number(rules, int(token["length"]), token["digest"])
         return _text({"format": token["kind"]} | rules, int(token["length"]), token["digest"])
@@ -137,6 +127,26 @@ class Filler:
         return rules
 
 
+def _same_choice(hidden: str, choices: list[Any], recorded: object) -> Iterator[Any]:
+    """A redacted schema still shows which of its choices a redacted argument was."""
+    if isinstance(recorded, dict):
+        listed = items(recorded.get("enum"))
+        both = zip(listed, choices, strict=False)  # the client may have added some since
+        if (
+            all(_length(old) == _length(new) for old, new in both)
+            and hidden in listed[: len(choices)]
+        ):
+            yield choices[listed.index(hidden)]
+        recorded = list(recorded.values())
+    for child in recorded if isinstance(recorded, list) else ():
+        yield from _same_choice(hidden, choices, child)
+
+
+def _length(value: object) -> int:
+    token = TOKEN.fullmatch(str(value))
+    return int(token["length"]) if token else len(str(value))
+
+
 def _table(value: object) -> Json:
     return value if isinstance(value, dict) else {}
 
@@ -160,15 +170,16 @@ def _words(text: str) -> str:
 
 def _text(rules: Json, length: int, digest: str) -> str:
     seed = int(digest, 16)
+    shortest = values.count(rules.get("minlength")) or 0
+    longest = values.count(rules.get("maxlength")) or _LONGEST
     if pattern := values.string(rules.get("pattern")):
-        with suppress(re.error, LookupError, RecursionError):
-            return matching(pattern, seed, values.count(rules.get("minlength")) or 0)
+        with suppress(re.error, LookupError, RecursionError, OverflowError):
+            return matching(pattern, seed, shortest, longest)
         return str(next(iter(_examples(rules)), digest))
     if template := _FORMATS.get(str(rules.get("format"))):
         made = uuid.UUID(digest * 2, version=4)
         return template.format(day=1 + seed % 28, word=f"x{digest[:8]}", uuid=made)
-    longest = values.count(rules.get("maxlength")) or _LONGEST
-    length = min(max(length, values.count(rules.get("minlength")) or 0), longest, _LONGEST)
+    length = min(max(length, shortest), longest, _LONGEST)
     return ("x" + digest * (length // len(digest) + 1))[:length]
 
 

@@ -213,8 +213,7 @@ class RecordingPlayer:
         session = await self._session(step)
         # Only Vertex clients can answer a call that has no id.
         ids = () if session.vertex else (f"call_{number}" for number in step.calls)
-        schemas = self._plan.schemas | session.schemas
-        message = Restorer(schemas, self._plan.positions, iter(ids)).frame(event.body)
+        message = Restorer(session.schemas, self._plan.schemas, iter(ids)).frame(event.body)
         for part in event.parts:
             if isinstance(part, p.GoAway):
                 self._go_aways[session] = event

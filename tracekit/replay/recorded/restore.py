@@ -6,6 +6,7 @@ from typing import Any
 
 from tracekit.protocol import audio, shape
 from tracekit.protocol.shape import Json, Leaf, Shape
+from tracekit.replay.recorded import other_fields
 from tracekit.replay.recorded.placeholders import Filler
 from tracekit.replay.server import messages
 from tracekit.trace import limits
@@ -16,36 +17,45 @@ class Restorer:
     """For one frame. `call_ids` are for its calls that have none, in order."""
 
     def __init__(
-        self,
-        schemas: Mapping[str, Json],
-        positions: Mapping[str, int],
-        call_ids: Iterator[str],
+        self, declared: Mapping[str, Json], recorded: Mapping[str, Json], call_ids: Iterator[str]
     ) -> None:
-        self._schemas, self._positions, self._call_ids = schemas, positions, call_ids
+        """Each tool's parameters, as this client declares them and as the trace has them."""
+        self._declared, self._recorded, self._call_ids = declared, recorded, call_ids
 
     def frame(self, message: Json) -> Json:
-        restored: Json = self._value(message, shape.MESSAGE)
+        restored: Json = self._value(message, shape.MESSAGE, ())
         return restored
 
-    def _value(self, value: Any, place: "Shape | None") -> Any:
+    def _value(self, value: Any, place: "Shape | None", path: tuple[str, ...]) -> Any:
+        if place is None:
+            return other_fields.restored(value, path)
         if isinstance(value, list) and isinstance(place, dict):
-            return [self._value(item, place) for item in value]
+            return [self._value(item, place, path) for item in value]
         if not (isinstance(value, dict) and isinstance(place, dict)):
             return value if place is Leaf.NAME else Filler().restored(value)
         given = {key: child for key, child in shape.fields(value).items() if child != MISFIT}
+        whole: Json = {}
         if place is shape.BLOB and isinstance(given.get("data"), dict):
-            return given | {"data": _media(given)}
-        if place is shape.CALL:
-            return self._call(given)
-        return {key: self._value(child, place.get(key)) for key, child in given.items()}
+            whole = {"data": _media(given)}
+        elif place is shape.CALL:
+            whole = self._call(given)
+        rest = {
+            key: self._value(child, place.get(key), (*path, key))
+            for key, child in given.items()
+            if key not in whole
+        }
+        return {key: child for key, child in rest.items() if child is not None} | whole
 
     def _call(self, call: Json) -> Json:
+        name, made = str(call.get("name")), {}
         if "args" in call:
-            filler = Filler(self._schemas.get(str(call.get("name"))), self._positions)
-            call["args"] = filler.restored(call["args"])
+            recorded = self._recorded.get(name)
+            made["args"] = Filler(self._declared.get(name, recorded), recorded).restored(
+                call["args"]
+            )
         if not call.get("id") and (call_id := next(self._call_ids, None)):
-            call["id"] = call_id
-        return call
+            made["id"] = call_id
+        return made
 
 
 def _media(blob: Json) -> str:

@@ -15,7 +15,7 @@ from tracekit.lifecycle.state import Connection, Server, State, initial
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event, elapsed
 from tracekit.protocol.shape import Json
-from tracekit.replay.recorded.placeholders import declared_schemas, enum_positions
+from tracekit.replay.recorded.placeholders import declared_schemas
 from tracekit.replay.server.deadlines import Opening
 from tracekit.rules import catalogue
 from tracekit.rules.engine.checker import Checker
@@ -50,7 +50,6 @@ class Plan:
     calls: CallTable = field(default_factory=CallTable)
     model: str | None = None
     schemas: dict[str, Json] = field(default_factory=dict)
-    positions: dict[str, int] = field(default_factory=dict)
 
     @property
     def tools(self) -> list[str]:
@@ -107,7 +106,6 @@ class _Reader:
         assert self._last
         self._add(Action.HANG_UP, self._last)
         self.plan.calls = self._state.calls
-        self.plan.positions = dict(enum_positions(list(self.plan.schemas.values())))
         return self.plan
 
     def _add(

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tracekit.replay.harness.outcome import Outcome
-from tracekit.replay.harness.runner import Runner
+from tracekit.replay.harness.runner import RunsScripts
 from tracekit.replay.scenario import Scenario
 from tracekit.replay.scenarios.allowed_tools import Tool, unplayable
 from tracekit.replay.scenarios.player import ScenarioPlayer
@@ -17,7 +17,7 @@ from tracekit.settings import Settings
 
 @dataclass
 class Tester:
-    runner: Runner
+    runner: RunsScripts
     tools: Sequence[Tool]
     settings: Settings
     _mute: bool = False  # so greeting it again would only take time

@@ -155,7 +155,7 @@ class Conversation:
             async with asyncio.timeout(self.timeout):
                 await session.socket.send(payload)
         except TimeoutError:
-            raise Unmet("The client stopped reading from its socket.") from None
+            raise Unmet("The client stopped reading from its socket.", kind="hang") from None
         except ConnectionClosed:
             await self.until(lambda: session.close)
             return False
@@ -226,6 +226,8 @@ def _cork(socket: ServerConnection) -> None:
             raw = socket.transport.get_extra_info("socket")
             raw.setsockopt(sockets.IPPROTO_TCP, sockets.TCP_CORK, on)
 
-    if socket.remote_address:  # in memory, the client does not run until the server waits
+    if socket.transport.get_extra_info(
+        "peername"
+    ):  # in memory, the client does not run until the server waits
         hold(True)
         asyncio.get_running_loop().call_soon(hold, False)

@@ -26,13 +26,11 @@ class Unmet(Exception):
         self,
         problem: str,
         help: str | None = None,
-        rule: str | None = None,
         kind: str = "unmet",
         observed: object = None,
     ) -> None:
         super().__init__(problem)
         self.help = help
-        self.rule = rule  # if the whole problem is the fault that this rule describes
         self.kind = kind  # a stable name for this sort of problem
         self.observed = observed  # what `Script.play` would have returned
 

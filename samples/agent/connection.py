@@ -29,7 +29,7 @@ class Overdue(Exception):
     """An interaction has passed its deadline."""
 
 
-class Line:
+class Connector:
     def __init__(self, client: genai.Client, receiver: Receiver, deadline: float) -> None:
         self.client, self.receiver, self.deadline = client, receiver, deadline
         self.server, self.results = receiver.server, receiver.results
@@ -90,9 +90,9 @@ class Line:
         """What the last connection left unfinished."""
         server, was_working = self.server, self.server.working
         server.leave_by, server.working, server.generating = None, False, False
-        self.results.on_new_connection()
+        self.results.on_new_connection([*self.receiver.workers.pending, *self.results.unsent])
         if was_working and not self.receiver.busy:
-            self.results.notes.append("The line dropped for a moment. Carry on.")
+            self.results.notes.append("The connection dropped for a moment. Carry on.")
 
     async def _attend(self, session: AsyncSession, receiving: asyncio.Task[None]) -> None:
         """Send what is due and watch the clocks. Returns when it is time to reconnect."""
