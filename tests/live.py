@@ -1,10 +1,13 @@
 """Calls through the real SDK to the local server."""
 
 import asyncio
+import linecache
+import sys
 from contextlib import asynccontextmanager
 from pathlib import Path
 
 import tracekit
+from tracekit.capture.recorder import recording
 from tracekit.protocol import parts as p
 from tracekit.replay.server import messages
 from tracekit.replay.server.live_server import LiveServer
@@ -74,3 +77,33 @@ def only_trace(folder="traces"):
 def kinds(trace):
     """Without the signals that a busy machine can add to any call."""
     return [event.kind for event in trace.events if event.kind not in ("read_late", "loop_blocked")]
+
+
+async def pass_time(session, seconds):
+    """Move the trace's clock on, and let the recorder's tick see it."""
+    buffer, tap = recording.parts_of(tracekit.recording(session))
+    buffer._started -= seconds
+    await asyncio.sleep(0)
+    tap.tick()
+
+
+def source_at(found):
+    """The code on each line that a finding or an event names."""
+    assert not any(Path(place.file).is_absolute() for place in found.at)
+    folders = [Path(), *map(Path, sys.path)]
+    files = [
+        next(one / place.file for one in folders if (one / place.file).is_file())
+        for place in found.at
+    ]
+    return [
+        linecache.getline(str(file), place.line).strip()
+        for file, place in zip(files, found.at, strict=True)
+    ]
+
+
+def findings(rule=None):
+    return [one for one in tracekit.check("traces").findings if rule in (None, one.rule)]
+
+
+def signals(name):
+    return [event for event in only_trace().events if event.name == name]

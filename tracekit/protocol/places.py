@@ -66,6 +66,7 @@ class LoopBlocked(Part):
     blocked_ms: float | None
     by: str | None  # "self", or "neighbour" for another conversation; None for code of neither
     neighbour: str | None  # that conversation's trace id
+    ongoing: bool = False  # written during a long block; another signal follows if it ends
 
 
 @dataclass(frozen=True, slots=True)

@@ -58,7 +58,9 @@ def _task_failed(line: Json) -> p.Part:
 
 def _loop_blocked(line: Json) -> p.Part:
     blocked_ms, neighbour = number(line.get("blocked_ms")), string(line.get("neighbour"))
-    return places.LoopBlocked(blocked_ms, _word(line.get("by")), neighbour)
+    return places.LoopBlocked(
+        blocked_ms, _word(line.get("by")), neighbour, line.get("ongoing") is True
+    )
 
 
 def _log(line: Json) -> p.Part:

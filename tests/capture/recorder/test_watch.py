@@ -12,13 +12,16 @@ from tests.live import (
     answering,
     arrived,
     ask,
+    findings,
     kinds,
     only_trace,
+    pass_time,
     recorded,
     take,
     until,
 )
 from tests.logs import STANDARD, THINKING, rules_of
+from tracekit.capture.recorder import recording
 from tracekit.protocol import parts as p
 from tracekit.replay.server import messages
 from tracekit.replay.server.live_server import LiveServer
@@ -62,8 +65,9 @@ async def test_tidying_up_after_a_hang_up_is_not_a_reset():
         tracekit.recording(session).watch(busy=lambda: busy)
         await ask(session)
         await take(session, 3)
+        await pass_time(session, 1.1)
         with pytest.raises(TimeoutError):
-            await asyncio.wait_for(take(session, 1), 1.1)
+            await asyncio.wait_for(take(session, 1), 0.01)
         busy = False
     only_trace()
     assert rules_of("traces") == []
@@ -75,14 +79,14 @@ async def test_a_tool_awaited_in_the_receive_loop_is_named():
         await ask(session)
         await arrived(session, 2)
         await take(session, 1)
-        await asyncio.sleep(1.05)
+        await pass_time(session, 1.05)
         await session.send_tool_response(
             function_responses={"id": "c1", "name": "lookup", "response": {}}
         )
         await take(session, 1)
     only_trace()
-    [finding] = tracekit.check("traces").findings
-    assert finding.rule == "receiver-stalled"
+    assert rules_of("traces") == ["receiver-stalled"]
+    [finding] = findings("receiver-stalled")
     assert "lookup c1" in finding.message
 
 
@@ -106,7 +110,12 @@ async def test_a_tool_that_blocks_the_whole_event_loop_is_seen_too():
         await take(session, 1)
         blocked.set()
         sent.wait(30)
-        time.sleep(2)
+        buffer, tap = recording.parts_of(tracekit.recording())
+        for _ in range(3000):  # until the writer thread has seen the frame in the kernel
+            if tap._readable_since:
+                break
+            time.sleep(0.01)
+        buffer._started -= 2
         await take(session, 1)
     over.set()
     await serving
@@ -123,7 +132,8 @@ async def test_a_handle_that_waits_while_the_user_thinks_is_no_stall():
     async with recorded(script) as session:
         await ask(session)
         await take(session, 1)
-        await asyncio.sleep(1.05)
+        await arrived(session, 2)
+        await pass_time(session, 1.05)
         await ask(session)
         await take(session, 3)
     only_trace()

@@ -6,7 +6,8 @@ what the app can observe, and no stack is taken for an audio frame.
     stack       the frames of running code, a waiting task or an exception
     files       whose code a file is, its relative path and its checksum
     new_tasks   notices each task that a recorded call creates
-    calls       which open tool calls a task's arguments refer to
+    task_state  whether one task waits or how it ended, and where
+    calls       open tool calls, and which of them a task's arguments refer to
     tasks       what became of the task that works on each call
     receiver    where the task that reads frames is, while frames wait
     blocking    the line that blocks the event loop, and whose call ran it

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from tracekit.capture.places import stack
 from tracekit.capture.places.stack import Stack
-from tracekit.capture.places.tasks import Task
+from tracekit.capture.places.task_state import Task
 from tracekit.capture.recorder import recording
 from tracekit.capture.recorder.buffer import TraceBuffer
 from tracekit.protocol.shape import Json
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from tracekit.capture.sdk.tap import Tap
 
 _SHORTEST = 0.5  # seconds; a busy machine causes shorter pauses
+_ENDLESS = 2.0  # seconds; from then on, the process may well be killed before the loop is free
 
 
 @dataclass
@@ -33,6 +34,7 @@ class _Block:
     last_seen: float
     cpu_since: float
     stacks: Counter[Stack] = field(default_factory=Counter)
+    announced: bool = False
 
 
 class BlockedLoop:
@@ -47,7 +49,7 @@ class BlockedLoop:
         """On the writer thread, while the loop keeps up."""
         self._cpu = process_time()
 
-    def sample(self, last_free: float) -> None:
+    def sample(self, last_free: float, taps: Iterable["Tap"]) -> None:
         """On the writer thread, while the loop is overdue."""
         task = asyncio.current_task(self._loop)
         where = stack.running(sys._current_frames().get(self._thread))
@@ -62,6 +64,9 @@ class BlockedLoop:
         block.last_seen = now
         block.stacks[where] += 1
         self.idle()
+        if now - block.since >= _ENDLESS and block.stacks.total() > 2 and not block.announced:
+            block.announced = True
+            _tell(taps, block, now, ongoing=True)
 
     def report(self, taps: Iterable["Tap"]) -> None:
         """On the loop, once it is free again."""
@@ -69,26 +74,27 @@ class BlockedLoop:
         while self.blocks:
             block = self.blocks.popleft()
             until = block.last_seen if self.blocks else min(now, block.last_seen + _SHORTEST)
-            seconds, stacks = until - block.since, block.stacks.copy()
+            seconds = until - block.since
             # One sample is all that a C call allows if it holds the GIL. It is also all that we
             # get of a process that was paused, and that line would be innocent.
-            certain = stacks.total() > 1 or process_time() - block.cpu_since > seconds / 2
-            if stacks and seconds >= _SHORTEST and certain:
-                [(where, _)] = stacks.most_common(1)
-                for tap in taps:
-                    tap.mark("loop_blocked", _fields(block.owner, seconds, tap.buffer), where)
+            was_working = process_time() - block.cpu_since > seconds / 2
+            if seconds >= _SHORTEST and block.stacks.total() > (0 if was_working else 1):
+                _tell(taps, block, until)
 
 
-def _fields(owner: TraceBuffer | None, seconds: float, told: TraceBuffer) -> Json:
-    fields: Json = {"blocked_ms": round(seconds * 1000)}
-    if owner is told:
-        return fields | {"by": "self"}
-    return fields | {"by": "neighbour", "neighbour": owner.header.trace_id} if owner else fields
+def _tell(taps: Iterable["Tap"], block: _Block, until: float, **more: bool) -> None:
+    [(where, _)] = block.stacks.copy().most_common(1)
+    for tap in taps:
+        fields: Json = {"blocked_ms": round((until - block.since) * 1000), **more}
+        if block.owner is tap.buffer:
+            fields["by"] = "self"
+        elif block.owner:
+            fields |= {"by": "neighbour", "neighbour": block.owner.header.trace_id}
+        tap.mark("loop_blocked", fields, where)
 
 
 def _context_of(task: Task) -> Context:
     if sys.version_info >= (3, 12):
         return task.get_context()
-    held = [getattr(task, "_context", None), *gc.get_referents(task)]
-    # The first is that of the task's first done callback, if it has any.
-    return next((one for one in reversed(held) if isinstance(one, Context)), Context())
+    held = [getattr(task, "_context", None), *gc.get_referents(task)]  # its own comes first
+    return next((one for one in held if isinstance(one, Context)), Context())

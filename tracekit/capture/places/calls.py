@@ -1,14 +1,28 @@
-"""Which open tool calls some values refer to. None of the app's code is run to find out."""
+"""Open tool calls, and which of them some values refer to.
+
+None of the app's code is run to find out.
+"""
 
 import gc
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from types import CellType, FunctionType
-from typing import Any
+from typing import Any, NamedTuple
+
+from tracekit.capture.places.stack import Stack
+from tracekit.capture.places.task_state import Followed, State
+from tracekit.protocol.shape import Json
 
 _MOST_VALUES = 200
 _DEPTH = 4
+
+
+class Failure(NamedTuple):
+    identity: int  # the exception's id(); keeping the exception would keep its frames alive
+    body: Json
+    where: Stack
+    others: set[tuple[Followed, State]]  # where the call's other tasks were at the time
 
 
 @dataclass(eq=False)
@@ -18,9 +32,16 @@ class OpenCall:
     id: str | None
     tool: str
     read_ms: float
-    report_ms: float  # when next to say what its task is doing
-    failure: int | None = None  # the id() of the last exception reported for it
-    reported: object = field(default=None)
+    due_ms: float  # when next to say what its task is doing
+    tasks: list[Followed] = field(default_factory=list)  # known to work on it, oldest first
+    guessed: list[Followed] = field(default_factory=list)
+    failure: Failure | None = None
+    reported: State | Failure | None = None
+    reported_ms: float = 0
+
+    @property
+    def working(self) -> list[Followed]:
+        return self.tasks or self.guessed
 
 
 def held_by(coroutine: object) -> list[object]:

@@ -11,7 +11,7 @@ from types import CoroutineType
 from typing import Any
 
 from tracekit.capture.places import files
-from tracekit.capture.places.tasks import Task
+from tracekit.capture.places.task_state import Task
 from tracekit.capture.recorder import recording
 from tracekit.capture.recorder.warn_once import survive
 
@@ -32,6 +32,8 @@ def watch(loop: asyncio.AbstractEventLoop) -> Callable[[], None]:
             survive(error, "following a task")
         task = create(coro, *args, **kwargs)
         try:
+            if created_at := getattr(task, "_source_traceback", None):  # in asyncio's debug mode
+                created_at[:] = [one for one in created_at if one.filename != __file__]
             if adopt:
                 adopt(task)
         except BaseException as error:

@@ -4,22 +4,21 @@ from collections import Counter
 
 from tracekit.capture.places import new_tasks, stack
 from tracekit.capture.places.stack import Stack
-from tracekit.capture.places.tasks import Task, ToolTasks
+from tracekit.capture.places.task_state import State, Task
+from tracekit.capture.places.tasks import ToolTasks
 
 
 class Receiver:
     def __init__(self, tasks: ToolTasks) -> None:
         self.last_read = stack.EMPTY  # the line that took the last turn end or tool call
-        self.seen: Counter[tuple[str, Stack]] = Counter()  # during the present wait
+        self.seen: Counter[State] = Counter()  # during the present wait
         self._tasks = tasks
 
     def reads_in(self, task: Task) -> Task:
         """Returns the task that counts as the receiver."""
         creator = new_tasks.creators.get(task)
         task = (creator and creator()) or task
-        followed = self._tasks.receiver = self._tasks.follow(task)
-        if followed.guessed:
-            followed.calls = []
+        self._tasks.receives(task)
         return task
 
     def look(self) -> None:

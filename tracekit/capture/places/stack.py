@@ -78,8 +78,16 @@ def here() -> Stack:
     return running(sys._getframe(1))
 
 
+def first_of(error: BaseException) -> BaseException:
+    """A task group's exception is only a wrapper."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error
+
+
 def raised(error: BaseException) -> Stack:
-    return of_frames([*walk_tb(error.__traceback__)][: -_MOST_FRAMES - 1 : -1])
+    frames = [*walk_tb(first_of(error).__traceback__)]
+    return of_frames(reversed(frames[-_MOST_FRAMES:]))
 
 
 def defined(function: Any) -> Stack:

@@ -6,7 +6,7 @@ from typing import Any
 
 from tracekit.capture.places import stack
 from tracekit.capture.places.calls import OpenCall
-from tracekit.capture.places.tasks import Task, exception_fields, first_of
+from tracekit.capture.places.task_state import Task, exception_fields
 from tracekit.capture.recorder import recording
 from tracekit.capture.recorder.buffer import TraceBuffer
 from tracekit.capture.recorder.recording import Conversation, Recording
@@ -84,7 +84,7 @@ def tool_raised(handle: Recording, call_id: str, error: BaseException) -> None:
         found[0].tasks.failed(found[1], error, None, "framework")
     elif buffer:
         body = {"call_id": call_id, **exception_fields(error), "caught_by": "framework"}
-        recording.signal(buffer, tap, "task_failed", body, stack.raised(first_of(error)))
+        recording.signal(buffer, tap, "task_failed", body, stack.raised(error))
 
 
 def _open_call(handle: Recording, call_id: str) -> tuple[Tap, OpenCall] | None:

@@ -57,8 +57,9 @@ class Ticker:
         elif monotonic() - self._ticked < 2 * _PERIOD or not self._loop.is_running():
             self._blocked.idle()
         else:
-            self._blocked.sample(self._ticked)
-            for tap in self.taps.copy():
+            taps = self.taps.copy()
+            self._blocked.sample(self._ticked, taps)
+            for tap in taps:
                 tap.probe()
 
     def _stop(self) -> None:

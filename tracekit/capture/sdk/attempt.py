@@ -7,7 +7,7 @@ from typing import Any
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 
 from tracekit.capture.places import logs
-from tracekit.capture.places.tasks import first_of
+from tracekit.capture.places.stack import first_of
 from tracekit.capture.recorder import recording
 from tracekit.capture.recorder.buffer import TraceBuffer
 from tracekit.capture.recorder.options import Options

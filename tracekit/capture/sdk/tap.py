@@ -15,7 +15,8 @@ from typing import Any
 
 from tracekit.capture.places import changes, stack
 from tracekit.capture.places.receiver import Receiver
-from tracekit.capture.places.tasks import ToolTasks, exception_fields, first_of
+from tracekit.capture.places.task_state import exception_fields
+from tracekit.capture.places.tasks import ToolTasks
 from tracekit.capture.recorder import recording, ticker, watch
 from tracekit.capture.recorder.buffer import TraceBuffer
 from tracekit.capture.recorder.warn_once import harmless
@@ -41,7 +42,7 @@ class Tap:
         self.buffer = buffer
         self.loop = asyncio.get_running_loop()
         self.watch = watch.Watch()
-        self.tasks = ToolTasks(self.mark, buffer.now_ms)
+        self.tasks = ToolTasks(self._mark_task, buffer.now_ms)
         self.closed = False
         self.left = False  # the app has closed it, or left its `connect` block
         self.fileno = -1
@@ -142,7 +143,7 @@ class Tap:
     def raised(self, error: Exception) -> None:
         """An exception is leaving the `connect` block."""
         self._ticker.running_again()
-        self._raised = stack.raised(first_of(error))
+        self._raised = stack.raised(error)
         self.tasks.raised(error, asyncio.current_task(self.loop))
         self.mark("app_exception", exception_fields(error), self._raised)
 
@@ -183,13 +184,17 @@ class Tap:
         """`by_app`: the app's code is on the stack."""
         if not self.closed:
             self._report_tasks()
-            self.closed, self.tasks.connected = True, False
+            self.closed = True
             body = {"code": code, "reason": reason, **more}
             where = (self._raised or stack.here()) if by_app else stack.EMPTY
             self._close_seq = self.buffer.signal(self.conn, side, "close", body, None, where or ())
 
     def mark(self, name: str, body: Json, at: Iterable[Place] = ()) -> None:
         self.buffer.signal(self.conn, "app", name, body, self._read, at or ())
+
+    def _mark_task(self, name: str, body: Json, at: Iterable[Place]) -> None:
+        if not self.closed:  # from then on, tasks fail and are cancelled as a matter of course
+            self.mark(name, body, at)
 
     def sample(self) -> None:
         if self._changes:
@@ -205,7 +210,7 @@ class Tap:
 
     def _report_dropped(self, pending: list[str]) -> None:
         """If a call left `pending` because its task ended, the trace says so first."""
-        if not self.closed and threading.get_ident() == self._thread:
+        if threading.get_ident() == self._thread:
             self.tasks.report([call for call in self.tasks.open if call.id not in pending])
 
     def _getters(self) -> watch.Getters:
@@ -214,14 +219,13 @@ class Tap:
 
     @harmless
     def _report_tasks(self) -> None:
-        if not self.closed:
-            self.tasks.report(self.tasks.open)
+        self.tasks.report(self.tasks.open)
 
     @harmless
     def tick(self) -> None:
         self._readable_since = None
         self.sample()
-        if self.tasks.open and not self.closed:
+        if self.tasks.open:
             self.tasks.tick()
         if self._unread and self.buffer.now_ms() - self._unread[0][1] >= _LATE_MS / 2:
             self._receiver.look()

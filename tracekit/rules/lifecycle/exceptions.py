@@ -4,6 +4,7 @@ from tracekit.lifecycle import actions
 from tracekit.protocol import places
 from tracekit.rules import frameworks
 from tracekit.rules.engine.rule import Rule, Severity, Step, at, on
+from tracekit.rules.engine.symptoms import Symptom
 
 _ENDS_THE_CALL = "Catch it, unless this is how the app ends a call."
 _ENDS_THE_TASK = "Catch it in the task, or await the task: until then nobody knows that it ended."
@@ -43,7 +44,14 @@ class UncaughtException(Rule):
             call = actions.signalled(self.step.before, part.call_id)
             tool = call.label if call else part.tool or "A tool"
             message = f"{tool} raised {raised} {at(event)}, and the framework caught it."
-            self.report(event, message, call and call.issued, in_framework=frameworks.TOOL_ERRORS)
+            self.report(
+                event,
+                message,
+                call and call.issued,
+                call=call,
+                shows=(Symptom.TOOL_RAISED,),
+                in_framework=frameworks.TOOL_ERRORS,
+            )
         elif not (part.call_id or part.tool) and self._is_new(part.exception_type):
             message = f"A task of the app ended with {raised} {at(event)}."
             self.report(event, message, severity=Severity.INFO, help=_ENDS_THE_TASK)

@@ -1,6 +1,8 @@
 """An app that does not read what the server sends."""
 
 from collections import deque
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from tracekit.lifecycle.calls import Call
 from tracekit.protocol import parts as p
@@ -8,11 +10,13 @@ from tracekit.protocol.event import Event, elapsed
 from tracekit.protocol.places import LoopBlocked
 from tracekit.rules import frameworks
 from tracekit.rules.engine.needs import Need
-from tracekit.rules.engine.rule import Rule, Severity, Step, at, on
+from tracekit.rules.engine.rule import Finding, Rule, Severity, Step, at, on
+from tracekit.rules.engine.symptoms import Symptom
 from tracekit.rules.lifecycle.reset import stopped_reading_at
 from tracekit.text import duration
 
-_OUTER_LOOP = "Put `async for message in session.receive()` inside `while True`."
+_ROUNDING_MS = 50
+_OUTER_LOOP = "receive() needs an outer loop: put its `async for` inside `while True`."
 _RESTART = "Keep the receiving task alive for as long as the connection is open."
 _UNBLOCK = (
     "Use the async form of that call, or await asyncio.to_thread(...): "
@@ -24,6 +28,12 @@ _RECEIVER: dict[str | None, str] = {
     "failed": " The receiving task had ended with an exception.",
     "cancelled": " The receiving task had been cancelled.",
 }
+
+
+class _Block(NamedTuple):
+    event: Event
+    part: LoopBlocked
+    ms: float
 
 
 class ReceiverStalled(Rule):
@@ -55,94 +65,122 @@ class ReceiverStalled(Rule):
     def __init__(self, step: Step) -> None:
         super().__init__(step)
         self._reported: dict[int, Event] = {}  # by connection
-        self._blocks: deque[tuple[Event, LoopBlocked]] = deque(maxlen=32)
+        self._blocks: deque[_Block] = deque(maxlen=32)
+        self._turn_ends_at: deque[Event] = deque(maxlen=32)
+        self._ongoing: dict[int, Finding | None] = {}  # by connection
 
     @on(LoopBlocked)
     def _blocked(self, part: LoopBlocked) -> None:
         event = self.step.event
-        self._blocks.append((event, part))
+        block = _Block(event, part, part.blocked_ms or 0)
+        if part.ongoing:
+            self._ongoing[event.conn] = (
+                self._about(block) if block.ms >= self.threshold_ms else None
+            )
+            return
+        self._ongoing.pop(event.conn, None)
+        self._blocks.append(block)
         # A library that loads slowly is a finding only if a frame had to wait for it.
-        in_app = any(place.checksum for place in event.at)
-        if in_app and (part.blocked_ms or 0) >= self.threshold_ms:
-            self._report_block(event, part, "")
+        if block.ms >= self.threshold_ms and any(place.checksum for place in event.at):
+            self._reported[event.conn] = event
+            self.emit(self._about(block))
+
+    def provisional(self) -> Iterable[Finding | None]:
+        return self._ongoing.values()
 
     @on(p.ReadLate, p.ReadingStopped)
     def _waited(self, part: p.ReadLate | p.ReadingStopped) -> None:
-        step, waited = self.step, part.waited_ms
+        event, waited = self.step.event, part.waited_ms
         if waited is None or waited < self.threshold_ms:
             return
-        if isinstance(part, p.ReadingStopped) and stopped_reading_at(step, part):
+        if isinstance(part, p.ReadingStopped) and stopped_reading_at(self.step, part):
             return
-        blocks = [one for one in self._blocks if self._within(one[0], waited)]
-        blocked_ms = sum(block.blocked_ms or 0 for _, block in blocks)
-        by_blocks = blocked_ms >= waited / 2
-        reported = self._reported.get(step.event.conn)
-        if self._within(reported, waited) and (
-            by_blocks or all(reported is not one for one, _ in blocks)
-        ):
+        blocks = [
+            one
+            for one in self._blocks
+            if one.event.conn == event.conn and self._within(one.event, waited)
+        ]
+        by_blocks = sum(block.ms for block in blocks) >= waited / 2
+        last = self._reported.get(event.conn)
+        if last and self._within(last, waited) and (by_blocks or last.kind != LoopBlocked.kind):
             return  # the same stall
+        self._reported[event.conn] = event
         message = f"A frame sat unread for {duration(waited)}"
         if by_blocks:
-            self._report_block(*max(blocks, key=lambda one: one[1].blocked_ms or 0), f"{message}. ")
+            self.emit(self._about(max(blocks, key=lambda block: block.ms), f"{message}. "))
+        elif isinstance(part, p.ReadingStopped):
+            self._never_read(f"{message} and was never read", waited, part.receiver)
         else:
-            self._report_wait(part, message, waited)
+            running = self._running(waited)
+            message += f"{_while(running)}.{_RECEIVER.get(part.receiver, '')}"
+            self.report(event, message, *(call.issued for call in running))
 
-    def _report_wait(
-        self, part: p.ReadLate | p.ReadingStopped, message: str, waited: float
-    ) -> None:
-        self._reported[self.step.event.conn] = self.step.event
-        stopped, running = isinstance(part, p.ReadingStopped), self._running(waited)
-        message += " and was never read" * stopped + f"{_while(running)}."
-        help = _RESTART if part.receiver in ("returned", "failed", "cancelled") else None
-        seen = self.step.seen
-        turn_end = (
-            seen.turn.completed if seen and seen.turn.progress is seen.turn.completed else None
-        )
-        if stopped and turn_end and part.receiver in (None, "waiting", "returned"):
+    def _never_read(self, message: str, waited: float, receiver: str | None) -> None:
+        event, running = self.step.event, self._running(waited)
+        message += f"{_while(running)}.{_RECEIVER.get(receiver, '')}"
+        help = None if receiver in (None, "waiting") else _RESTART
+        if receiver != "failed" and (turn_end := self._stopped_at_turn_end(waited)):
             message += f" Reading stopped at the turnComplete {at(turn_end)}, where receive() ends."
             help = _OUTER_LOOP
-        message += _RECEIVER.get(part.receiver, "")
-        self.report(self.step.event, message, *(call.issued for call in running), help=help)
+        unread = [call for call in self.step.after.open_calls if not self._was_read(call)][:3]
+        calls = (call.issued for call in (*running, *unread))
+        self.report(
+            event, message, *calls, help=help, explains=(Symptom.NO_ANSWER,) if unread else ()
+        )
 
-    def _report_block(self, block: Event, part: LoopBlocked, effect: str) -> None:
-        event, took = self.step.event, duration(part.blocked_ms)
-        self._reported[event.conn] = event
+    @on(p.TurnEnd)
+    def _turn_ends(self, part: p.TurnEnd) -> None:
+        if part.complete:
+            self._turn_ends_at.append(self.step.event)
+
+    def _stopped_at_turn_end(self, waited: float) -> Event | None:
+        """The turnComplete that the app read last or, going by the times, must have."""
+        event, seen = self.step.event, self.step.seen
+        if seen and seen.turn.completed and seen.turn.progress is seen.turn.completed:
+            return seen.turn.completed
+        read = event.seq if event.read is None else event.read
+        ends = (one for one in self._turn_ends_at if one.conn == event.conn and one.seq >= read)
+        return next((one for one in ends if not self._within(one, waited + _ROUNDING_MS)), None)
+
+    def _about(self, block: _Block, effect: str = "") -> Finding | None:
+        event, part = self.step.event, block.part
+        took = f"at least {duration(block.ms)}" if part.ongoing else duration(block.ms)
         if part.by == "neighbour":
             message = (
                 f"{effect}A neighbour on the same event loop, trace {part.neighbour}, blocked it "
                 f"for {took}. This call's own code is not at fault."
             )
             help = f"Fix the blocking line in the other call: tracekit check {part.neighbour}"
-            self.report(event, message, culprit=block, severity=Severity.INFO, help=help)
-            return
-        running = self._running(part.blocked_ms or 0) if part.by == "self" else []
+            return self.finding(
+                event, message, culprit=block.event, severity=Severity.INFO, help=help
+            )
+        running = self._running(block.ms) if part.by == "self" else []
         who = "This call's code" if part.by == "self" else "Code outside any recorded call"
-        self.report(
+        return self.finding(
             event,
             f"{effect}{who} blocked the event loop for {took}{_while(running)}.",
             *(call.issued for call in running),
-            culprit=block,
+            culprit=block.event,
             help=_UNBLOCK,
             in_framework=frameworks.BLOCKING_CODE,
         )
 
-    def _within(self, earlier: Event | None, ms: float) -> bool:
+    def _within(self, earlier: Event, ms: float) -> bool:
         since = elapsed(earlier, self.step.event)
         return since is not None and since < ms
 
     def _running(self, waited: float) -> list[Call]:
-        return [call for call in self._recent_calls() if self._was_running(call, waited)][:3]
+        """The first few calls that the app was working on during the wait."""
+        read = filter(self._was_read, self.step.after.calls.latest())
+        return [
+            call
+            for call in read
+            if call.is_open or (call.response and self._within(call.response, waited))
+        ][:3]
 
-    def _recent_calls(self) -> list[Call]:
-        calls = self.step.after.calls
-        return [calls[number] for number in range(max(1, len(calls) - 31), len(calls) + 1)]
-
-    def _was_running(self, call: Call, waited: float) -> bool:
-        event = self.step.event
-        if event.read is not None and call.issued.seq > event.read:
-            return False  # the app had not seen it yet
-        answered_ago = elapsed(call.response, event)
-        return call.is_open or (answered_ago is not None and answered_ago < waited)
+    def _was_read(self, call: Call) -> bool:
+        read = self.step.event.read
+        return read is None or call.issued.seq <= read
 
 
 def _while(running: list[Call]) -> str:
