@@ -21,6 +21,7 @@ class Origin(IntEnum):
 
 
 _HIDDEN = ("tracekit.", "google.genai.", "websockets.", "uvloop.", "loguru.")
+_DEMO_AGENTS = "tracekit.demo.agents."  # they stand for the user's code
 _FRAMEWORKS = ("pipecat.", "livekit.", "google.adk.", "anyio.", "opentelemetry.")
 _STANDARD_LIBRARY = (sysconfig.get_path("stdlib") + os.sep, "<frozen ")
 _INSTALLED = frozenset(("site-packages", "dist-packages"))
@@ -38,6 +39,8 @@ def origin(frame: FrameType) -> Origin:
 
 def origin_of(file: str, module: object) -> Origin:
     name = f"{module}."
+    if name.startswith(_DEMO_AGENTS):
+        return Origin.APP
     if name.startswith(_HIDDEN):
         return Origin.HIDDEN
     if name.startswith(_FRAMEWORKS):
