@@ -1,6 +1,7 @@
 """Expected values are worked out in the comments, from the times in each log."""
 
 import json
+from copy import deepcopy
 from pathlib import Path
 
 import pytest
@@ -158,3 +159,30 @@ def test_reconnects_tried_and_succeeded(shown):
 def test_reconnects_are_counted_in_a_log_that_leaves_conn_out(shown):
     log = Log(STANDARD).close("server", 1006).setup(STANDARD).close("server", 1006).setup(STANDARD)
     assert (shown(log)["reconnects_tried"], shown(log)["reconnects_succeeded"]) == (2, 2)
+
+
+OLD = "gemini-3.1-flash-live-preview"
+WAITS = {
+    # The filler ends 1,400 + 400 ms after the question, and the call is never answered.
+    "for a tool": (Log(STANDARD).user().wait(1400).say(400).call().wait(38_390), [38_000]),
+    "for a first answer": (Log(STANDARD).user().wait(38_000), [38_000]),
+    "while IN_PROGRESS": (Log(THINKING).user().reply(400, "IN_PROGRESS").wait(38_000), [38_000]),
+    "for speech to be answered": (
+        Log(OLD).user().reply().wait(5000).heard().wait(38_000),
+        [10, 38_000],
+    ),
+    "for nothing": (Log(OLD).user().reply().wait(38_000), [10]),
+    "after a goodbye": (Log(OLD).user().reply().wait(5000).heard().wait(500), [10]),
+}
+
+
+@pytest.mark.parametrize("name", WAITS)
+def test_a_wait_that_ends_in_a_hang_up_is_silence(shown, name):
+    log, expected = WAITS[name]
+    interactions = shown(deepcopy(log).close())["interactions"]
+    assert [one["longest_silence_ms"] for one in interactions] == expected
+
+
+def test_a_tool_that_reports_failure_has_failed_whatever_its_response(shown):
+    log = Log(STANDARD).user().call().app("tool_finished", call_id="c1", ok=False).result()
+    assert [call["outcome"] for call in shown(log)["calls"]] == ["failure"]

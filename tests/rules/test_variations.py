@@ -277,6 +277,23 @@ CALLS = {
         "error call-unanswered",
     ),
     "a failure that is answered": (task(calling(), caught_by="app").result(ok=False).reply(), ""),
+    "going ready because a task failed": (
+        hangs_up(task(thinking().call().turn("IN_PROGRESS")).app("state", busy=False), 3000),
+        "error call-unanswered",
+        "error reset-on-turn-complete < call-unanswered",
+    ),
+    "a reset after the audio has played": (
+        goes_on(
+            thinking()
+            .call()
+            .app("state", pending=["c1"])
+            .turn("IN_PROGRESS")
+            .wait(800)
+            .app("state", busy=False, pending=[]),
+            1500,
+        ),
+        "error reset-on-turn-complete",
+    ),
     "a real reset": (
         hangs_up(calling().app("state", pending=[]), 3000),
         "error reset-on-turn-complete",
@@ -385,6 +402,11 @@ FRAMES = {
         "error malformed-frame",
     ),
     "a log that starts mid-call": (Log().user().reply().close().on(2).setup(STANDARD), ""),
+    "no setup, and no answer": (
+        hangs_up(Log().user()),
+        "error malformed-frame",
+    ),
+    "the last lines of a log": (Log().result().close("server", 1008), "error abnormal-close"),
     "a log of one client frame": (Log().user().close(), ""),
     "a gap in place of setup": (
         gap(Log(STANDARD).close().on(2)).user().close(),

@@ -1,11 +1,12 @@
-"""Where a conversation stands after each event. Pure: no I/O and no clock.
+"""Where a conversation stands after each event. No I/O and no clock.
 
-    state      the axes: server, microphone, playback, connection, the app's own belief
-    calls      the action record of each call, and the ledger that holds them
+    state      the axes: server, microphone, playback, connection, and what the app reports
+    calls      the record of each tool call, and the table that holds them
     reducer    reduce(state, event) -> state, built from `turns` and `actions`
+    steady     the same for many routine frames at once
+    waiting    what the caller is waiting for, and since when
     measures   latencies per interaction
     cost       tokens and prices per turn
 
-States are immutable and share their structure, so keeping one per step is cheap. An event that
-changes nothing returns the same object.
+States are immutable and share their structure, so keeping one per step is cheap.
 """

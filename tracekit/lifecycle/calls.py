@@ -159,6 +159,3 @@ class CallTable:
     def add(self, call: Call) -> CallTable:
         own = f"id on {call.generation}"
         return self.put(call, ("id", call.id), (own, call.id), ("name", call.name))
-
-
-Ledger = CallTable

@@ -37,6 +37,10 @@ class Steady:
         self.mic_times, self.mic_sizes = times, sizes
         self.mic = len(times)  # how many frames are the microphone's
 
+    @property
+    def mic_levels(self) -> list[int]:
+        return [*compress(self.run.levels, self.run.kinds.encode().translate(_IS_MIC))]
+
     def mic_event(self, index: int) -> Event:
         indexes = [at for at, kind in enumerate(self.run.kinds) if kind == MIC]
         return self.run.event(indexes[index])

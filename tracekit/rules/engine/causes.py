@@ -56,6 +56,8 @@ def _explains(cause: Finding, effect: Finding) -> bool:
     too_slight = cause.severity is Severity.INFO and effect.severity is not Severity.INFO
     if not symptoms or too_slight or cause.rule == effect.rule:
         return False
+    if cause.seq > effect.seq and Symptom.READY_EARLY in symptoms:
+        return False  # the app had gone ready before anything else went wrong
     if cause.links.call and effect.links.call:
         return cause.links.call == effect.links.call
     first, last = cause.evidence[0], cause.evidence[-1]

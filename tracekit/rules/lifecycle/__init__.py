@@ -1,5 +1,1 @@
 """Rules about when the model's work begins and ends, and whether the app keeps up."""
-
-from tracekit.rules.lifecycle.busy import StuckBusy
-
-__all__ = ["StuckBusy"]

@@ -144,7 +144,7 @@ class ServerStall(Rule):
             return None
         wait = self.step.waits.of(now, self.step.after)
         for_speech = wait is not None and wait.what in (For.HEARD, For.SPEECH)
-        return None if for_speech and now.may_ignore_speech else wait
+        return None if for_speech and (now.may_ignore_speech or self.step.replaced(now)) else wait
 
     def _report(self, now: Connection, wait: Wait, message: str, end: Event | None = None) -> None:
         self._reported[now.generation] = now.turn.progress

@@ -108,7 +108,14 @@ class MalformedFrame(Rule):
         was, event = self.step.before.connection, self.step.event
         refused = close.by == "server" and close.code in (1007, 1008)
         first, unknown = self._first.pop(event.conn, None), self._unknown.pop(event.conn, None)
-        if first and self._unanswered(was) and (refused or self._logs_setups()):
+        ignored = (elapsed(first, event) or 0) >= self.threshold_ms
+        # With no setup anywhere, the log may be an excerpt, or of a kind that has no setups.
+        whole = first and first.kind != p.ToolResponse.kind and Need.SPEECH in self.step.has
+        if (
+            first
+            and self._unanswered(was)
+            and (self._logs_setups() or (whole and (refused or ignored)))
+        ):
             self.emit(self._no_setup(first))
         elif unknown and refused and close.code == 1007 and self._is_suspect(unknown, was):
             message = (

@@ -89,4 +89,6 @@ class MissingArgument(Rule):
         if missing:
             call = state.calls[len(state.calls)]
             message = f"{call.label} lacks {', '.join(missing)}, which its declaration requires."
-            self.report(self.step.event, message, call=call)
+            self.report(
+                self.step.event, message, call=call, since=0
+            )  # a gap may hide a new declaration

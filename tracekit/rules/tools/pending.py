@@ -44,22 +44,22 @@ class Drops:
                         self._judge(number, closing=True)
                     self._waiting.pop(number, None)
             case p.AppState() if part.pending is not None and not part.closing:
-                self._reported(part.pending)
+                self._reported(part.pending, went_ready=part.busy is False)
 
-    def _reported(self, pending: frozenset[str]) -> None:
+    def _reported(self, pending: frozenset[str], went_ready: bool) -> None:
         step, was = self._step, self._step.before.connection
         gone = (was.app.pending or frozenset()) - pending
         if not gone or step.seen is None or step.seen.closed or was.app.gave_up:
             return
         for call in step.after.open_calls:
             if call.id in gone:
-                reset = not pending and self._is_reset(call, step.seen)
+                reset = not pending and self._is_reset(call, step.seen, went_ready)
                 self._waiting[call.number] = Drop(
                     step.event, step.seen.turn.ended if reset else None
                 )
                 step.later(step.event, self._rule.threshold_ms, partial(self._judge, call.number))
 
-    def _is_reset(self, call: Call, seen: Connection) -> bool:
+    def _is_reset(self, call: Call, seen: Connection, went_ready: bool) -> bool:
         ended, event = seen.turn.ended, self._step.event
         if ended is None or ended.seq < call.issued.seq or call.shares_id:
             return False
@@ -70,6 +70,8 @@ class Drops:
         )
         if raised or task_ended or call.finished:
             return False
+        if went_ready and seen.turn.status is p.Status.IN_PROGRESS:
+            return True
         late = self._caught_up
         read = late if late and late.seq > ended.seq else ended
         return (elapsed(read, event) or 0) <= _AT_ONCE_MS

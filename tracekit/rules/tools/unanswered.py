@@ -108,7 +108,7 @@ class CallUnanswered(Rule):
         since = None if call.id else 0  # a gap shifts matching by name
         if call.task and call.task.kind == TaskFailed.kind:
             message = f"{call.label} was never answered.{fate(call)}"
-            explains = (*self.explains, Symptom.CALL_DROPPED)
+            explains = (*self.explains, Symptom.CALL_DROPPED, Symptom.READY_EARLY)
             return self.finding(
                 call.task,
                 message,
@@ -168,7 +168,7 @@ class CallLostOnDisconnect(Rule):
             advice: Mapping[str, frameworks.Advice] = {}
             blames: Side = "client" if close.by == "client" else "server"
             if close.by == "client" and was.go_away:
-                advice = getattr(frameworks, "EARLY_RECONNECT", {})
+                advice = frameworks.EARLY_RECONNECT
             elif close.by == "client" and waited >= _LONG_WAIT_MS:
                 message += " The missing answer is the cause, and the hang-up its effect."
                 fix, advice = CallUnanswered.help, frameworks.TOOL_ANSWERS

@@ -1,3 +1,0 @@
-from tracekit.rules.tools.effects import DuplicateExecution
-
-__all__ = ["DuplicateExecution"]

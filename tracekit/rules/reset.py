@@ -1,3 +1,0 @@
-from tracekit.rules.lifecycle.reset import ResetOnTurnComplete
-
-__all__ = ["ResetOnTurnComplete"]

@@ -1,3 +1,0 @@
-from tracekit.rules.tools.results import SchedulingUnsupported
-
-__all__ = ["SchedulingUnsupported"]
