@@ -7,8 +7,7 @@ from samples.agent.agent import Agent, CallEnded
 from samples.agent.billing import Billing
 from tracekit.replay.harness.in_process import Block
 from tracekit.replay.harness.outcome import failing
-from tracekit.replay.recorded.player import RecordingPlayer
-from tracekit.replay.recorded.steps import read_plan
+from tracekit.replay.recorded.replay import Replay
 from tracekit.replay.scenario import find_scenarios
 from tracekit.replay.scenarios.allowed_tools import Tool
 from tracekit.replay.scenarios.player import ScenarioPlayer
@@ -34,7 +33,7 @@ async def tested(name, client, tools=(REFUND,), timeout=30):
 
 
 async def replayed(path, client, speed=1, timeout=30):
-    return await played(RecordingPlayer(read_plan(open_source(path)), speed), client, timeout)
+    return await played(Replay(open_source(path), Settings(), speed, {}).player(), client, timeout)
 
 
 async def together(jobs):

@@ -5,30 +5,49 @@ from pathlib import Path
 
 import click
 
-from tracekit.analysis.run import Report, validate
-from tracekit.capture.recorder.options import Options
+from tracekit.analysis.run import validate
 from tracekit.cli import options, reports
 from tracekit.cli.output import print_json, say
 from tracekit.cli.recording import ready_to_record
 from tracekit.errors import TracekitError
+from tracekit.protocol.shape import Json
+from tracekit.query.selection import Selection
 from tracekit.replay.harness.command import play_to_anyone, run
-from tracekit.replay.harness.outcome import Outcome, failing, is_clients
-from tracekit.replay.harness.runner import Runner
+from tracekit.replay.harness.outcome import is_clients
+from tracekit.replay.harness.runner import Runner, clock_used
 from tracekit.replay.harness.supervision import Job
 from tracekit.replay.recorded.player import RecordingPlayer
-from tracekit.replay.recorded.steps import read_plan
+from tracekit.replay.recorded.recurrence import Status
+from tracekit.replay.recorded.replay import Replay, Rerun, recurrence_lines
 from tracekit.replay.server.deadlines import TIMEOUT
 from tracekit.report.diagnostics import as_json, counts
 from tracekit.settings import FAIL_LEVELS, load_settings
 from tracekit.text import plain
-from tracekit.trace.folder import resolve_one
+from tracekit.trace import limits
 from tracekit.trace.source import open_source
+
+_COLOURS: dict[Status | None, str] = {
+    Status.STILL_THERE: "red",
+    Status.GONE: "green",
+    Status.NOT_REPRODUCED: "yellow",
+}
 
 
 def _positive(_context: object, option: click.Parameter, given: float) -> float:
     if not 0 < given < math.inf:
         raise TracekitError(f"{option.opts[0]} must be a number above 0")
     return given
+
+
+def json_objects(_context: object, option: click.Parameter, given: tuple[str, ...]) -> list[Json]:
+    expected = f"""{option.opts[0]} must be a JSON object, such as '{{"invoice_id": "INV-1"}}'"""
+    try:
+        parsed = [limits.loads(text) for text in given]
+    except ValueError as error:
+        raise TracekitError(f"{expected}: {error}") from None
+    if not all(isinstance(one, dict) for one in parsed):
+        raise TracekitError(expected)
+    return parsed
 
 
 timeout_option = click.option(
@@ -45,6 +64,13 @@ timeout_option = click.option(
 @click.argument("argv", nargs=-1, metavar="[-- COMMAND...]")
 @click.option(
     "--tool", "allowed", multiple=True, metavar="NAME", help="Let the client run this. Repeatable."
+)
+@click.option(
+    "--args",
+    multiple=True,
+    metavar="JSON",
+    callback=json_objects,
+    help="Real arguments for its calls, one for each --tool. [default: placeholders]",
 )
 @click.option("--yes", is_flag=True, help="Let the client run every tool that the trace calls.")
 @click.option(
@@ -66,26 +92,32 @@ timeout_option = click.option(
     type=click.Choice(FAIL_LEVELS, case_sensitive=False),
     help="Exit 1 on a finding of the client's of this severity or above. [default: error]",
 )
+@click.option(
+    "--strict", is_flag=True, help="Exit 1 unless each of the trace's faults is shown to be gone."
+)
 @options.key
 @options.output_format()
-@options.folder
+@options.traces
 def command(
     trace: str,
     argv: tuple[str, ...],
     allowed: tuple[str, ...],
+    args: list[Json],
     yes: bool,
     speed: float,
     timeout: float,
     ignore: tuple[str, ...],
     fail_on: str | None,
+    strict: bool,
     key: str | None,
     output: str,
-    folder: Path,
+    traces: Selection,
 ) -> None:
     """Serve a recorded conversation to a client, then record and check the rerun.
 
-    The client really runs the tools that the trace calls. With no COMMAND, this prints the
-    variables to start a client with, and waits for it.
+    Each finding of the trace is then still there, gone, or not reproduced. The client really
+    runs the tools that the trace calls. With no COMMAND, this prints the variables to
+    start a client with, and waits for it.
 
     \b
     Example:
@@ -94,33 +126,56 @@ def command(
     standing = load_settings()
     settings = replace(standing, ignore=(*standing.ignore, *ignore))
     validate(settings)
-    source = open_source(resolve_one(trace, folder), key, unseal=True)
-    plan = read_plan(source)
-    _consent(plan.tools, allowed, yes)
+    source = open_source(traces.one(trace), key, unseal=True)
+    replay = Replay(source, settings, speed, _by_tool(allowed, args))
+    _consent(replay.plan.tools, allowed, yes)
     if source.unsealed:
         say("The client will get the sealed originals.")
-    tags = (("replay", source.header.trace_id), ("synthetic", "true"))
-    chosen = replace(ready_to_record(folder, None, None, None), tags=tags)
-    script = RecordingPlayer(plan, speed, None if argv else math.inf)
+    folder = traces.place if isinstance(traces.place, Path) else Path("traces")
+    chosen = ready_to_record(folder, None, None, None)
+    tags = (("replay", source.trace_id), ("synthetic", "true"))
     if argv:
-        outcome = run(_to_command(script, argv, chosen, timeout))
+        rerun = run(
+            _to_command(replay, Runner(argv, chosen, timeout, quiet=False), chosen.folder, tags)
+        )
     else:
-        outcome = run(play_to_anyone(Job(script, chosen, timeout, settings.models), _announce))
-    for note in outcome.observed or ():
+        player = replay.player_for_one_try()
+        player.first_wait = math.inf
+        job = Job(player, replace(chosen, tags=(*chosen.tags, *tags)), timeout, settings.models)
+        rerun = replay.judge(player, run(play_to_anyone(job, _announce)))
+    for note in rerun.notes:
         say(note)
-    report = outcome.report(settings)
     if output == "json":
-        _print_json(outcome, report)
+        print_json(_as_json(rerun))
     else:
-        _print(source.path, outcome, report)
-    raise SystemExit(int(bool(outcome.problem or failing(report, fail_on or settings.fail_on))))
+        _print(source.path, rerun)
+    raise SystemExit(int(rerun.fails(fail_on or settings.fail_on, strict)))
 
 
 async def _to_command(
-    script: RecordingPlayer, argv: tuple[str, ...], chosen: Options, timeout: float
-) -> Outcome:
-    async with Runner(argv, replace(chosen, tags=()), timeout, quiet=False) as runner:
-        return await runner.run(script, chosen.folder, chosen.tags)
+    replay: Replay, runner: Runner, folder: Path, tags: tuple[tuple[str, str], ...]
+) -> Rerun:
+    async def play(player: RecordingPlayer) -> Rerun:
+        return replay.judge(player, await runner.run(player, folder, tags))
+
+    async with runner:
+        first = await play(replay.player())
+        if (player := replay.player_for_a_second_try(first)) is None:
+            return first
+        say("A tool answered sooner than in the recording. Trying again, to keep the order.")
+        second = await play(player)
+    kept, other = (second, first) if second.is_more_telling_than(first) else (first, second)
+    other.outcome.delete_traces()
+    return kept
+
+
+def _by_tool(names: tuple[str, ...], args: list[Json]) -> dict[str, list[Json]]:
+    if len(args) > len(names) or any("," in name for name in names[: len(args)]):
+        raise TracekitError("each --args needs a --tool of its own")
+    given: dict[str, list[Json]] = {}
+    for name, one in zip(names, args, strict=False):
+        given.setdefault(name.strip(), []).append(one)
+    return given
 
 
 def _consent(tools: list[str], allowed: tuple[str, ...], yes: bool) -> None:
@@ -139,30 +194,52 @@ def _announce(variables: dict[str, str]) -> None:
         say(f"  export {name}={shlex.quote(value)}")
 
 
-def _print_json(outcome: Outcome, report: Report) -> None:
-    print_json(
-        {
-            "stopped": outcome.problem,
-            "traces": list(map(str, outcome.traces)),
-            "findings": [as_json(one) | {"client": is_clients(one)} for one in report.findings],
-            "not_checked": list(map(asdict, report.not_checked)),
-        }
-    )
+def _as_json(rerun: Rerun) -> Json:
+    outcome, report = rerun.outcome, rerun.report
+    return {
+        "stopped": outcome.problem,
+        "traces": list(map(str, outcome.traces)),
+        "findings": [as_json(one) | {"client": is_clients(one)} for one in report.findings],
+        "not_checked": list(map(asdict, report.not_checked)),
+        "original": [
+            {
+                "rule": one.finding.rule,
+                "seq": one.finding.seq,
+                "client": is_clients(one.finding),
+                "status": one.status.value,
+                "departed_at": one.departure and one.departure.seq,
+                "reason": one.departure and one.departure.how,
+                "remedy": one.departure and one.departure.remedy,
+            }
+            for one in rerun.originals
+        ],
+        "clock": "virtual" if outcome.virtual else "real",
+    }
 
 
-def _print(original: Path, outcome: Outcome, report: Report) -> None:
+def _print(original: Path, rerun: Rerun) -> None:
+    outcome, report = rerun.outcome, rerun.report
     reports.print_findings(report.findings)
     reports.print_not_checked(report.not_checked, len(outcome.traces))
+    reports.print_assumed(report.assumed)
+    if rerun.originals:
+        click.secho("The findings of the original:", bold=True)
+    for status, text in recurrence_lines(rerun.originals):
+        label = click.style((status or "").ljust(len(Status.NOT_REPRODUCED)), _COLOURS.get(status))
+        click.echo(f"  {label}  {text}")
+    click.echo(clock_used(outcome.why_real_time))
     for path in outcome.traces:
         click.echo(f"Rerun: {plain(str(path))}")
-    for path in outcome.traces[:1]:
-        click.echo(f"Compare: {plain(shlex.join(['tracekit', 'diff', str(original), str(path)]))}")
     if outcome.traces:
         own = list(filter(is_clients, report.findings))
         others = [finding for finding in report.findings if not is_clients(finding)]
         rest = f" Not the client's doing: {counts(others)}." if others else ""
+        unknown = sum(one.status is Status.NOT_REPRODUCED for one in rerun.unsettled)
+        rest += f" Not reproduced, so not shown to be fixed: {unknown}." if unknown else ""
         click.secho(f"The client: {counts(own)}.{rest}", bold=True)
     if outcome.problem:
         click.secho(f"The replay stopped. {plain(outcome.problem)}", fg="red", bold=True)
     if outcome.help:
         click.echo(f"  help: {outcome.help}")
+    for path in outcome.traces[:1]:
+        click.echo(f"Compare: {plain(shlex.join(['tracekit', 'diff', str(original), str(path)]))}")

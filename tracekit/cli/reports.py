@@ -10,8 +10,6 @@ from tracekit.report.diagnostics import counts, render_all
 from tracekit.rules.engine.rule import Finding, NotChecked
 from tracekit.text import counted
 
-__all__ = ["counts"]
-
 
 def print_findings(findings: Iterable[Finding], view_flags: str = "") -> None:
     if text := render_all(findings, colour=True, view_flags=view_flags):

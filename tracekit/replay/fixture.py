@@ -1,5 +1,7 @@
 """What the `tracekit_server` fixture gives to a test."""
 
+import re
+import warnings
 from collections.abc import Awaitable, Generator, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -13,8 +15,7 @@ from tracekit.replay.explore.search import RUNS, Plan, explore
 from tracekit.replay.harness.function import Agent, FunctionRunner, on_a_new_loop
 from tracekit.replay.harness.in_process import Block
 from tracekit.replay.harness.outcome import Outcome, failing
-from tracekit.replay.recorded.player import RecordingPlayer
-from tracekit.replay.recorded.steps import read_plan
+from tracekit.replay.recorded.replay import Replay, recurrence_lines
 from tracekit.replay.scenario import find_scenarios
 from tracekit.replay.scenarios.allowed_tools import Tool, unplayable
 from tracekit.replay.scenarios.player import ScenarioPlayer
@@ -41,8 +42,13 @@ class Server:
         ignore: Iterable[str] = (),
         key: StrPath | None = None,
         timeout: float = TIMEOUT,
+        args: Mapping[str, Json | list[Json]] | None = None,
+        strict: bool = False,
     ) -> Block:
-        """Serve a trace. The client runs its real tools."""
+        """Serve a trace. The client runs its real tools, with `args` by tool if they are given.
+
+        A finding of the trace's that was not reproduced is a warning, or with `strict` a failure.
+        """
         settings = load_settings()
         ignored = (ignore,) if isinstance(ignore, str) else ignore
         settings = replace(
@@ -52,13 +58,25 @@ class Server:
         if not speed > 0 or settings.fail_on not in FAIL_LEVELS:
             raise TracekitError(f"speed must be above 0, and fail_on one of {FAIL_LEVELS}")
         source = open_source(resolve_one(trace), key, unseal=True)
+        given = {name: items(sets) for name, sets in (args or {}).items()}
+        replay = Replay(source, settings, speed, given)
+        player = replay.player_for_one_try()
 
         def conclude(outcome: Outcome) -> None:
-            findings = failing(outcome.report(settings), settings.fail_on)
-            if outcome.problem or findings:
-                pytest.fail(explain(outcome, findings), pytrace=False)
+            rerun = replay.judge(player, outcome)
+            lines = recurrence_lines(rerun.unsettled)
+            left = "\n".join(
+                f"{status}: {text}" if status else f"  {text}" for status, text in lines
+            )
+            left = re.sub(r"--tool (\S+) --args JSON", r'args={"\1": {...}}', left)
+            left = left.replace("--speed 1", "speed=1")
+            if rerun.fails(settings.fail_on, strict):
+                found = explain(outcome, failing(rerun.report, settings.fail_on))
+                pytest.fail(f"{found}\n\n{left}".strip(), pytrace=False)
+            if any(one.departure for one in rerun.unsettled):
+                warnings.warn(f"This replay does not show a fix.\n{left}", stacklevel=4)
 
-        return Block(RecordingPlayer(read_plan(source), speed), self._folder, timeout, conclude)
+        return Block(player, self._folder, timeout, conclude)
 
     def scenario(
         self,

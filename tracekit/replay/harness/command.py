@@ -6,6 +6,7 @@ import signal
 import tempfile
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -64,6 +65,7 @@ async def play_to_anyone(job: Job, announce: Callable[[dict[str, str]], None]) -
             announce(pointing_at(admission.server.url, Path(scratch)))
             outcome = await play(job.script, admission.conversation)
             await admission.conversation.end()
+        outcome = replace(outcome, why_real_time="tracekit did not start the client")
         return outcome.with_traces(admission.conversation, job.client_folder).kept_in(folder)
 
 

@@ -41,9 +41,7 @@ class Outcome:
         return self.why_real_time is None
 
     def report(self, settings: Settings) -> Report:
-        # A browser has the dummy key because we gave it that.
-        ignore = (*settings.ignore, *catalogue.showing(Symptom.EXPOSED_KEY))
-        settings = replace(settings, ignore=ignore)
+        settings = for_a_rerun(settings)
         return Report.joined([check_source(open_source(path), settings) for path in self.traces])
 
     def with_traces(self, conversation: Conversation, folder: Path) -> "Outcome":
@@ -64,12 +62,21 @@ class Outcome:
         error = tasks.first_of(error)
         return replace(self, exception=type(error).__name__, at=tuple(stack.raised(error)))
 
+    def delete_traces(self) -> None:
+        for file in [file for path in self.traces for file in files(path)]:
+            file.unlink()
+
     def kept_in(self, folder: Path) -> "Outcome":
         if self.traces:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         for file in [file for path in self.traces for file in files(path)]:
             shutil.move(file, folder / file.name)
         return replace(self, traces=tuple(folder / path.name for path in self.traces))
+
+
+def for_a_rerun(settings: Settings) -> Settings:
+    """A browser has the dummy key because we gave it that."""
+    return replace(settings, ignore=(*settings.ignore, *catalogue.showing(Symptom.EXPOSED_KEY)))
 
 
 async def play(script: Script, conversation: Conversation) -> Outcome:

@@ -1,4 +1,4 @@
-"""Plays a trace's steps to a client.
+"""Plays a trace's steps to a client, and notes how the rerun went.
 
 Speed scales the server's gaps but not the client's tools. So wherever the server would overtake
 the client, at an IDLE or a deadline, the client first gets the real time that it had before.
@@ -7,11 +7,13 @@ the client, at an IDLE or a deadline, the client first gets the real time that i
 import math
 import time
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from tracekit.lifecycle.calls import Call
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event, elapsed
+from tracekit.replay.recorded.arguments import RealArguments
 from tracekit.replay.recorded.restore import Restorer
 from tracekit.replay.recorded.steps import Action, Plan, Step
 from tracekit.replay.server.conversation import Conversation, Session
@@ -28,14 +30,40 @@ _HELP = {
 }
 
 
+class Answer(NamedTuple):
+    """A call's first final response in the rerun."""
+
+    after: int  # the last step of the recording that the server had played by then
+    ms: float
+    failed: bool
+
+
+@dataclass
+class Played:
+    connected: bool = False
+    model: str | None = None
+    reached: int = 0  # the last step of the recording that was played
+    answers: dict[int, Answer] = field(default_factory=dict)  # by the recorded call's number
+    had_audio: bool = False
+    notes: list[str] = field(default_factory=list)
+
+
 class RecordingPlayer:
-    def __init__(self, plan: Plan, speed: float, first_wait: float | None = None) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        speed: float,
+        arguments: RealArguments,
+        early: frozenset[int] = frozenset(),
+    ) -> None:
+        """The steps in `early` are sent with no pause before them."""
         self.openings = {
             number: replace(opening, delay=opening.delay / speed)
             for number, opening in plan.openings.items()
         }
-        self.notes: list[str] = []
-        self._plan, self._speed, self._first_wait = plan, speed, first_wait
+        self.plan, self.speed, self.arguments, self.early = plan, speed, arguments, early
+        self.first_wait: float | None = None  # for the client to connect, if not the usual time
+        self._played = Played()
         self._sessions: dict[int, Session] = {}
         self._go_aways: dict[Session, Event] = {}
         self._calls: dict[int, int] = {}  # the rerun's number for each recorded call
@@ -44,16 +72,30 @@ class RecordingPlayer:
         self._previous: Event | None = None
         self._conversation: Conversation
 
-    async def play(self, conversation: Conversation) -> list[str]:
-        self._conversation, steps = conversation, self._plan.steps
-        for at, step in enumerate(steps):
-            try:
-                await self._follow(step)
-            except Left:
-                self._judge_leaving(steps[at:])
-                break
-            self._previous = step.event
-        return self.notes
+    async def play(self, conversation: Conversation) -> Played:
+        self._conversation, steps = conversation, self.plan.steps
+        try:
+            for at, step in enumerate(steps):
+                try:
+                    await self._follow(step)
+                except Left:
+                    self._judge_leaving(steps[at:])
+                    break
+                self._previous = step.event
+        except Unmet as unmet:
+            unmet.observed = self._played
+            raise
+        finally:
+            self._note_answers()
+            self._played.had_audio = conversation.turns.had_audio
+        return self._played
+
+    def _note_answers(self) -> None:
+        for recorded in self._calls.keys() - self._played.answers.keys():
+            call = self._conversation.state.calls[self._calls[recorded]]
+            if call.response:
+                ms, failed = elapsed(call.issued, call.response) or 0, call.outcome == "failure"
+                self._played.answers[recorded] = Answer(self._played.reached, ms, failed)
 
     def _judge_leaving(self, remaining: list[Step]) -> None:
         hung_up = f"The client hung up before step {remaining[0].event.seq}"
@@ -65,7 +107,9 @@ class RecordingPlayer:
         parts = (part for step in remaining for part in step.event.parts)
         if advice and any(isinstance(part, p.ModelAudio | p.ToolCall) for part in parts):
             raise Unmet(f"{hung_up}, while the model was still working.", advice)
-        self.notes.append(f"{hung_up}.")
+        if not self._played.reached:
+            raise Unmet(f"{hung_up}, so nothing was replayed.", _HELP[Action.TURN])
+        self._played.notes.append(f"{hung_up}.")
 
     async def _follow(self, step: Step) -> None:
         conversation = self._conversation
@@ -97,7 +141,7 @@ class RecordingPlayer:
         if self._clock is None or event.t_ms is None:
             return 0.0
         here, there = self._clock
-        return here + (event.t_ms / 1000 - there) / self._speed - time.monotonic()
+        return here + (event.t_ms / 1000 - there) / self.speed - time.monotonic()
 
     async def _reach(self, event: Event) -> None:
         """Keep the recorded gap, unless nobody is left to notice."""
@@ -113,14 +157,14 @@ class RecordingPlayer:
 
     def _scaled(self, seconds: float) -> float:
         """A deadline for the client, which no speed may make impossible."""
-        return max(seconds / self._speed, min(seconds, GRACE))
+        return max(seconds / self.speed, min(seconds, GRACE))
 
     # Waiting for the client
 
     def _what(self, step: Step) -> str:
         what = step.action.value
         if step.action is Action.RESPONSE:
-            what = f"the response to {self._plan.calls[step.calls[0]].label}"
+            what = f"the response to {self.plan.calls[step.calls[0]].label}"
         when = "" if step.event.t_ms is None else f", at {duration(step.event.t_ms)}"
         return f"{what} (step {step.event.seq} of the recording{when})"
 
@@ -151,18 +195,21 @@ class RecordingPlayer:
         taken = max((session.number for session in self._sessions.values()), default=0)
         patience = self._patience(step, self._previous)
         session = await self._conversation.session(
-            taken + 1, patience if taken else self._first_wait
+            taken + 1, patience if taken else self.first_wait
         )
         if session is None and not taken:
             raise Unmet("The client never connected and sent a setup.", kind="no-setup")
         if session is None and step.required:
             raise Unmet(f"The client did not reconnect: it never opened {self._what(step)}.")
         self._sessions[step.generation] = session or self._conversation.sessions[taken - 1]
-        opening = self._plan.openings.get(step.generation)
+        opening = self.plan.openings.get(step.generation)
         self._count_from(step.event, opening.delay if opening else 0.0)
-        asked = session and session.setup and session.setup.model
-        if not taken and asked and self._plan.model not in (None, asked):
-            self.notes.append(f"The trace is of {self._plan.model}; the client asked for {asked}.")
+        asked = session.setup.model if session and session.setup else None
+        self._played.connected, self._played.model = True, self._played.model or asked
+        if not taken and asked and self.plan.model not in (None, asked):
+            self._played.notes.append(
+                f"The trace is of {self.plan.model}; the client asked for {asked}."
+            )
 
     async def _response(self, step: Step) -> None:
         conversation, number = self._conversation, self._calls.get(step.calls[0])
@@ -175,14 +222,14 @@ class RecordingPlayer:
                 return len(conversation.responses[number]) >= step.count
             return bool(call.response or (call.lost and self._go_aways))
 
-        await self._await(step, answered, self._plan.calls[step.calls[0]].issued)
+        await self._await(step, answered, self.plan.calls[step.calls[0]].issued)
 
     async def _time_to_answer(self, event: Event) -> None:
         """Calls that the recording left open at `event` get the time that they had."""
         conversation = self._conversation
         for recorded, number in self._calls.items():
             if (call := conversation.state.calls[number]).is_open:
-                then = self._plan.calls[recorded]
+                then = self.plan.calls[recorded]
                 had = (elapsed(then.issued, event) or 0) / 1000
                 allowed = had if then.response else max(had, GRACE)
                 await self._answered(call, allowed - conversation.seconds_since(call.issued))
@@ -205,7 +252,8 @@ class RecordingPlayer:
 
     async def _send(self, step: Step) -> None:
         event, conversation = step.event, self._conversation
-        await self._reach(event)
+        if event.seq not in self.early:
+            await self._reach(event)
         if any(
             isinstance(part, p.TurnEnd) and part.status is p.Status.IDLE for part in event.parts
         ):
@@ -213,7 +261,9 @@ class RecordingPlayer:
         session = await self._session(step)
         # Only Vertex clients can answer a call that has no id.
         ids = () if session.vertex else (f"call_{number}" for number in step.calls)
-        message = Restorer(session.schemas, self._plan.schemas, iter(ids)).frame(event.body)
+        calls = (part for part in event.parts if isinstance(part, p.ToolCall))
+        real = (self.arguments.for_call(call.name, call.args) for call in calls)
+        message = Restorer(session.schemas, self.plan.schemas, iter(ids), real).frame(event.body)
         for part in event.parts:
             if isinstance(part, p.GoAway):
                 self._go_aways[session] = event
@@ -221,14 +271,16 @@ class RecordingPlayer:
                     seconds = math.ceil(self._scaled(part.time_left_ms / 1000))
                     message["goAway"] = {"timeLeft": f"{seconds}s"}
         known = len(conversation.state.calls)
+        self._note_answers()
         if not (
             await conversation.send(session, message)
             or await conversation.send(await self._session(step), message)
         ):
             raise Left
+        self._played.reached = event.seq
         fresh = range(known + 1, len(conversation.state.calls) + 1)
         if fresh:
-            recorded = (call.number for call in self._plan.calls if call.issued.seq == event.seq)
+            recorded = (call.number for call in self.plan.calls if call.issued.seq == event.seq)
             self._calls.update(zip(recorded, fresh, strict=False))
 
     async def _close(self, step: Step) -> None:
@@ -245,7 +297,9 @@ class RecordingPlayer:
                 lambda: session.close, self._scaled(had) - conversation.seconds_since(warned)
             )
         await conversation.caught_up(session)
+        self._note_answers()
         await conversation.close(session, close_code(close), close.reason)
+        self._played.reached = step.event.seq
         self._count_from(step.event)
 
     async def _hang_up(self, last: Event) -> None:

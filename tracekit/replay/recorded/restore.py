@@ -14,13 +14,18 @@ from tracekit.trace.redaction.redactor import MISFIT
 
 
 class Restorer:
-    """For one frame. `call_ids` are for its calls that have none, in order."""
+    """For one frame. `call_ids` are for its calls that have none, and `real` for all, in order."""
 
     def __init__(
-        self, declared: Mapping[str, Json], recorded: Mapping[str, Json], call_ids: Iterator[str]
+        self,
+        declared: Mapping[str, Json],
+        recorded: Mapping[str, Json],
+        call_ids: Iterator[str],
+        real: Iterator[Json | None],
     ) -> None:
         """Each tool's parameters, as this client declares them and as the trace has them."""
         self._declared, self._recorded, self._call_ids = declared, recorded, call_ids
+        self._real = real
 
     def frame(self, message: Json) -> Json:
         restored: Json = self._value(message, shape.MESSAGE, ())
@@ -47,8 +52,11 @@ class Restorer:
         return {key: child for key, child in rest.items() if child is not None} | whole
 
     def _call(self, call: Json) -> Json:
-        name, made = str(call.get("name")), {}
-        if "args" in call:
+        name = str(call.get("name"))
+        made: Json = {}
+        if (real := next(self._real, None)) is not None:
+            made["args"] = real
+        elif "args" in call:
             recorded = self._recorded.get(name)
             made["args"] = Filler(self._declared.get(name, recorded), recorded).restored(
                 call["args"]

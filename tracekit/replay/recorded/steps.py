@@ -5,6 +5,7 @@ turn, such as answering twice, is only given time to happen: a fixed client will
 """
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 
@@ -56,8 +57,9 @@ class Plan:
         return sorted({call.name for call in self.calls})
 
 
-def read_plan(source: Source) -> Plan:
-    reader = _Reader(source)
+def read_plan(source: Source, models: Mapping[str, str] = {}) -> Plan:
+    """`models` are those that the settings declare."""
+    reader = _Reader(source, models)
     for event in source.events():
         reader.read(event)
     if (
@@ -69,10 +71,10 @@ def read_plan(source: Source) -> Plan:
 
 
 class _Reader:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, models: Mapping[str, str]) -> None:
         self.plan = Plan()
         self.met = False  # the server answered a setup, one way or the other
-        self._checker = Checker(initial(source.header.model), catalogue.REFUSABLE, {})
+        self._checker = Checker(initial(source.header.model, models), catalogue.REFUSABLE, {})
         self._began: dict[int, Event] = {}
         self._underway: set[int] = set()
         self._responses: Counter[int] = Counter()

@@ -15,7 +15,7 @@ _ONLY_SOUND = 5.0  # nor a test tone
 
 class TurnDetector:
     def __init__(self) -> None:
-        self.had_input = False
+        self.had_input = self.had_audio = False
         self._commits = 0
         self._audio_since: float | None = None
         self._speech_at: float | None = None
@@ -25,7 +25,7 @@ class TurnDetector:
         """`connection` is as the event left it."""
         for part in event.parts:
             if isinstance(part, p.MicAudio):
-                self.had_input = True
+                self.had_input = self.had_audio = True
                 if not (connection.setup and connection.setup.manual_activity):
                     self._audio(part)
             elif isinstance(part, p.AudioStreamEnd):

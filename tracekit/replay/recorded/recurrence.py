@@ -1,0 +1,163 @@
+"""Whether each finding of a trace came back when it was replayed.
+
+A finding that is absent is *gone* only if the rerun met the same situation. Otherwise it was *not
+reproduced*, and a green result says nothing about it.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+from tracekit.analysis.run import Report
+from tracekit.lifecycle.calls import Call
+from tracekit.protocol import parts as p
+from tracekit.protocol.event import elapsed
+from tracekit.protocol.places import TaskFailed
+from tracekit.protocol.runs import is_routine
+from tracekit.replay.recorded.order import calls_involved, frames_while_open, stops_a_tool
+from tracekit.replay.recorded.player import Answer, Played, RecordingPlayer
+from tracekit.replay.recorded.steps import Action
+from tracekit.report.events import brief
+from tracekit.rules import catalogue
+from tracekit.rules.engine.rule import Finding
+from tracekit.rules.engine.symptoms import Symptom
+from tracekit.text import duration
+
+_LONG_WAIT_MS = 2000  # a rule that waits this long needs the recorded gaps
+
+
+class Status(StrEnum):
+    STILL_THERE = "still there"
+    GONE = "gone"
+    NOT_REPRODUCED = "not reproduced"
+
+
+class Departure(NamedTuple):
+    """Where a rerun left the recording."""
+
+    seq: int  # of the recording
+    how: str
+    remedy: str
+    overtaken: Call | None = None  # by its own response, which sending frames early may prevent
+
+
+@dataclass(frozen=True)
+class Recurrence:
+    finding: Finding  # of the original
+    status: Status
+    departure: Departure | None = None
+
+
+def recurrences(
+    original: Sequence[Finding], player: RecordingPlayer, played: Played, rerun: Report
+) -> list[Recurrence]:
+    again, comparison = _came_back(original, rerun.findings), _Comparison(player, played, rerun)
+    departures = {(one.rule, one.seq): next(comparison.departures(one), None) for one in original}
+    results = []
+    for at, finding in enumerate(original):
+        cause = finding.caused_by
+        departure = departures.get(
+            (cause.rule, cause.seq) if cause else (finding.rule, finding.seq)
+        )
+        if at in again:
+            results.append(Recurrence(finding, Status.STILL_THERE))
+        else:
+            status = Status.NOT_REPRODUCED if departure else Status.GONE
+            results.append(Recurrence(finding, status, departure))
+    return results
+
+
+def _came_back(original: Sequence[Finding], rerun: Sequence[Finding]) -> set[int]:
+    """Positions in `original`. Findings of one rule pair up by their calls, and then in order."""
+    unpaired, paired = list(rerun), set()
+    for by_call in (True, False):
+        for at, old in enumerate(original):
+            alike = (one for one in unpaired if one.rule == old.rule and at not in paired)
+            if new := next((one for one in alike if not by_call or _ids(one) & _ids(old)), None):
+                unpaired.remove(new)
+                paired.add(at)
+    return paired
+
+
+def _ids(finding: Finding) -> set[str]:
+    return {part.id for part in _parts(finding) if isinstance(part, p.ToolCall) and part.id}
+
+
+def _parts(finding: Finding) -> Iterator[p.Part]:
+    return (part for event in finding.evidence for part in event.parts)
+
+
+class _Comparison:
+    def __init__(self, player: RecordingPlayer, played: Played, rerun: Report) -> None:
+        self._player, self._plan, self._played = player, player.plan, played
+        self._unchecked = {one.rule: one for one in rerun.not_checked}
+        own = (step for step in self._plan.steps if step.action in (Action.SEND, Action.CLOSE))
+        self._unplayed = next((one.event for one in own if one.event.seq > played.reached), None)
+
+    def departures(self, finding: Finding) -> Iterator[Departure]:
+        """The most telling first."""
+        played, rule, seq = self._played, catalogue.named(finding.rule), finding.seq
+        if not played.connected or (self._unplayed and self._unplayed.seq <= seq):
+            stopped = self._unplayed.seq if self._unplayed else 1
+            how = f"The rerun ended before step {stopped}."
+            yield Departure(
+                stopped, how, "Have the client stay, and take each of the caller's turns."
+            )
+        if played.model and self._plan.model not in (None, played.model):
+            how = f"The client asked for {played.model}."
+            yield Departure(1, how, f"Have it ask for {self._plan.model}, as in the recording.")
+        for call in calls_involved(self._plan, finding):
+            if answer := played.answers.get(call.number):
+                yield from self._of_call(finding, call, answer)
+            for event in frames_while_open(self._plan, call, seq):
+                if event.seq in self._player.early and stops_a_tool(event):
+                    how = f"Step {event.seq} was sent early, before {call.label} could start."
+                    yield Departure(event.seq, how, self._remedy(call))
+        if any(isinstance(part, p.MicAudio) for part in _parts(finding)) and not played.had_audio:
+            yield Departure(
+                seq, "The client sent no audio.", "Have it stream audio, as it did then."
+            )
+        # An open call gets its recorded time at any speed.
+        waits = rule.threshold_ms >= _LONG_WAIT_MS and Symptom.NO_ANSWER not in rule.shows
+        if waits and self._player.speed > 1:
+            yield Departure(seq, "The recorded waits were shortened.", "Replay with --speed 1.")
+        skipped = self._unchecked.get(finding.rule)
+        from_the_app = any(event.dir == "app" for event in finding.evidence)
+        if skipped and (from_the_app or not skipped.in_part):
+            remedy = skipped.advice[0].upper() + skipped.advice[1:]
+            yield Departure(seq, "The rerun lacks the signals that showed it.", remedy)
+
+    def _of_call(self, finding: Finding, call: Call, answer: Answer) -> Iterator[Departure]:
+        rule, remedy = catalogue.named(finding.rule), self._remedy(call)
+        made_up = self._player.arguments.are_placeholders(call)
+        answered = f"{call.label} was answered{' with an error' * answer.failed}"
+        if (
+            Symptom.NO_ANSWER in rule.shows
+        ):  # so answering is the fix, unless the tool went another way
+            raised = any(isinstance(part, TaskFailed) for part in _parts(finding))
+            if made_up and answer.failed != raised:
+                yield Departure(call.issued.seq, f"{answered}, but for placeholders.", remedy)
+            return
+        frames = frames_while_open(self._plan, call, finding.seq)
+        overtaken = [event for event in frames if event.seq > answer.after]
+        if event := next((one for one in overtaken if not is_routine(one)), None):
+            how = f"{answered} before step {event.seq} ({brief(event)}), where it was still open."
+            yield Departure(event.seq, how, remedy, call)
+        took = elapsed(call.issued, call.response or (finding.evidence or (call.issued,))[-1]) or 0
+        if rule.rests_on_timing and answer.ms < min(took / 2, rule.threshold_ms):
+            how = (
+                f"{answered} in {duration(answer.ms)}, and took {duration(took)} in the recording."
+            )
+            yield Departure(call.issued.seq, how, remedy)
+        changed = answer.failed != (call.outcome == "failure")
+        if changed and call.response and call.response.seq <= finding.seq:
+            how = f"{answered}, and was a {call.outcome} in the recording."
+            yield Departure(call.response.seq, how, remedy)
+
+    def _remedy(self, call: Call) -> str:
+        if self._player.arguments.are_placeholders(call):
+            return (
+                f"Its arguments were placeholders. Give real ones: --tool {call.name} --args JSON"
+            )
+        return f"Have {call.name} take as long as it did in the recording, and end the same way."
