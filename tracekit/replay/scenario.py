@@ -33,6 +33,12 @@ BUILT_IN = (
     "burst",
     "go-away",
     "dropped-connection",
+    "older-call-cancelled",
+    "late-cancellation",
+    "interrupted-call",
+    "shared-frame",
+    "newest-handle",
+    "call-after-go-away",
 )
 
 _HERE = Path(__file__).parent

@@ -1,5 +1,6 @@
 """An order in words: "two calls are open and the older is cancelled"."""
 
+import re
 from collections.abc import Sequence
 
 from tracekit.protocol import parts as p
@@ -25,13 +26,14 @@ _FRAMES: dict[type[p.Part], str] = {
     p.ModelText: "a thought arrives with no audio",
     p.OutputTranscript: "a transcript arrives by itself",
     p.TurnEnd: "IDLE is repeated",
-    p.Usage: "usageMetadata arrives by itself",
 }
 
 
-def sentence(order: Order, grammar: Grammar, consequence: str) -> str:
+def sentence(order: Order, played: int, grammar: Grammar, consequence: str) -> str:
+    """`played` is how many steps were finished before the client failed one."""
     clauses, at = [], Position()
-    for step, after in grammar.walk(order):
+    begun = [step for step in order[played : played + 1] if step.action != "finish"]
+    for step, after in grammar.walk((*order[:played], *begun)):
         clauses += [clause + _also(step) for clause in _clauses(step, at)]
         at = after
     if len(clauses) > _MOST_CLAUSES:
@@ -40,7 +42,12 @@ def sentence(order: Order, grammar: Grammar, consequence: str) -> str:
             *clauses[1 - _MOST_CLAUSES :],
         ]
     situation = _listed(clauses or ["the call starts"])
-    return f"When {situation}: {consequence[:1].lower()}{consequence[1:]}"
+    joined = re.sub(r"(^|\. )([A-Z])(?=[a-z ])", _as_a_clause, consequence)
+    return f"When {situation}: {joined}"
+
+
+def _as_a_clause(start: re.Match[str]) -> str:
+    return "; " * bool(start[1]) + start[2].lower()
 
 
 def _clauses(step: Step, at: Position) -> list[str]:
@@ -82,7 +89,7 @@ def _call(step: Step, at: Position) -> str:
         return "the same call arrives again" + " as a part" * step.as_part
     tools = [str(request.tool) for request in step.requests]
     if len(tools) == 1:
-        return f"{tools[0]} is called" + " too" * bool(at.open)
+        return f"{tools[0]} is called" + (" too" if at.open else " next" if at.labels else "")
     if len(set(tools)) == 1:
         return (
             f"{tools[0]} is called {'twice' if len(tools) == 2 else f'{len(tools)} times'} at once"

@@ -1,11 +1,16 @@
 """What went wrong in a run, and whether two runs went wrong in the same way."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from tracekit.protocol.places import Place
+from tracekit.replay.explore.grammar import Order
 from tracekit.replay.scenarios.problems import Problem
 from tracekit.replay.scenarios.verdict import Result, Verdict
 from tracekit.report.causes import diagnose
+
+Key: TypeAlias = tuple[str, Place | None]
+
+_AWKWARD = ("cancel", "handle", "go_away", "close", "send", "expect")
 
 
 class Fault(NamedTuple):
@@ -13,26 +18,36 @@ class Fault(NamedTuple):
     message: str
     at: tuple[Place, ...]
     is_rule: bool
+    is_cause: bool  # nothing else in the run explains it
 
     @property
-    def key(self) -> tuple[str, Place | None]:
-        """Equal for runs that show the same bug."""
-        return self.rule, self.at[0] if self.at else None
+    def key(self) -> Key:
+        """Equal for runs that show the same bug. Only a crash has the same place in every order."""
+        return self.rule, self.at[0] if self.at and self.rule == Problem.CRASH else None
 
 
 def faults_of(verdict: Verdict) -> list[Fault]:
     """The one that best explains the run comes first."""
     if verdict.result is not Result.FAIL:
         return []
-    outcome, suffix = verdict.outcome, verdict.observed.id_suffix
-
-    def fault(rule: str, message: str, at: tuple[Place, ...], is_rule: bool) -> Fault:
-        return Fault(rule, message.replace(suffix, ""), at, is_rule)
-
-    causes_first = (one for diagnosis in diagnose(verdict.findings) for one in diagnosis.findings)
-    faults = [fault(one.rule, one.message, one.at, True) for one in causes_first]
+    outcome = verdict.outcome
+    # What a rule sees after a crash or a hang follows from that.
+    fatal = outcome.kind in (Problem.CRASH, Problem.HANG)
+    faults = [
+        Fault(one.rule, one.message, one.at, True, one is diagnosis.cause and not fatal)
+        for diagnosis in diagnose(verdict.findings)
+        for one in diagnosis.findings
+    ]
     if outcome.problem:
-        problem = fault(str(outcome.kind), outcome.problem, outcome.at, False)
-        # What a rule sees after a crash or a hang follows from that.
-        faults.insert(0 if outcome.kind in (Problem.CRASH, Problem.HANG) else len(faults), problem)
-    return faults
+        explained = outcome.kind == Problem.NO_RESPONSE and bool(faults)
+        problem = Fault(str(outcome.kind), outcome.problem, outcome.at, False, not explained)
+        faults.insert(0 if fatal else len(faults), problem)
+    suffix = verdict.observed.id_suffix
+    return [fault._replace(message=fault.message.replace(suffix, "")) for fault in faults]
+
+
+def trigger(order: Order) -> frozenset[str]:
+    """Its kinds of awkward event. Shrunk orders with the same ones most likely show one bug."""
+    kinds = {step.action for step in order if step.action in _AWKWARD}
+    kinds |= {"interrupted" for step in order if step.means("turn", "interrupted")}
+    return frozenset(kinds.union(*(step.extras for step in order)))

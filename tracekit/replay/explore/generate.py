@@ -10,11 +10,11 @@ from collections.abc import Sequence
 from random import Random
 
 from tracekit.replay.explore.grammar import START, Grammar, Order, Position, relabelled
-from tracekit.replay.explore.moves import MOVES, PAUSES, Dice
+from tracekit.replay.explore.moves import ENDINGS, MOVES, PAUSES, Dice
 from tracekit.replay.scenarios.observed import Situation
 from tracekit.replay.scenarios.steps import Request, Step
 
-_MOVES_FROM_START = (8, 20)
+_MOVES_FROM_START = (7, 18)
 _MOVES_FROM_STATE = (4, 10)
 _LONGEST_START = 14
 _SHARE_FROM_STATE = 0.3
@@ -52,9 +52,11 @@ class Generator:
         at = self._grammar.position(tuple(steps))
         for _ in range(random.randint(*moves)):
             if moved := self._move(at, kinds):
-                steps.append(moved[0])
-                at = moved[1]
-        return self._grammar.finished(steps)
+                steps += (step for step, _ in moved)
+                at = moved[-1][1]
+        [ending] = random.choices(ENDINGS, [move.weight for move in ENDINGS])
+        last = ending.make(Dice(random, self._calls, at))
+        return self._grammar.finished((*self._grammar.repaired(steps), *last))
 
     def order_near(self, order: Order) -> Order:
         """With up to three steps added, dropped, moved or given another length."""
@@ -66,7 +68,7 @@ class Generator:
                 before = self._grammar.position(tuple(steps[:at]))
                 every_label = tuple(one.label for step in steps for one in step.requests)
                 moved = self._move(before._replace(labels=every_label), list(MOVES))
-                steps[at:at] = moved[:1] if moved else ()
+                steps[at:at] = (step for step, _ in moved)
             elif change == "drop":
                 del steps[at]
             elif change == "move":
@@ -77,18 +79,19 @@ class Generator:
             steps = list(relabelled(self._grammar.repaired(steps)))
         return self._grammar.finished(steps)
 
-    def _move(self, at: Position, kinds: Sequence[str]) -> tuple[Step, Position] | None:
+    def _move(self, at: Position, kinds: Sequence[str]) -> list[tuple[Step, Position]]:
         dice, place = Dice(self._random, self._calls, at), _outline(at)
         possible = {}
         for kind in kinds:
-            if (step := MOVES[kind].make(dice)) and (after := self._grammar.after(at, step)):
-                possible[kind] = step, after
+            steps = MOVES[kind].make(dice)
+            if steps and self._grammar.after(at, steps[0]):
+                possible[kind] = steps
         if not possible:
-            return None
+            return []
         weights = [MOVES[kind].weight / (1 + self._made[place, kind]) ** 0.5 for kind in possible]
         [kind] = self._random.choices(list(possible), weights)
         self._made[place, kind] += 1
-        return possible[kind]
+        return list(self._grammar.walk(possible[kind], at))
 
 
 def _kind(step: Step) -> str:

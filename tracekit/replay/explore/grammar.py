@@ -50,6 +50,9 @@ class Position(NamedTuple):
         return not (self.active or self.open or self.owes_answer)
 
 
+BEFORE = Position()
+
+
 @dataclass(frozen=True)
 class Grammar:
     extended_thinking: bool
@@ -68,9 +71,8 @@ class Grammar:
             return None
         return moved._replace(last=step, working_for=0 if moved.settled else moved.working_for)
 
-    def walk(self, steps: Iterable[Step]) -> Iterator[tuple[Step, Position]]:
+    def walk(self, steps: Iterable[Step], at: Position = BEFORE) -> Iterator[tuple[Step, Position]]:
         """Each step that can come where it is, with the position after it."""
-        at = Position()
         for step in steps:
             if step.action == "cancel":
                 cancellable = {request.label for request in (*at.open, *at.just_answered)}
@@ -79,7 +81,7 @@ class Grammar:
                 yield step, (at := moved)
 
     def position(self, order: Order) -> Position:
-        return next((at for _, at in reversed(list(self.walk(order)))), Position())
+        return [BEFORE, *(at for _, at in self.walk(order))][-1]
 
     def repaired(self, steps: Iterable[Step]) -> Order:
         """Without the steps that cannot happen, and with no goAway left unanswered."""
@@ -205,8 +207,6 @@ class Grammar:
                 case p.OutputTranscript() if at.playing:  # it can trail its turn
                     pass
                 case p.TurnEnd(complete=False, status=p.Status.IDLE) if self._just_idle(at):
-                    pass
-                case p.Usage():
                     pass
                 case _:
                     return None

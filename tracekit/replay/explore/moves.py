@@ -1,9 +1,9 @@
-"""Random steps of each kind. The grammar says whether one can come next."""
+"""Random moves, each of one step or a few. The grammar leaves out those that cannot happen."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from random import Random
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from tracekit.protocol.shape import Json
 from tracekit.replay.explore.grammar import RECONNECT, RESULTS, Position, label
@@ -17,15 +17,14 @@ QUESTION = "One more thing, please."
 PAUSES = (0.05, 0.55, 1.35, 2.65, 11)
 GO_AWAYS = (5, 8.5, 30)
 
-_QUIET_FRAMES: tuple[Json, ...] = (
-    {},
-    messages.content(),
-    messages.content(outputTranscription={}),
-    messages.content(outputTranscription={"finished": True}),
-    messages.content(outputTranscription={"text": " Thank you."}),
-    messages.content(modelTurn={"role": "model", "parts": [{"text": "Hm.", "thought": True}]}),
-    {"usageMetadata": {"promptTokenCount": 200, "totalTokenCount": 200}},
+_EMPTY_FRAMES: tuple[Json, ...] = ({}, messages.content())
+_TRANSCRIPTS = tuple(
+    messages.content(outputTranscription=one) for one in ({}, {"finished": True}, {"text": " OK."})
 )
+_THOUGHT = messages.content(modelTurn={"role": "model", "parts": [{"text": "Hm", "thought": True}]})
+_IDLE_AGAIN = messages.content(interactionStatus="IDLE")
+_CALLER = Step("caller", QUESTION)
+_BURST = Step("say", WORDS, seconds=1.6, at_once=True)
 
 
 def possible_calls(tools: Sequence[Tool]) -> list[Request]:
@@ -51,73 +50,106 @@ class Dice:
         return tuple(name for name, chance in probabilities.items() if self.chance(chance))
 
 
+Steps: TypeAlias = Sequence[Step]
+
+
 class Move(NamedTuple):
     weight: float
-    make: Callable[[Dice], Step | None]
+    make: Callable[[Dice], Steps]
     optional: bool = True  # some orders go without it
 
 
-def _say(dice: Dice) -> Step:
-    extras = dice.some(usage=0.1, thought=0.12, audio=0.12)
-    if dice.chance(0.4):
-        return Step("say", WORDS, seconds=1.6, at_once=True, extras=extras)
-    return Step("say", WORDS, extras=extras)
+def _one_of(action: str, *values: object) -> Callable[[Dice], Steps]:
+    return lambda dice: [Step(action, dice.random.choice(values))]
 
 
-def _calls(dice: Dice) -> Step | None:
+def _say(dice: Dice) -> Steps:
+    step = _BURST if dice.chance(0.4) else Step("say", WORDS)
+    return [replace(step, extras=dice.some(thought=0.1, audio=0.1))]
+
+
+def _calls(dice: Dice) -> Steps:
     if not dice.calls:
-        return None
-    [count] = dice.random.choices((1, 2, 3), (5, 4, 1))
+        return []
+    [count] = dice.random.choices((1, 2, 3), (5, 5, 1))
     chosen = dice.random.choices(dice.calls, k=count)
     first = len(dice.at.labels)
     requests = tuple(replace(one, label=label(first + at)) for at, one in enumerate(chosen))
-    return Step("call", requests, extras=dice.some(usage=0.1))
+    again = [Step("call", requests, as_part=dice.chance(0.6))] * dice.chance(0.1)
+    return [Step("call", requests), *again]
 
 
-def _call_again(dice: Dice) -> Step | None:
-    last = dice.at.last
-    return Step("call", last.value, as_part=dice.chance(0.6)) if last and last.requests else None
-
-
-def _cancel(dice: Dice) -> Step | None:
+def _cancel(dice: Dice) -> Steps:
     labels = [request.label for request in (*dice.at.just_answered, *dice.at.open)]
-    if not labels:
-        return None
-    chosen = dice.random.sample(labels, min(len(labels), 1 + dice.chance(0.35)))
-    return Step("cancel", tuple(sorted(chosen, key=labels.index)), may_cross=True)
+    chosen = dice.random.sample(labels, min(len(labels), dice.random.choice((1, 1, 2, 3))))
+    return [Step("cancel", tuple(sorted(chosen, key=labels.index)), may_cross=True)]
 
 
-def _turn(how: str) -> Callable[[Dice], Step]:
-    def make(dice: Dice) -> Step:
-        speaks = 0 if how == "interrupted" else 0.15
-        extras = dice.some(usage=0.5, transcript=speaks * dice.at.playing, audio=speaks)
-        return Step("turn", how, extras=extras, one_frame=dice.chance(0.3))
+def _turn(how: str) -> Callable[[Dice], Steps]:
+    def make(dice: Dice) -> Steps:
+        speaks = 0 if how == "interrupted" else 0.25
+        extras = dice.some(usage=0.5, transcript=speaks, audio=speaks)
+        return [Step("turn", how, extras=extras, one_frame=dice.chance(0.35))]
 
     return make
 
 
-def _one_of(action: str, *values: object) -> Callable[[Dice], Step]:
-    return lambda dice: Step(action, dice.random.choice(values))
+def _talk_over(dice: Dice) -> Steps:
+    """A barge-in with audio queued: in mid-sentence, after generationComplete or after the turn."""
+    generated = Step("send", messages.content(generationComplete=True))
+    before = dice.random.choice(([], [generated], [Step("turn", "ends")], _turn("continues")(dice)))
+    return [_BURST, *before, *_turn("interrupted")(dice), Step("pause", PAUSES[1])]
 
+
+def _answer(dice: Dice) -> Steps:
+    """The whole answer, and often a frame that trails it."""
+    trailing = (*_EMPTY_FRAMES, *_TRANSCRIPTS, _TRANSCRIPTS[-1], _IDLE_AGAIN)
+    after = _one_of("send", *trailing)(dice) if dice.chance(0.55) else []
+    return [_CALLER, RESULTS, *_say(dice), *_turn("ends")(dice), *after]
+
+
+def _go_away(dice: Dice) -> Steps:
+    """By itself, as a call begins, or with a call that is still running when the time is up."""
+    go_away, calls = _one_of("go_away", *GO_AWAYS)(dice), _calls(dice)
+    late = [Step("go_away", GO_AWAYS[0]), Step("pause", PAUSES[3]), *calls, RECONNECT]
+    return dice.random.choice((go_away, go_away, [*calls, *go_away], late))
+
+
+def _cancelled_request(dice: Dice) -> Steps:
+    calls = _calls(dice)
+    labels = tuple(request.label for step in calls[:1] for request in step.requests)
+    cancel = Step("cancel", labels, may_cross=True)
+    return [_CALLER, RESULTS, *_say(dice), *calls, Step("turn", "continues"), cancel]
+
+
+_drop = _one_of("close", 1006, 1006, 1011)
 
 MOVES = {
-    "caller": Move(6, _one_of("caller", QUESTION), optional=False),
-    "say": Move(2.5, _say, optional=False),
-    "call": Move(4, _calls, optional=False),
-    "results": Move(3, lambda _: RESULTS, optional=False),
-    "reconnect": Move(1.5, lambda _: RECONNECT, optional=False),
-    "turn ends": Move(1.2, _turn("ends"), optional=False),
+    "caller": Move(8, lambda _: [_CALLER], optional=False),
+    "say": Move(1.5, _say, optional=False),
+    "call": Move(6, _calls, optional=False),
+    "results": Move(2.5, lambda _: [RESULTS], optional=False),
+    "reconnect": Move(1, lambda _: [RECONNECT], optional=False),
+    "turn ends": Move(1, _turn("ends"), optional=False),
     "turn continues": Move(2, _turn("continues")),
-    "interrupted": Move(2, _turn("interrupted")),
-    "call again": Move(1.5, _call_again),
-    "cancel": Move(4, _cancel),
-    "pause": Move(2.5, _one_of("pause", *PAUSES[:-1])),
-    "long thought": Move(0.3, _one_of("pause", PAUSES[-1])),
-    "finish": Move(1, _one_of("finish", 0, 5.5)),
-    "handle": Move(1.5, _one_of("handle", "new", "unresumable")),
-    "go away": Move(1.5, _one_of("go_away", *GO_AWAYS)),
-    "drop": Move(1.5, _one_of("close", 1006, 1006, 1011)),
-    "quiet frame": Move(2, _one_of("send", *_QUIET_FRAMES)),
-    "generated": Move(1, _one_of("send", messages.content(generationComplete=True))),
-    "idle again": Move(2, _one_of("send", messages.content(interactionStatus="IDLE"))),
+    "interrupted": Move(1.5, _turn("interrupted")),
+    "talk over": Move(2, _talk_over),
+    "cancel": Move(6, _cancel),
+    "pause": Move(2, _one_of("pause", *PAUSES[:-1])),
+    "long thought": Move(0.25, _one_of("pause", PAUSES[-1])),
+    "finish": Move(0.7, _one_of("finish", 0, 0, 5.5)),
+    "handle": Move(1.2, _one_of("handle", "new", "unresumable")),
+    "go away": Move(1.5, _go_away),
+    "drop": Move(0.9, _drop),
+    "bare frame": Move(1.2, _one_of("send", *_EMPTY_FRAMES, *_TRANSCRIPTS, _THOUGHT)),
 }
+
+# A client that is left busy by one event is often put right by the next. So the last event before
+# the final silence is chosen by itself.
+ENDINGS = (
+    Move(6, _answer),
+    Move(1, lambda dice: [_CALLER, RESULTS, *_say(dice), *_turn("interrupted")(dice)]),
+    Move(1, lambda dice: [_CALLER, RESULTS, *_say(dice), *_drop(dice)]),
+    Move(0.7, _cancelled_request),
+    Move(1.5, lambda _: []),
+)

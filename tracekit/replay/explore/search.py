@@ -14,7 +14,7 @@ from typing import Any
 
 from tracekit.errors import TracekitError
 from tracekit.replay.explore.describe import sentence
-from tracekit.replay.explore.faults import Fault, faults_of
+from tracekit.replay.explore.faults import Fault, Key, faults_of, trigger
 from tracekit.replay.explore.from_trace import RecordedCall
 from tracekit.replay.explore.generate import Generator
 from tracekit.replay.explore.grammar import Grammar, Order, relabelled
@@ -38,6 +38,7 @@ from tracekit.text import counted
 
 RUNS = 200
 OUT = Path("faults")
+REAL_TIME_JOBS_PER_CORE = 4  # because a client mostly waits
 # An order is made from the results of all but this many before it. So the same seed gives the same
 # orders however many run at once, and this is the most that can.
 _LAG = 16
@@ -78,8 +79,8 @@ class _Search:
         self._first = load_scenario(Path(__file__).with_name("first_order.yaml"))
         self._calls = possible_calls(tester.tools)
         self._wrong_results = WrongResults(self._calls, self._responses)
-        self._suspects: dict[object, _Suspect] = {}  # the shortest, by the fault's key
-        self._explained: set[object] = set()  # keys of the faults in what has been saved
+        self._suspects: dict[Key, _Suspect] = {}  # the shortest, by the fault's key
+        self._explained: set[Key] = set()  # keys of the faults in what has been saved
         self._result = Exploration(plan.seed, plan.recorded, has_tools=bool(tester.tools))
         self._jobs = 1
         self._slots = asyncio.Semaphore()
@@ -87,12 +88,12 @@ class _Search:
     async def run(self) -> Exploration:
         saved = _saved(self._plan)
         first = await self._meet_the_client()
+        self._suspect(self._first.steps, first)
         if first.outcome.started:
             await self._try_saved(saved)
             if self._result.runs < self._plan.runs:
                 await self._wrong_results.learn()
                 await self._try_new_orders()
-        self._suspect(self._first.steps, first)
         self._result.runs = max(self._result.runs, 1)
         for suspect in sorted(self._suspects.values(), key=lambda one: len(one.order)):
             if suspect.fault.key not in self._explained:
@@ -109,8 +110,7 @@ class _Search:
             raise TracekitError(f"nothing was explored. {outcome.problem}{said}")
         self._grammar = Grammar(observed.extended_thinking, observed.blocking)
         cores = os.cpu_count() or 1
-        # In real time a client mostly waits.
-        self._jobs = min(self._plan.jobs or (cores if outcome.virtual else 4 * cores), _LAG)
+        self._jobs = min(self._plan.jobs or (cores if outcome.virtual else REAL_TIME_JOBS_PER_CORE * cores), _LAG)
         self._slots = asyncio.Semaphore(self._jobs)
         self._result.unreported = verdict.unreported if outcome.started else ()
         if not outcome.virtual:
@@ -163,7 +163,7 @@ class _Search:
             yield from map(generator.order_near, excerpts)
 
     async def _check_results(self, order: Order, verdict: Verdict) -> None:
-        key = (Problem.WRONG_RESULT, None)
+        key: Key = (Problem.WRONG_RESULT, None)
         if key in self._suspects and len(self._suspects[key].order) <= len(order):
             return
         if expect := await self._wrong_results.expectation(order, verdict.observed.responses):
@@ -181,16 +181,16 @@ class _Search:
         faults = faults_of(verdict)
         self._result.seen_rules.update(fault.rule for fault in faults)
         skipped = set(map(spelled_name, self._plan.skip))
-        for fault in (fault for fault in faults[:1] if fault.rule not in skipped):
+        for fault in (fault for fault in faults if fault.is_cause and fault.rule not in skipped):
             known = self._suspects.get(fault.key)
-            if known is None or (len(order) < len(known.order) and not known.saved):
+            if known is None or (not known.saved and (saved or len(order) < len(known.order))):
                 self._suspects[fault.key] = _Suspect(fault, order, saved)
 
     async def _report(self, suspect: _Suspect) -> None:
         """Each run here but the shrinker's is alone, so that a busy machine gets no blame."""
         key = suspect.fault.key
 
-        async def keys(order: Order) -> set[object]:
+        async def keys(order: Order) -> set[Key]:
             return {fault.key for fault in faults_of(await self._play(order))}
 
         async def still_fails(order: Order) -> bool:
@@ -203,8 +203,8 @@ class _Search:
             orders.insert(0, await shrinker.shrink(suspect.order))
         for order in orders:
             found = await keys(order)
-            # With a fault that has been saved, it is most likely another symptom of that bug.
-            if key in found and (found & self._explained or await self._keep(order, suspect)):
+            known = trigger(order) in {trigger(one.steps) or None for one in self._result.failures}
+            if key in found and (known or await self._keep(order, suspect)):
                 self._explained |= found
                 return
         self._result.unconfirmed.append(suspect.fault.rule)
@@ -223,21 +223,16 @@ class _Search:
         if fault is None:
             return False
         verdict = judge(scenario, verdict.outcome.kept_in(self._plan.traces), settings)
-        if suspect.saved:
-            message, source = f"{scenario.name} still fails: {fault.message}", scenario.source
-            if order == self._grammar.repaired(order):
-                message = sentence(order, self._grammar, fault.message)
-        else:
-            message = sentence(order, self._grammar, fault.message)
-            source = str(self._save(replace(scenario, description=message)))
+        message = sentence(order, len(verdict.observed.situations), self._grammar, fault.message)
+        source = scenario.source if suspect.saved else self._save(scenario, message)
         self._result.failures.append(Failure(rule, message, fault.at, order, source, verdict))
         return True
 
-    def _save(self, scenario: Scenario) -> Path:
+    def _save(self, scenario: Scenario, description: str) -> str:
         self._plan.out.mkdir(parents=True, exist_ok=True)
         path = self._plan.out / f"{scenario.name}.yaml"
-        path.write_text(as_yaml(scenario), encoding="utf-8")
-        return path
+        path.write_text(as_yaml(replace(scenario, description=description)), encoding="utf-8")
+        return str(path)
 
     def _about_everything(self, order: Order) -> Scenario:
         """So that any warning fails it."""

@@ -26,6 +26,7 @@ _TO_REACT = 0.5  # seconds before a watched value is read
 class Expectations:
     def __init__(self, conversation: Conversation, client: Client, model: Model) -> None:
         self.watched: list[Watched] = []
+        self.wrong_response: str | None = None  # a call's id
         self._conversation, self._client, self._model = conversation, client, model
 
     async def check(self, step: Step, number: int) -> None:
@@ -54,14 +55,13 @@ class Expectations:
         if call.abandoned and "response" not in expected:
             return
         if call.response is None:
-            self._model.unanswered = [call]
-            problem = f"The client did not answer {call.label} within {self._conversation.limit}."
-            raise Unmet(problem, self._model.help_with_arguments, kind=Problem.NO_RESPONSE)
+            raise self._model.no_response([call])
         response = self._responses(label)[-1]
         if not _contains(response, expected.get("response", {})):
-            wanted = _shown(expected["response"])
+            self.wrong_response, wanted = call.id, _shown(expected["response"])
             raise _unexpected(number, f"{call.label} to get {wanted}", _shown(response))
         if "not_response" in expected and response == expected["not_response"]:
+            self.wrong_response = call.id
             raise Unmet(
                 f"The client answered {call.label} with another call's result, {_shown(response)}.",
                 "Keep each result with the id of the call that it is for, whatever finishes first.",
@@ -73,8 +73,9 @@ class Expectations:
         seconds = GRACE if step.seconds is None else step.seconds
         await self._client.pause(seconds, lambda: self._responses(label))
         if responses := self._responses(label):
-            wanted = f"no response to {self._model.calls[label].label}"
-            raise _unexpected(number, wanted, _shown(responses[-1]))
+            call = self._model.calls[label]
+            self.wrong_response = call.id
+            raise _unexpected(number, f"no response to {call.label}", _shown(responses[-1]))
 
     def _handle(self, expected: str, number: int) -> None:
         setup = self._client.session.setup

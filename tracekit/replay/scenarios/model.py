@@ -36,7 +36,6 @@ class Model:
         self, conversation: Conversation, client: Client, tools: Sequence[Tool], id_suffix: str
     ) -> None:
         self.used_placeholders = False
-        self.unanswered: list[Call] = []  # that it waited for in vain
         # How many calls there were when the client last had a whole answer, and so could leave.
         self.answered: int | None = None
         self._conversation, self._client, self._tools = conversation, client, tools
@@ -133,12 +132,14 @@ class Model:
         conversation = self._conversation
         waiting = [call.number for call in self.open_calls]
         if not await conversation.until(lambda: not self.open_calls):
-            self.unanswered = self.open_calls
-            labels = ", ".join(call.label for call in self.unanswered)
-            problem = f"The client did not answer {labels} within {conversation.limit}."
-            raise Unmet(problem, self.help_with_arguments, kind=Problem.NO_RESPONSE)
+            raise self.no_response(self.open_calls)
         if any(conversation.state.calls[number].lost for number in waiting):
             await self._client.follow()
+
+    def no_response(self, calls: Sequence[Call]) -> Unmet:
+        labels = ", ".join(call.label for call in calls)
+        problem = f"The client did not answer {labels} within {self._conversation.limit}."
+        return Unmet(problem, self.help_with_arguments, kind=Problem.NO_RESPONSE)
 
     @property
     def _responses(self) -> int:

@@ -58,5 +58,6 @@ class Observed:
     situations: list[Situation] = field(default_factory=list)  # after each step that was played
     responses: dict[str, Any] = field(default_factory=dict)  # the last to each call, by label
     unavoidably_lost: frozenset[str | None] = frozenset()  # call ids
-    unanswered: frozenset[str | None] = frozenset()  # call ids
+    timeout: float = 0  # how long it waited for each response
+    wrong_response: str | None = None  # the id of a call whose response failed an `expect`
     watched: list[Watched] = field(default_factory=list)

@@ -220,9 +220,7 @@ class ScenarioPlayer:
         lost = list(filter(self._client.unavoidably_lost, calls))
         lost += [] if self._free_to_leave is None else calls[self._free_to_leave :]
         observed.unavoidably_lost = frozenset(call.id for call in lost)
-        observed.unanswered = frozenset(call.id for call in model.unanswered)
+        observed.timeout = conversation.timeout
+        observed.wrong_response = self._expectations.wrong_response
         observed.watched = self._expectations.watched
         return observed
-
-
-Performance = ScenarioPlayer  # until the fixture has switched

@@ -16,3 +16,13 @@ class Problem(StrEnum):
     SESSION_STUCK = "session-stuck"
     WRONG_RESULT = "wrong-result"
     UNEXPECTED = "expectation-failed"
+
+
+ABOUT_CONNECTING = (
+    Problem.HUNG_UP,
+    Problem.LEFT_AT_TURN_COMPLETE,
+    Problem.NO_RECONNECT,
+    Problem.RECONNECT_LOOP,
+    Problem.NO_HANDLE,
+    Problem.SESSION_STUCK,
+)

@@ -10,7 +10,7 @@ from tracekit.replay.harness.outcome import Outcome, failing
 from tracekit.replay.scenario import Scenario
 from tracekit.replay.scenarios.expectations import check_watched
 from tracekit.replay.scenarios.observed import Observed
-from tracekit.replay.scenarios.problems import Problem
+from tracekit.replay.scenarios.problems import ABOUT_CONNECTING, Problem
 from tracekit.report import code
 from tracekit.report.diagnostics import MOST_PLACES, render_all
 from tracekit.rules import catalogue
@@ -19,6 +19,7 @@ from tracekit.rules.engine.rule import Finding, Severity
 from tracekit.rules.engine.symptoms import Symptom
 from tracekit.settings import Settings
 from tracekit.text import plain
+from tracekit.trace.source import open_source
 
 _SIGNALS = {"busy": Need.BUSY, "playback_ms": Need.PLAYBACK}
 _WATCH = "The app does not report {0}: rec.watch({0}=lambda: ...)"
@@ -74,7 +75,8 @@ def judge(
     One bug then fails the scenarios that are about it, and does not hide how the others went.
     """
     elsewhere = {rule: by for rule, by in (caught or {}).items() if rule not in scenario.fails_on}
-    report, outcome = outcome.report(settings), _with_watched_values(outcome)
+    report = outcome.report(_as_patient_as_the_player(settings, outcome))
+    outcome = _with_place(_with_watched_values(outcome))
     own = [
         finding
         for finding in failing(report, "warning")
@@ -139,6 +141,16 @@ def _unavoidable(finding: Finding, observed: Observed) -> bool:
     return lost and reported_at_close and finding.severity is not Severity.ERROR
 
 
+def _as_patient_as_the_player(settings: Settings, outcome: Outcome) -> Settings:
+    """Where the player gave up on a response, so do the rules, which know about its task."""
+    if outcome.kind != Problem.NO_RESPONSE:
+        return settings
+    waited_ms = 0.95 * 1000 * observed_in(outcome).timeout
+    rules = map(catalogue.named, catalogue.showing(Symptom.NO_ANSWER))
+    lowered = {rule.name: waited_ms for rule in rules if rule.threshold_ms > waited_ms}
+    return replace(settings, thresholds={**settings.thresholds, **lowered})
+
+
 def _with_watched_values(outcome: Outcome) -> Outcome:
     for expected in observed_in(outcome).watched:
         wrong = check_watched(expected, outcome.traces)
@@ -147,6 +159,20 @@ def _with_watched_values(outcome: Outcome) -> Outcome:
         elif wrong and not outcome.problem:
             return replace(outcome, problem=str(wrong), kind=wrong.kind)
     return outcome
+
+
+def _with_place(outcome: Outcome) -> Outcome:
+    """The line that sent a wrong response, or that made the connection which went wrong."""
+    call_id = observed_in(outcome).wrong_response
+    if outcome.at or not (call_id or outcome.kind in ABOUT_CONNECTING):
+        return outcome
+
+    def guilty(part: p.Part) -> bool:
+        return type(part) is p.ToolResponse and part.id == call_id if call_id else type(part) is p.Setup
+
+    events = (event for path in outcome.traces for event in open_source(path).events())
+    places = [event.at for event in events if any(map(guilty, event.parts))]
+    return replace(outcome, at=places[-1] if places else ())
 
 
 def _lacks(signal: str, outcome: Outcome, report: Report) -> bool:

@@ -1,0 +1,78 @@
+"""`tracekit explore`: the virtual clock against real time, and ten times the runs."""
+
+import asyncio
+import os
+import sys
+import time
+from pathlib import Path
+
+import orjson
+
+from benchmarks.processes import python
+from benchmarks.rows import Row
+from tracekit.cli.recording import ready_to_record
+from tracekit.replay.explore.generate import Generator
+from tracekit.replay.explore.grammar import Grammar
+from tracekit.replay.explore.moves import possible_calls
+from tracekit.replay.explore.search import REAL_TIME_JOBS_PER_CORE
+from tracekit.replay.harness.runner import Runner
+from tracekit.replay.scenario import Scenario
+from tracekit.replay.scenarios.allowed_tools import Tool
+from tracekit.replay.scenarios.runs import Tester
+from tracekit.replay.scenarios.verdict import Result
+from tracekit.settings import Settings
+
+CLIENT = (sys.executable, str(Path(__file__).parents[1] / "samples" / "clients" / "agent.py"))
+TOOLS = (Tool("refund", {"invoice_id": "INV-1"}), Tool("lookup_invoice", {"invoice_id": "INV-2"}))
+CORES = os.cpu_count() or 1
+ORDERS, ROUNDS, FEW_RUNS = 8, 10, 60
+
+
+async def _seconds_each(scratch: Path, virtual: bool, rounds: int, jobs: int) -> float:
+    """From an order's start to its verdict, on average, with `jobs` of them under way."""
+    generator = Generator(Grammar(extended_thinking=True), possible_calls(TOOLS), seed=1)
+    injects = frozenset(["pending-call-at-idle"])
+    orders = [Scenario("order", "", generator.order(), injects=injects) for _ in range(ORDERS)]
+    options, slots = ready_to_record(scratch, None, None, None), asyncio.Semaphore(jobs)
+    async with Runner(CLIENT, options, timeout=60, virtual=virtual) as runner:
+        tester = Tester(runner, TOOLS, Settings())
+
+        async def timed(order: Scenario) -> float:
+            async with slots:
+                began = time.perf_counter()
+                verdict = await tester.run(order, scratch / "traces", follow_changes=False)
+                assert (verdict.result, verdict.outcome.virtual) == (Result.PASS, virtual), verdict
+                return time.perf_counter() - began
+
+        times = await asyncio.gather(*map(timed, orders * rounds))
+    return sum(times) / len(times)
+
+
+def run(scratch: Path) -> list[Row]:
+    side_by_side = REAL_TIME_JOBS_PER_CORE
+    virtual = asyncio.run(_seconds_each(scratch, True, ROUNDS, CORES))
+    real = asyncio.run(_seconds_each(scratch, False, 1, CORES * side_by_side))
+    flags = [
+        word
+        for tool in TOOLS
+        for word in ("--tool", tool.name, "--args", orjson.dumps(tool.args).decode())
+    ]
+    command = ("-m", "tracekit", "explore", "--seed", 1, "--out", scratch / "faults", *flags)
+    few, many = (
+        python(*command, "--dir", scratch, "--runs", runs, "--", *CLIENT, runs=1)
+        for runs in (FEW_RUNS, 10 * FEW_RUNS)
+    )
+    rate = f"`explore`, an order on one core ({1 / virtual:.0f} a second)"
+    scale = f"`explore`, {10 * FEW_RUNS} orders against {FEW_RUNS}"
+    return [
+        Row(f"{rate}, against real time", virtual * 1000, real * 1000, "ms", 0.01),
+        Row(
+            f"The same, against real time with {side_by_side} side by side on each core",
+            virtual * 1000,
+            real * 1000 / side_by_side,
+            "ms",
+            0.01,
+        ),
+        Row(f"{scale}: time", many.seconds, few.seconds, "s", 10),
+        Row(f"{scale}: peak memory of any one process", many.megabytes, few.megabytes, "MB", 1.5),
+    ]
