@@ -5,11 +5,13 @@ import json
 import os
 from pathlib import Path
 
+import orjson
 import pytest
 import zstandard
 
 import tracekit
 from tests.logs import CASES, imported, rules_of
+from tracekit.trace.format.chain import Chain
 
 LOG = CASES / "repeated-call.jsonl"
 
@@ -103,3 +105,9 @@ def test_a_path_that_is_not_utf_8_is_read_like_any_other(cli):
     assert run("other", name) == run(folder, "cafe.jsonl") == plain
     assert "repeated-call" in cli("sql", "select rule from findings", "--dir", "other").stdout
     assert "not UTF-8" in cli("sql", "select 1", "--dir", folder).stderr
+
+
+def test_a_version_1_header_of_any_length_opens():
+    header = {"event": "header", "format": "tracekit", "version": 1, "tags": {"a": "b" * 2**21}}
+    Path("t.jsonl").write_bytes(Chain().link(orjson.dumps(header)[:-1]))
+    assert len(tracekit.load("t.jsonl").header.tags["a"]) == 2**21

@@ -11,6 +11,7 @@ from typing import Any
 
 from tracekit.errors import TracekitError
 from tracekit.trace import limits
+from tracekit.trace.format.header import HEADER_START
 
 _BLOCK = 1 << 17
 _ENDING = 4096
@@ -136,10 +137,13 @@ def opening(path: Path) -> bytes:
 
 
 def first_line(path: Path) -> bytes:
-    """The first that is not blank, as far as a trace's header could reach."""
+    """The first that is not blank. A long one is cut short, unless it is a trace's header."""
     with _opened(path) as (file, _zipped):
         for _ in range(_BLANK_LINES):
-            if line := clean(file.readline(limits.MIB)):
+            line = file.readline(_BLOCK)
+            if HEADER_START in line[:64] and not line.endswith(b"\n"):
+                line += file.readline(limits.LINE_BYTES)
+            if line := clean(line):
                 return line
     return b""
 

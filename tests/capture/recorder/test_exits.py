@@ -67,6 +67,12 @@ ready.wait()
 hangs.terminate()
 returns.join(), hangs.join()
 assert (returns.exitcode, hangs.exitcode) == (0, -15)
+
+start_call(folder="parent")
+for _ in range(10):  # one that records nothing is ended at once, whatever it is doing
+    busy = context.Process(target=sum, args=[range(10**9)])
+    busy.start(), busy.terminate(), busy.join(10)
+    assert busy.exitcode == -15
 """
 
 

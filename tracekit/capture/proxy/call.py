@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from tracekit.capture.recorder.buffer import TraceBuffer
 from tracekit.capture.recorder.options import Options
 from tracekit.capture.recorder.warn_once import harmless, warn
-from tracekit.capture.sdk.tap import note_handle, parts_of
+from tracekit.capture.sdk.payloads import note_handle, parts_of
 from tracekit.protocol import parts as p
 from tracekit.protocol.frameworks import framework_of
 from tracekit.protocol.shape import Json

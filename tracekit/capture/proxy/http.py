@@ -1,6 +1,6 @@
 """One side of an HTTP/1.1 connection: h11 on a pair of streams."""
 
-from asyncio import CancelledError, StreamReader, StreamWriter, timeout
+from asyncio import StreamReader, StreamWriter, get_running_loop
 from contextlib import suppress
 
 import h11
@@ -42,17 +42,12 @@ class Side:
 
     async def close(self, seconds: float) -> None:
         """A polite close waits for the other end, and a silent one would keep the socket open."""
-        try:
-            with suppress(OSError):  # which a timeout is, too
-                if not self.writer.is_closing():
-                    self.writer.close()
-                async with timeout(seconds):
-                    await self.writer.wait_closed()
-                return
-        except CancelledError:
-            self.writer.transport.abort()
-            raise
-        self.writer.transport.abort()
+        if not self.writer.is_closing():
+            self.writer.close()
+        overdue = get_running_loop().call_later(seconds, self.writer.transport.abort)
+        with suppress(OSError):
+            await self.writer.wait_closed()
+        overdue.cancel()
 
     def reuse(self) -> bool:
         """Get ready for another request, if the last one allows it."""

@@ -1,4 +1,8 @@
-"""Signs the open traces when the process ends, without changing how it ends."""
+"""Signs the open traces when the process ends, without changing how it ends.
+
+SIGTERM is handled only where the app has left it at its default. Like any Python handler, ours
+waits while the main thread is inside a C function that does not check for signals.
+"""
 
 import atexit
 import os
@@ -11,6 +15,7 @@ from tracekit.capture.recorder import writer
 
 _SECONDS = 5.0
 _watched_worker = 0  # its process id
+_forking = threading.local()
 
 
 def watch() -> None:
@@ -49,3 +54,24 @@ def _on_sigterm(number: int, _frame: object) -> None:
     shared.exiting = False
     shared.resume()
     signal.signal(number, _on_sigterm)
+
+
+def _before_fork() -> None:
+    """Python forgets a handled signal that reaches a child while it is starting, so hold it."""
+    ours = signal.getsignal(signal.SIGTERM) is _on_sigterm
+    _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM]) if ours else None
+
+
+def _after_fork(in_child: bool) -> None:
+    if (mask := getattr(_forking, "mask", None)) is not None:
+        if in_child:  # it gets the handler again if it records a call
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork,
+        after_in_parent=lambda: _after_fork(in_child=False),
+        after_in_child=lambda: _after_fork(in_child=True),
+    )

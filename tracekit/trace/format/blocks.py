@@ -37,11 +37,7 @@ def read_block(block: bytes, seq: int, version: int) -> tuple[list[Event | Run],
     try:
         for conn, lines in groupby(found, _RUN_CONN):
             if conn:
-                steps, _, _, *columns = zip(*lines, strict=True)
-                items.append(run := run_lines.from_text(seq, int(conn), *columns))
-                first, seq = seq, seq + len(run.kinds)
-                if int(steps[0]) != first or int(steps[-1]) + len(columns[0][-1]) != seq:
-                    return None
+                seq = _runs(items, seq, int(conn), list(lines))
                 continue
             for step, t, _, _, _, _, _, _, rest in lines:
                 if int(step) != seq:
@@ -55,6 +51,24 @@ def read_block(block: bytes, seq: int, version: int) -> tuple[list[Event | Run],
     except ValueError:
         return None
     return items, len(found)
+
+
+def _runs(items: list[Event | Run], seq: int, conn: int, lines: list[tuple[bytes, ...]]) -> int:
+    """Add neighbouring lines as one run if they make one. Returns the step after them."""
+    steps, _, _, *columns = zip(*lines, strict=True)
+    try:
+        run = run_lines.from_text(seq, conn, *columns)
+    except ValueError:
+        if len(lines) == 1:
+            raise
+        for line in lines:
+            seq = _runs(items, seq, conn, [line])
+        return seq
+    following = seq + len(run.kinds)
+    if int(steps[0]) != seq or int(steps[-1]) + len(columns[0][-1]) != following:
+        raise ValueError("steps are missing")
+    items.append(run)
+    return following
 
 
 def _event(seq: int, t_ms: float | None, rest: bytes, version: int) -> Event:
