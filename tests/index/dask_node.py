@@ -20,17 +20,17 @@ def hang_once_midway():
     import os
     import threading
 
-    from tracekit.index.parquet_writer import EventWriter
+    from tracekit.index.parquet_writer import RowFile
 
-    def finish(self, real=EventWriter.finish):
-        real(self)
+    def finish(self, *args, real=RowFile.finish):
+        real(self, *args)
         try:
             Path("hang").rename(f"hanging-{os.getpid()}")
         except FileNotFoundError:
             return
         threading.Event().wait()
 
-    EventWriter.finish = finish
+    RowFile.finish = finish
 
 
 async def main(address=None):

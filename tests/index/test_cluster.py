@@ -58,8 +58,8 @@ def test_a_cluster_gives_the_local_rows_even_when_a_worker_is_killed(
         workers[int(flag.name.removeprefix("hanging-"))].kill()
 
     index()
-    written = pyarrow.parquet.read_table(list(map(str, INDEX.glob("part-*/events-*.parquet"))))
-    assert written.num_rows == len(local["events"])
+    written = pyarrow.parquet.read_table(list(map(str, INDEX.glob("part-*/sessions.parquet"))))
+    assert written.num_rows == len(local["sessions"])
 
     Path("hang").touch()
     with ThreadPoolExecutor() as pool:

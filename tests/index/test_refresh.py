@@ -94,7 +94,7 @@ def test_new_settings_or_a_new_version_rebuild_it(cli, sql, monkeypatch):
 
 
 def test_a_bad_trace_is_named_each_time_and_leaves_no_rows(cli, sql, monkeypatch):
-    monkeypatch.setattr(parquet_writer, "EVENTS_PER_FILE", 2)
+    monkeypatch.setattr(parquet_writer, "LONGEST_RUN", 1)
     good = imported(Log(STANDARD).user().write())
     Path("traces/empty.jsonl").touch()
     Path("traces/gone.jsonl").symlink_to("nowhere")
@@ -116,7 +116,7 @@ def test_a_bad_trace_is_named_each_time_and_leaves_no_rows(cli, sql, monkeypatch
     assert len(sql("FROM sessions")) == 2
 
 
-@pytest.mark.parametrize("pattern", ["snapshot-*", "part-*/events-*"])
+@pytest.mark.parametrize("pattern", ["snapshot-*", "part-*/events.*"])
 @pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_text("{")])
 def test_a_damaged_index_is_repaired(pattern, damage):
     imported(Log(STANDARD).user().write())

@@ -67,8 +67,8 @@ def test_a_tool_round_in_each_table(sql):
     ]
 
 
-def test_events_equal_the_steps_of_load_across_many_files(sql, monkeypatch):
-    monkeypatch.setattr(parquet_writer, "EVENTS_PER_FILE", 7)
+def test_events_equal_the_steps_of_load_across_many_runs(sql, monkeypatch):
+    monkeypatch.setattr(parquet_writer, "LONGEST_RUN", 2)
     paths = [imported(tool_round().mic().mic().mic(peak=peak).write()) for peak in (10, 9000)]
     found = sql("SELECT path, seq, t_ms, summary, server, message FROM events ORDER BY path, seq")
     assert [tuple(row.values()) for row in found] == [

@@ -81,7 +81,7 @@ def command(
     checked: dict[str, Report] = {}
     for path, report in check_files(batch.files, settings, reducer):
         if isinstance(report, TracekitError):
-            batch._failed(str(path), report)
+            batch.failed(str(path), report)
             continue
         checked[str(path)] = report
         if output == "text":

@@ -10,7 +10,7 @@ from tracekit.compare.differences import Difference, first_difference, milestone
 from tracekit.lifecycle.measures import LATENCIES
 from tracekit.protocol.shape import Json
 from tracekit.query.selection import Selection
-from tracekit.report.diagnostics import event_line
+from tracekit.report.events import event_line
 from tracekit.settings import load_settings
 from tracekit.text import dollars, duration, plain
 from tracekit.trace.source import open_source

@@ -1,7 +1,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 
 import click
 import duckdb
@@ -17,11 +16,9 @@ from tracekit.text import counted
 
 @contextmanager
 def indexed(
-    traces: Selection | Path, run: Runner | None = None, only: list[Path] | None = None
+    traces: Selection, run: Runner | None = None
 ) -> Iterator[tuple[duckdb.DuckDBPyConnection, Shown]]:
     """The index, up to date. An error of DuckDB's inside the block becomes one line."""
-    if isinstance(traces, Path):
-        traces = Selection(traces, only=only)
     with Shown() as shown:
         db = traces.connect(shown, run)
     try:

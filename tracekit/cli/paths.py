@@ -40,7 +40,7 @@ class Batch:
             files = self.selection.files(shown)
         self.add_skipped(shown)
         if not files and not self.problems:
-            self._failed(str(self.selection.place), TracekitError(nothing_in(self.selection)))
+            self.failed(str(self.selection.place), TracekitError(nothing_in(self.selection)))
         return files
 
     def each(self, job: Callable[[Path], _T]) -> Iterator[_T]:
@@ -48,7 +48,7 @@ class Batch:
             try:
                 yield job(path)
             except TracekitError as error:
-                self._failed(str(path), error)
+                self.failed(str(path), error)
 
     def add_skipped(self, shown: Shown) -> None:
         self.problems += [(bad["path"], bad["reason"]) for bad in shown.bad]
@@ -65,10 +65,10 @@ class Batch:
         except StoreError:
             raise
         except TracekitError as error:
-            self._failed(path, error)
+            self.failed(path, error)
         return []
 
-    def _failed(self, path: str, error: TracekitError) -> None:
+    def failed(self, path: str, error: TracekitError) -> None:
         complain(error)
         self.problems.append((path, str(error)))
 

@@ -138,6 +138,8 @@ def command(
 def _destination(dest: str, folder: Path) -> CloudStore | FolderStore:
     if url := bucket_url(dest):
         return CloudStore(url)
+    if not dest.strip():  # most likely a variable that is not set
+        raise TracekitError("DEST is empty: expected s3://BUCKET/PREFIX, gs://... or a folder")
     if Path(dest).expanduser().resolve().is_relative_to(folder.resolve()):
         raise TracekitError(f"{dest} is inside the trace folder, {folder}; ship to somewhere else")
     return FolderStore(Path(dest).expanduser())

@@ -16,8 +16,17 @@ from tracekit.errors import TracekitError
 from tracekit.index import database, listing
 from tracekit.index.progress import Progress
 from tracekit.index.refresh import Runner, on_this_machine, refresh
-from tracekit.index.store import FOLDER, Snapshot, Store
-from tracekit.index.tables import SAMPLED_OUT, SESSIONS, STORED, TABLES, Table
+from tracekit.index.store import FOLDER, Part, Store
+from tracekit.index.tables import (
+    EVENTS,
+    FRAMES,
+    FUNCTIONS,
+    RUNS,
+    SAMPLED_OUT,
+    SESSIONS,
+    TABLES,
+    Table,
+)
 from tracekit.settings import StrPath
 from tracekit.text import plain
 from tracekit.trace import keys
@@ -62,13 +71,13 @@ def open_index(
                 lease, spill = store.lease()
                 held.enter_context(lease)
             db = database.database(spill)
-            rows = {table.name: _rows(table, listed.prefix, store, snapshot) for table in STORED}
+            rows = _queries(listed.prefix, {store.root / one.name: one for one in snapshot.parts})
             db.execute(_digest_macro())
             db.execute(_views(rows))
             if choose:
                 db.execute(f"CREATE TABLE private_chosen AS {choose(db)}")
                 narrowed = "FROM ({}) SEMI JOIN private_chosen USING (path, trace_id)".format
-                db.execute(_views({name: narrowed(query) for name, query in rows.items()}))
+                db.execute(_views({table: narrowed(query) for table, query in rows.items()}))
         except OSError as error:
             raise TracekitError(f"cannot index {place}: {error.strerror or error}") from None
         except duckdb.Error as error:
@@ -88,37 +97,42 @@ def _root(place: Path | Bucket) -> Path | None:
     return root if os.access(root if root.exists() else place, os.W_OK) else None
 
 
-def _rows(table: Table, prefix: str, store: Store, snapshot: Snapshot) -> str:
-    files = [
-        store.root / part.name / name
-        for part in snapshot.parts
-        for name in part.files
-        if name.startswith(table.stem)
-    ]
-    if not files:
+def _queries(prefix: str, parts: dict[Path, Part]) -> dict[Table, str]:
+    """The SQL behind each table."""
+    # Stored paths are relative to the folder. Shown ones are as `check` shows them.
+    shown = f"* REPLACE ({database.literal(listing.trace_name(prefix))} || path AS path)"
+
+    def stored(table: Table, columns: str = shown) -> str:
+        files = (database.file_of(table, folder) for folder in parts)
+        if found := [file for file in files if file.name in parts[file.parent].files]:
+            return f"SELECT {columns} FROM {database.read_parquet(found)}"
         nulls = (f'NULL::{column.type} AS "{column.name}"' for column in table.columns)
         return f"SELECT {', '.join(nulls)} WHERE false"
-    # Stored paths are relative to the folder. Shown ones are as `check` shows them.
-    start = database.literal(listing.trace_name(prefix))
-    rows = f"SELECT * REPLACE ({start} || path AS path) FROM {database.read_parquet(files)}"
-    if table == SAMPLED_OUT:
-        # A shipper that was killed may count a call again, and a call that went on may be kept.
-        kept = _rows(SESSIONS, prefix, store, snapshot)
-        rows += f"""
-            WHERE trace_id NOT IN (SELECT regexp_replace(trace_id, '[.]part[0-9]+$', '')
-                                   FROM ({kept}))
-            QUALIFY row_number() OVER (PARTITION BY trace_id ORDER BY events DESC, path) = 1
-        """
-    return rows
+
+    queries = {table: stored(table) for table in (*TABLES, *FUNCTIONS)}
+    queries[EVENTS] += f"""
+        UNION ALL SELECT {", ".join(f'"{column.name}"' for column in EVENTS.columns)} FROM (
+            SELECT * REPLACE (unnest(range(seq, seq + len(times))) AS seq),
+                unnest(times) AS t_ms, unnest(frames) AS id
+            FROM ({stored(RUNS)})
+        ) JOIN ({stored(FRAMES, "DISTINCT ON (id) *")}) USING (id)
+    """
+    # A shipper that was killed may count a call again, and a call that went on may be kept.
+    queries[SAMPLED_OUT] = f"""
+        FROM ({queries[SAMPLED_OUT]}) WHERE trace_id NOT IN (
+            SELECT regexp_replace(trace_id, '[.]part[0-9]+$', '') FROM ({queries[SESSIONS]})
+        ) QUALIFY row_number() OVER (PARTITION BY trace_id ORDER BY events DESC, path) = 1
+    """
+    return queries
 
 
-def _views(rows: dict[str, str]) -> str:
+def _views(queries: dict[Table, str]) -> str:
     statements = []
-    for table in STORED:
+    for table, query in queries.items():
         if table not in TABLES:
-            statements.append(f"CREATE OR REPLACE MACRO {table.name}() AS TABLE {rows[table.name]}")
+            statements.append(f"CREATE OR REPLACE MACRO {table.name}() AS TABLE {query}")
             continue
-        statements.append(f"CREATE OR REPLACE VIEW {table.name} AS {rows[table.name]}")
+        statements.append(f"CREATE OR REPLACE VIEW {table.name} AS {query}")
         statements.append(f"COMMENT ON VIEW {table.name} IS {database.literal(table.comment)}")
         statements += (
             f'COMMENT ON COLUMN {table.name}."{column.name}" IS {database.literal(column.comment)}'

@@ -9,7 +9,7 @@ import duckdb
 import orjson
 
 from tracekit.errors import TracekitError
-from tracekit.index.tables import STORED
+from tracekit.index.tables import FRAMES, RUNS, STORED, Table
 
 
 def database(spill: Path, **settings: str | int) -> duckdb.DuckDBPyConnection:
@@ -39,18 +39,29 @@ def read_parquet(paths: Iterable[Path]) -> str:
     return f"read_parquet([{', '.join(map(pattern, paths))}], hive_partitioning = false)"
 
 
-def write_parquet(db: duckdb.DuckDBPyConnection, query: str, path: Path) -> None:
-    db.execute(f"COPY ({query}) TO {literal(path)} (FORMAT parquet)")
+def file_of(table: Table, part: Path) -> Path:
+    return part / f"{table.name}.parquet"
+
+
+def write_parquet(db: duckdb.DuckDBPyConnection, query: str, table: Table, part: Path) -> None:
+    """A row group is held in memory until it is full, and a row of RUNS is hundreds of values."""
+    path, rows = file_of(table, part), 2048 if table is RUNS else 16_384
+    db.execute(f"COPY ({query}) TO {literal(path)} (FORMAT parquet, ROW_GROUP_SIZE {rows})")
     path.chmod(0o600)
 
 
 def merge(db: duckdb.DuckDBPyConnection, parts: list[Path], keep: list[str], drafts: Path) -> Path:
     """A new draft with the rows that `parts` have for the traces in `keep`."""
-    draft = Path(tempfile.mkdtemp(dir=drafts))
+    draft, kept = Path(tempfile.mkdtemp(dir=drafts)), one_of(keep)
     for table in STORED:
-        if files := [file for part in parts for file in sorted(part.glob(f"{table.stem}*"))]:
-            query = f"FROM {read_parquet(files)} WHERE path IN {one_of(keep)}"
-            write_parquet(db, query, draft / f"{table.stem}0.parquet")
+        if files := [file for part in parts if (file := file_of(table, part)).exists()]:
+            query = f"FROM {read_parquet(files)} WHERE path IN {kept}"
+            if table is FRAMES:
+                if not file_of(RUNS, draft).exists():  # a trace went bad in its first run
+                    continue
+                used = f"SELECT unnest(frames) FROM {read_parquet([file_of(RUNS, draft)])}"
+                query = f"SELECT DISTINCT ON (id) * FROM {read_parquet(files)} WHERE id IN ({used})"
+            write_parquet(db, query, table, draft)
     return draft
 
 

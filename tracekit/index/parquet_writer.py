@@ -1,6 +1,6 @@
 """Rows on their way to Parquet. DuckDB loads a file a thousand times faster than it inserts."""
 
-from collections.abc import Iterable
+import hashlib
 from pathlib import Path
 
 import duckdb
@@ -8,103 +8,105 @@ import orjson
 
 from tracekit.index.database import literal, pattern, write_parquet
 from tracekit.index.rows import Row, TraceRows
-from tracekit.index.tables import EVENTS, Column
-from tracekit.lifecycle.state import State
+from tracekit.index.tables import EVENTS, FRAMES, RUNS, STORED, Table
+from tracekit.protocol.event import Event
+from tracekit.protocol.runs import Run, is_routine
 
-EVENTS_PER_FILE = 50_000  # the most that a worker holds of any trace
-
-_ID = Column("id", "BIGINT", "")
-_PLACE = ("trace_id", "path", "server", "interaction")
-_REMEMBERED = 2048
+LONGEST_RUN = 500  # frames, after which a new row starts
+_REMEMBERED = 20_000
 
 
 class RowFile:
-    """Rows in a JSON Lines file."""
+    """One table's rows in a JSON Lines file."""
 
-    def __init__(self, path: Path, columns: Iterable[Column]) -> None:
-        self.count = 0
-        self._path, self._columns = path, list(columns)
-        self._file = path.open("wb")
-        self._longest = 1 << 20
+    def __init__(self, table: Table, scratch: Path) -> None:
+        self._table, self._path = table, scratch / table.name
+        self._file = self._path.open("wb")
+        self._longest = 0
 
     def add(self, row: Row) -> None:
         line = orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE)
         self._file.write(line)
         self._longest = max(self._longest, len(line))
-        self.count += 1
 
-    def source(self) -> str:
-        """Ends the file, and gives the SQL that reads it."""
+    def finish(self, db: duckdb.DuckDBPyConnection, part: Path) -> None:
         self._file.close()
-        types = ", ".join(f"{literal(one.name)}: {literal(one.type)}" for one in self._columns)
-        return (
-            f"read_json({pattern(self._path)}, format = 'newline_delimited', columns = {{{types}}},"
-            f" maximum_object_size = {2 * self._longest}, hive_partitioning = false)"
-        )
+        if self._longest:
+            types = ", ".join(f"{literal(c.name)}: {literal(c.type)}" for c in self._table.columns)
+            query = f"""FROM read_json(
+                {pattern(self._path)}, format = 'newline_delimited', columns = {{{types}}},
+                maximum_object_size = {max(1 << 21, 2 * self._longest)}, hive_partitioning = false
+            )"""
+            write_parquet(db, query, self._table, part)
 
 
-class EventWriter:
+class PartWriter:
     """Nearly every event is a chunk of audio like many before it, in a state that it does not
-    change. So each content and each place is written once, an event is four numbers, and DuckDB
-    joins them."""
+    change. Those are stored as runs: their times, and the id of each one's content."""
 
-    def __init__(self, db: duckdb.DuckDBPyConnection, scratch: Path, part: Path) -> None:
-        self._db, self._scratch, self._part = db, scratch, part
-        self._files = 0
-        self._known: dict[int, tuple[int, object]] = {}
-        self._steps: list[tuple[int, float | None, int, int]] = []
-        self._begin()
+    def __init__(self, scratch: Path) -> None:
+        self.files = {table.name: RowFile(table, scratch) for table in STORED}
+        self._ids: dict[object, int] = {}
+        self._bodies: list[object] = []  # kept, so that the `id` of each stays its own
 
-    def add(self, trace: TraceRows, name: str) -> None:
+    def add_events(self, trace: TraceRows, name: str) -> None:
         """Runs the trace's analysis."""
-        feed, steps = trace.analysis.feed, self._steps
-        # How a line is redacted depends on its trace, so only hashed traces share their contents.
-        known = self._known if trace.stored_hashed else {}
-        state: State | None = None
-        place, placed = 0, None
-        for event in trace.events:
-            after = feed(event)
-            if after is not state:
-                state = after
-                now = (trace.trace_id, name, after.server, after.connection.turn.interaction)
-                if now != placed:
-                    place, placed = self._places.count, now
-                    self._places.add({"id": place, **dict(zip(_PLACE, now, strict=True))})
-            # The reader gives equal lines one body. It is kept here, so its id stays its own.
-            content = known.get(id(event.body))
-            if content is None:
-                if len(known) >= _REMEMBERED:
-                    known.clear()
-                content = known[id(event.body)] = self._contents.count, event.body
-                self._contents.add({"id": content[0], **trace.content(event)})
-            steps.append((event.seq, event.t_ms, content[0], place))
-            if len(steps) >= EVENTS_PER_FILE:
-                self.finish()
-                self._begin()
-                known.clear()
-                state = placed = None
+        # How a frame is redacted depends on its trace, so only hashed traces share their ids.
+        ids = self._ids if trace.stored_hashed else {}
+        events, runs = self.files[EVENTS.name], self.files[RUNS.name]
+        context: Row = {}
+        times: list[float | None] = []
+        frames: list[int] = []
+        first, was = 0, None
 
-    def finish(self) -> None:
-        contents, places = self._contents.source(), self._places.source()
-        if not self._steps:
-            return
-        steps = self._scratch / "steps.csv"
-        steps.write_bytes(orjson.dumps(self._steps)[2:-2].replace(b"],[", b"\n"))
-        self._steps.clear()
-        query = f"""
-            SELECT {", ".join(f'"{column.name}"' for column in EVENTS.columns)}
-            FROM read_csv({pattern(steps)}, auto_detect = false, header = false, nullstr = 'null',
-                hive_partitioning = false,
-                columns = {{seq: 'BIGINT', t_ms: 'DOUBLE', content: 'BIGINT', place: 'BIGINT'}})
-            LEFT JOIN {contents} contents ON contents.id = content
-            LEFT JOIN {places} places ON places.id = place
-        """
-        write_parquet(self._db, query, self._part / f"{EVENTS.stem}{self._files}.parquet")
-        self._files += 1
+        def end_run() -> None:
+            if frames:
+                runs.add({**context, "seq": first, "times": times, "frames": frames})
+                del times[:], frames[:]
 
-    def _begin(self) -> None:
-        place = [column for column in EVENTS.columns if column.name in _PLACE]
-        content = [one for one in EVENTS.columns if one.name not in (*_PLACE, "seq", "t_ms")]
-        self._places = RowFile(self._scratch / "places.jsonl", [_ID, *place])
-        self._contents = RowFile(self._scratch / "contents.jsonl", [_ID, *content])
-        self._known.clear()
+        for item, state in trace.analysis.steps(trace.items):
+            now = item.conn, state.server, state.connection.turn.interaction
+            if now != was or item.seq != first + len(frames) or len(frames) >= LONGEST_RUN:
+                end_run()
+                first = item.seq
+                if now != was:
+                    context = dict(zip(("conn", "server", "interaction"), was := now, strict=True))
+                    context |= {"trace_id": trace.trace_id, "path": name}
+                if len(ids) > _REMEMBERED:
+                    ids.clear()
+                    self._bodies.clear()
+            if isinstance(item, Run):
+                times += item.times
+                frames += self._ids_of(item, ids, trace)
+            elif frame := ids.get(id(item.body)) or self._id_if_routine(item, ids, trace):
+                times.append(item.t_ms)
+                frames.append(frame)
+            else:
+                events.add({**context, "seq": item.seq, "t_ms": item.t_ms, **trace.content(item)})
+        end_run()
+
+    def _ids_of(self, run: Run, ids: dict[object, int], trace: TraceRows) -> list[int]:
+        keys = list(zip(map(run.templates.get, run.kinds), run.sizes, run.levels, strict=True))
+        try:
+            return list(map(ids.__getitem__, keys))
+        except KeyError:
+            without_audio = run._replace(data=None)
+            for at, key in enumerate(keys):
+                if key not in ids:
+                    ids[key] = self._store(without_audio.event(at), trace)
+            return list(map(ids.__getitem__, keys))
+
+    def _id_if_routine(self, event: Event, ids: dict[object, int], trace: TraceRows) -> int | None:
+        """The reader gives equal frames of a hashed trace one body."""
+        if not (trace.stored_hashed and is_routine(event)):
+            return None
+        self._bodies.append(event.body)
+        ids[id(event.body)] = frame = self._store(event, trace)
+        return frame
+
+    def _store(self, event: Event, trace: TraceRows) -> int:
+        """The id comes from the content, so that it means the same in every part."""
+        content = trace.content(event)
+        frame = int.from_bytes(hashlib.sha256(orjson.dumps(content)).digest()[:8], signed=True)
+        self.files[FRAMES.name].add(content | {"id": frame})
+        return frame

@@ -17,9 +17,8 @@ from tracekit.bucket.cache import Bucket
 from tracekit.errors import TracekitError
 from tracekit.index import database
 from tracekit.index.listing import Item, trace_name
-from tracekit.index.parquet_writer import EventWriter, RowFile
+from tracekit.index.parquet_writer import PartWriter
 from tracekit.index.rows import TraceRows, counted_rows
-from tracekit.index.tables import EVENTS, STORED
 from tracekit.settings import Settings
 from tracekit.trace import keys
 
@@ -81,8 +80,7 @@ def _build(db: duckdb.DuckDBPyConnection, job: Job) -> Built:
 
     built = Built(Path(tempfile.mkdtemp(dir=job.drafts)), [], {})
     scratch = Path(tempfile.mkdtemp(dir=job.drafts))
-    events = EventWriter(db, scratch, built.draft)
-    files = {one.name: RowFile(scratch / one.name, one.columns) for one in STORED if one != EVENTS}
+    writer = PartWriter(scratch)
     spoiled = False
     for item in job.items:
         path, name, trace = job.folder / item.file, trace_name(item.file), None
@@ -91,19 +89,17 @@ def _build(db: duckdb.DuckDBPyConnection, job: Job) -> Built:
                 rows = list(counted_rows(path))
             else:
                 trace = TraceRows(path, job.settings, digest_key)
-                events.add(trace, name)
+                writer.add_events(trace, name)
                 rows = list(trace.results())
         except TracekitError as error:
             built.skipped[name] = trace_name(str(error).removeprefix(f"{path}: "))
             spoiled |= trace is not None
             continue
         for table, row in rows:
-            files[table.name].add(row | {"path": name})
+            writer.files[table.name].add(row | {"path": name})
         built.traces.append(name)
-    events.finish()
-    for table in STORED:
-        if (file := files.get(table.name)) and (source := file.source()) and file.count:
-            database.write_parquet(db, f"FROM {source}", built.draft / f"{table.stem}0.parquet")
+    for file in writer.files.values():
+        file.finish(db, built.draft)
     shutil.rmtree(scratch)
     if not spoiled:
         return built

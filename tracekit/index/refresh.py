@@ -17,7 +17,7 @@ from tracekit.analysis.run import validate
 from tracekit.bucket.cache import Bucket
 from tracekit.index.listing import Item, Listing, of_bucket, of_folder, weight
 from tracekit.index.part import Built, Job, build
-from tracekit.index.progress import Progress as Progress
+from tracekit.index.progress import Progress
 from tracekit.index.store import FOLDER, Part, Snapshot, Store
 from tracekit.settings import Settings, load_settings
 from tracekit.trace import keys

@@ -28,7 +28,7 @@ _PARTICULARS = re.compile(rf"{TOKEN.pattern}|[\w-]*\d[\w-]*")
 
 
 class TraceRows:
-    """Feed `analysis` the `events`, then take the `results`. It never unseals."""
+    """Feed `analysis` the `items`, then take the `results`. It never unseals."""
 
     def __init__(self, path: Path, settings: Settings, digest_key: Callable[[], bytes]) -> None:
         try:
@@ -43,7 +43,7 @@ class TraceRows:
         self.trace_id = header.trace_id
         self._key_id = header.keys.get("digest") if redactor is None else key_id(digest_key())
         self.analysis = Analysis(source, settings)
-        self.events = source.events(redactor)
+        self.items = source.events_and_runs(redactor)
         self.finished = True
         self.stored_hashed = redactor is None
         # A trace is judged as it is, like `check` does, and hashed only on its way into a row.
@@ -59,7 +59,6 @@ class TraceRows:
         """The columns of `events` that depend neither on when it came nor on the state."""
         event = self.hashed(event)
         row: Row = {
-            "conn": event.conn,
             "dir": event.dir,
             "event": event.kind,
             "summary": describe(event),

@@ -14,11 +14,6 @@ class Table(NamedTuple):
     comment: str
     columns: tuple[Column, ...]
 
-    @property
-    def stem(self) -> str:
-        """What the names of its files start with."""
-        return f"{self.name}-"
-
 
 def _table(name: str, comment: str, *columns: tuple[str, str, str]) -> Table:
     trace_id = ("trace_id", "VARCHAR", "The trace. Joins every table")
@@ -192,4 +187,26 @@ DIGEST_KEYS = _table(
     ("key_id", "VARCHAR", "The id of the key that made its digests"),
 )
 
-STORED = (*TABLES, SAMPLED_OUT, FAULTS, DIGEST_KEYS)
+FUNCTIONS = (SAMPLED_OUT, FAULTS, DIGEST_KEYS)
+
+# The files named after `events` hold all but the routine frames. Its view adds those from these.
+_IN_COMMON = ("trace_id", "seq", "conn", "server", "interaction", "path")
+RUNS = Table(
+    "runs",
+    "One row for consecutive routine frames that leave one state. `seq` is the first one's",
+    (
+        *(column for column in EVENTS.columns if column.name in _IN_COMMON),
+        Column("times", "DOUBLE[]", "Each frame's t_ms"),
+        Column("frames", "BIGINT[]", "Each frame's id"),
+    ),
+)
+FRAMES = Table(
+    "frames",
+    "The content of a routine frame. Several rows may have one id, and are then equal",
+    (
+        Column("id", "BIGINT", "A digest of the rest"),
+        *(column for column in EVENTS.columns if column.name not in (*_IN_COMMON, "t_ms")),
+    ),
+)
+
+STORED = (*TABLES, *FUNCTIONS, RUNS, FRAMES)

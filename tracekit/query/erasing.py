@@ -39,6 +39,11 @@ def prunable(traces: Selection, cutoff: float | None, progress: Progress) -> Doo
     unsure = [path for path in paths if path not in sure]
     files = zip(unsure, traces.local(unsure, progress), strict=True)
     sure |= {path for path, file in files if may_prune(file, cutoff)}
+    if traces.filters and cutoff is None:
+        for path in (path for path in paths if path not in sure):
+            progress.skipped(
+                path, "it passes the filters, but is a log or a link; delete it yourself"
+            )
     return Doomed([path for path in paths if path in sure], _counts(traces, cutoff))
 
 

@@ -12,8 +12,6 @@ from tracekit.report.events import event_line
 from tracekit.rules.engine.rule import Finding, Severity
 from tracekit.text import counted, plain
 
-__all__ = ["as_json", "event_line", "render", "render_all", "view_command"]
-
 MOST_PLACES = 3
 NOUNS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.INFO: "note"}
 

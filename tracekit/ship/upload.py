@@ -1,5 +1,6 @@
 """One file into the store."""
 
+import hashlib
 import io
 from pathlib import Path
 
@@ -26,17 +27,25 @@ def upload(store: CloudStore | FolderStore, file: Path) -> None:
     allowed = max(limits.UNZIPPED_FREE_BYTES, limits.UNZIPPED_RATIO * len(data))
     if size > min(allowed, limits.UNZIPPED_BYTES):  # readers would refuse it, as a zip bomb
         key, data = key.removesuffix(".zst"), b"".join(lines.blocks(file))
+    if not _put(store, key, data, file):
+        # Another trace has this id, as when a log was imported twice with different settings.
+        own = hashlib.sha256(b"".join(lines.blocks(file))).hexdigest()[:8]
+        if not _put(store, f"-{own}.jsonl".join(key.rsplit(".jsonl", 1)), data, file):
+            raise TracekitError(f"{file}: {store.url} has a different trace under its name")
+
+
+def _put(store: CloudStore | FolderStore, key: str, data: bytes, file: Path) -> bool:
+    """False if the key holds some other trace."""
     if store.write(key, data) or (stored := store.read(key)) == data:
-        return
+        return True
     if stored is None:
         raise StoreError(f"{store.url}: {key} is being written or deleted by someone else")
     # The same trace may be there already, from before it had ended or by another compressor.
     ours = b"".join(lines.blocks(file))
     theirs = _start_of(stored, len(ours)) if key.endswith(".zst") else stored[: len(ours)]
-    if not ours.startswith(theirs):
-        raise TracekitError(f"{file}: {store.url} has a different trace with this id, as {key}")
-    if theirs != ours:
+    if theirs != ours and ours.startswith(theirs):
         store.write(key, data, replace=True)
+    return ours.startswith(theirs)
 
 
 def _start_of(compressed: bytes, size: int) -> bytes:

@@ -1,0 +1,65 @@
+"""The shipper and a recorder as real processes."""
+
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.index.calls import healthy, write_call
+from tests.index.fleet import wait_until
+from tracekit import TracekitError
+from tracekit.cli.ship import beside
+
+RECORDER = """
+import sys
+from pathlib import Path
+from tracekit.trace import writers
+from tracekit.trace.format.encoder import Encoder, Privacy
+from tracekit.trace.format.header import Header
+from tracekit.trace.keys import Keys
+lock = writers.acquire(Path("traces"))
+header = Encoder(Header("live", "tap"), Privacy(), Keys.load()).header(writer=lock.token)
+Path("traces/live.jsonl").write_bytes(header)
+print(flush=True)
+sys.stdin.read()
+"""
+
+
+def start(*arguments):
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    return subprocess.Popen([sys.executable, *arguments], text=True, **pipes)
+
+
+def shipped():
+    return sorted(path.name for path in Path("out").glob("*/*.zst"))
+
+
+def test_on_sigterm_it_waits_for_a_live_call_and_ships_it_when_its_process_dies():
+    ended = write_call(healthy(), 1)
+    with start("-c", RECORDER) as recorder:
+        recorder.stdout.readline()
+        with start("-m", "tracekit", "ship", "out", "--follow", "--delete") as shipper:
+            try:
+                assert shipper.stderr.readline() == "tracekit: shipping traces to out\n"
+                shipper.send_signal(signal.SIGTERM)
+                wait_until(lambda: not ended.exists())
+                assert (shipped(), shipper.poll()) == ([f"{ended.name}.zst"], None)
+                recorder.kill()
+                assert shipper.wait(60) == 0
+            finally:
+                shipper.kill()
+    assert (shipped()[1:], list(Path("traces").glob("*.jsonl"))) == (["live.jsonl.zst"], [])
+
+
+def test_beside_a_command_it_drains_when_that_ends_and_takes_its_options_from_variables(
+    monkeypatch,
+):
+    with pytest.raises(TracekitError, match="TRACEKIT_SHIP_WITH_CONTENT"):
+        beside("out", Path("traces"), "full").__enter__()
+    monkeypatch.setenv("TRACEKIT_SHIP_WITH_CONTENT", "1")
+    monkeypatch.setenv("TRACEKIT_SHIP_DELETE", "true")
+    with beside("out", Path("traces"), "full"):
+        path = write_call(healthy(), 1, content="full")
+    assert (shipped(), path.exists()) == ([f"{path.name}.zst"], False)

@@ -1,1 +1,0 @@
-from tracekit.query.results import Answer as Answer
