@@ -1,6 +1,7 @@
 import asyncio
 import os
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -24,6 +25,12 @@ _LAST_BYTES = 2.0  # seconds for the proxy to pass on what the command sent as i
 @click.command("record", context_settings={"allow_interspersed_args": False})
 @click.argument("argv", nargs=-1, required=True, metavar="-- COMMAND...")
 @click.option("--proxy", is_flag=True, help="Record through the proxy: for any language.")
+@click.option(
+    "--ship",
+    "dest",
+    metavar="DEST",
+    help="Upload finished traces to s3://, gs:// or a folder, from a process beside the app.",
+)
 @upstream_options
 @tag_option
 @options.privacy
@@ -31,6 +38,7 @@ _LAST_BYTES = 2.0  # seconds for the proxy to pass on what the command sent as i
 def command(
     argv: tuple[str, ...],
     proxy: bool,
+    dest: str | None,
     url: str | None,
     location: str | None,
     folder: Path,
@@ -45,21 +53,30 @@ def command(
     Examples:
       tracekit record -- python app.py
       tracekit record --proxy -- node app.js
+      tracekit record --tag release=1.4 --ship s3://calls/voice -- python app.py
     """
     if not proxy and (url is not None or location is not None):
         raise TracekitError("--upstream and --vertex say where the proxy forwards to: add --proxy")
     chosen = ready_to_record(folder, **choices)
-    with TemporaryDirectory(prefix="tracekit-") as scratch:
+    with _shipping(dest, chosen), TemporaryDirectory(prefix="tracekit-") as scratch:
         if proxy:
             recording = _proxied(argv, upstream.choose(url, location), chosen, Path(scratch))
         else:
             recording = _tapped(argv, chosen, Path(scratch, "notes"))
         code, traces, why_none = asyncio.run(recording)
-    if traces:
-        summarise(traces)
-    else:
+    if not traces:
         say_nothing_recorded(why_none)
+    elif dest is None:  # the shipper has given its own account, and may have deleted them
+        summarise(traces)
     raise SystemExit(code)
+
+
+def _shipping(dest: str | None, chosen: Options) -> AbstractContextManager[None]:
+    if dest is None:
+        return nullcontext()
+    from tracekit.cli.ship import beside  # which takes long to import
+
+    return beside(dest, chosen.folder, chosen.privacy.content)
 
 
 async def _tapped(argv: Sequence[str], chosen: Options, path: Path) -> tuple[int, list[Path], str]:

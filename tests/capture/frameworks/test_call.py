@@ -3,6 +3,7 @@
 import logging
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -82,8 +83,8 @@ async def test_a_hang_up_says_what_was_unplayed_unless_the_caller_or_the_call_ha
 
 def test_playback_drains_in_real_time_and_counts_only_while_it_plays(monkeypatch):
     now, marks = [100.0], []
-    monkeypatch.setattr(calls, "monotonic", lambda: now[0])
-    playback = calls.Playback(type("Marks", (), {"mark": marks.append})())
+    monkeypatch.setattr(calls, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    playback = calls.Playback(SimpleNamespace(mark=marks.append))
     playback.queued(1)
     playback.queued(2)
     assert (playback.playing_ms(), playback.unplayed_ms()) == (0, 3000)

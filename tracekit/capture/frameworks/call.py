@@ -1,8 +1,8 @@
 """One user call inside a framework, and what an adapter reports about it."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from time import monotonic
 from typing import Literal
 from weakref import WeakSet
 
@@ -84,7 +84,7 @@ class Playback:
         self._ends = 0.0
 
     def queued(self, seconds: float) -> None:
-        self._ends = max(self._ends, monotonic()) + seconds
+        self._ends = max(self._ends, time.monotonic()) + seconds
 
     def started(self) -> None:
         self.playing = True
@@ -95,7 +95,7 @@ class Playback:
         self.playing, self._ends = False, 0.0
 
     def unplayed_ms(self) -> float:
-        return max(0.0, self._ends - monotonic()) * 1000
+        return max(0.0, self._ends - time.monotonic()) * 1000
 
     def playing_ms(self) -> float:
         return self.unplayed_ms() if self.playing else 0
