@@ -119,7 +119,7 @@ def open_source(
     line = conversation.header_line(path)
     if not (line.get("format") == FORMAT and line.get("event") == "header"):
         if _TRACE_LINE.search(lines.opening(path)):
-            problem = "this trace has lost its header; put its first line back, or use another copy"
+            problem = "this trace has lost its header, which must be the first line; restore it"
             raise HeaderLost(f"{path}: {problem}")
         return Source(path, *registry.recognise(path, path_id(path)))
     header = read_header(path, line)

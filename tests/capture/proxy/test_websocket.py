@@ -187,12 +187,13 @@ async def test_signals_are_recorded_and_not_forwarded(caplog):
     assert caplog.text.count("a signal was dropped") == 1
 
 
-@pytest.mark.parametrize(("read", "found"), [(2, []), (3, ["reset-on-turn-complete"])])
+@pytest.mark.parametrize(("read", "found"), [(3, []), (4, ["reset-on-turn-complete"])])
 async def test_a_signal_is_judged_on_the_frames_that_the_client_had_read(read, found):
     async def script(peer):
         await peer.accept()
         await peer.expect(p.ClientContent)
-        await peer.send(messages.turn_complete("IDLE"), messages.turn_complete("IN_PROGRESS"))
+        await peer.send(messages.audio(20), messages.turn_complete("IDLE"))
+        await peer.send(messages.turn_complete("IN_PROGRESS"))
 
     thinking = {"thinkingConfig": {"thinkingLevel": "LOW"}}
     async with rig(script) as r:
@@ -200,7 +201,7 @@ async def test_a_signal_is_judged_on_the_frames_that_the_client_had_read(read, f
             await socket.send(setup(model=messages.THINKING, generationConfig=thinking))
             await socket.send('{"clientContent": {"turnComplete": true}}')
             await socket.send(signal("state", busy=True))
-            for _ in range(3):
+            for _ in range(4):
                 await socket.recv()
             await socket.send(signal("state", busy=False, read=read))
             await r.server.peers[0].send(messages.turn_complete("IDLE"))
