@@ -1,5 +1,6 @@
 """What holds for any order of events."""
 
+import random
 import re
 
 from hypothesis import given, settings
@@ -53,8 +54,8 @@ def move(name, *arguments, **keywords):
 
 
 MOVES = st.one_of(
-    *(move(name) for name in ("user", "mic", "say", "interrupted")),
-    move("wait", one(200, 1500, 9000, 31_000)),
+    *(move(name) for name in ("user", "mic", "say", "interrupted", "done", "heard")),
+    move("wait", one(200, 1500, 9000, 12_000, 31_000)),
     move("on", one(1, 2)),
     move("turn", one(None, "IN_PROGRESS", "IDLE")),
     move("call", IDS, NAMES, ARGS),
@@ -86,7 +87,7 @@ MOVES = st.one_of(
 
 @st.composite
 def logs(draw):
-    log = Log(draw(one(STANDARD, THINKING, "gemini-9-live")))
+    log = Log(draw(one(STANDARD, THINKING, "gemini-3.1-flash-live", "gemini-9-live")))
     for name, arguments, keywords in draw(st.lists(MOVES, min_size=8, max_size=40)):
         getattr(log, name)(*arguments, **keywords)
     return log
@@ -94,7 +95,10 @@ def logs(draw):
 
 def verdict(path):
     report = tracekit.check(path)
-    found = [(one.rule, one.severity, one.seq, one.related, one.message) for one in report.findings]
+    found = [
+        (one.rule, one.severity, one.seq, one.related, one.message, one.caused_by)
+        for one in report.findings
+    ]
     return found, [(one.rule, one.reason) for one in report.not_checked]
 
 
@@ -109,8 +113,7 @@ def respelled(value, spell):
     }
 
 
-@given(logs())
-def test_the_reducer_never_raises_is_pure_and_agrees_with_the_checker(log):
+def the_reducer_never_raises_is_pure_and_agrees_with_the_checker(log):
     state = initial()
     for step in tracekit.load(log.write()).steps:
         before, kept = state, repr(state)
@@ -118,16 +121,14 @@ def test_the_reducer_never_raises_is_pure_and_agrees_with_the_checker(log):
         assert (state, repr(before)) == (step.state, kept)
 
 
-@given(logs(), one("c1", "c2", "c3"), NAMES)
-def test_a_result_never_moves_another_call(log, call_id, name):
+def a_result_never_moves_another_call(log, call_id, name):
     before, after = log.state().calls, log.result(call_id, name).state().calls
     moved = [old for old, new in zip(before, after, strict=True) if old != new]
     assert len(moved) <= 1
     assert all(call.id == call_id or (call.id, call.name) == (None, name) for call in moved)
 
 
-@given(logs(), st.randoms())
-def test_key_spelling_never_changes_a_finding(log, dice):
+def key_spelling_never_changes_a_finding(log, dice):
     def spell(key):
         return dice.choice([key, re.sub("[A-Z]", lambda match: "_" + match[0].lower(), key)])
 
@@ -138,12 +139,20 @@ def test_key_spelling_never_changes_a_finding(log, dice):
     assert verdict(log.write()) == expected
 
 
-@given(logs(), one("hashed", "masked", "full"))
-def test_redaction_never_changes_a_finding_or_a_measure(log, content):
+def redaction_never_changes_a_finding_or_a_measure(log, content):
     paths = log.write(), imported(log.write(), content=content)
     assert verdict(paths[0]) == verdict(paths[1])
     raw, redacted = (Analysis(open_source(path), Settings()).run().measures() for path in paths)
     assert raw == redacted
+
+
+@given(logs(), one("hashed", "masked", "full"), one("c1", "c2", "c3"), NAMES, st.integers(0, 999))
+def test_any_conversation(log, content, call_id, name, seed):
+    """One test for them all, because making the conversation is most of the work."""
+    the_reducer_never_raises_is_pure_and_agrees_with_the_checker(log)
+    redaction_never_changes_a_finding_or_a_measure(log, content)
+    a_result_never_moves_another_call(log, call_id, name)
+    key_spelling_never_changes_a_finding(log, random.Random(seed))
 
 
 SCALARS = st.one_of(

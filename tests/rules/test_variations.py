@@ -294,6 +294,16 @@ CALLS = {
         ),
         "error reset-on-turn-complete",
     ),
+    "a call that the model gave up on, at the end of a replay": (
+        thinking().call().turn("IDLE").wait(2000).close("server", 1000, "tracekit is done"),
+        "error pending-call-at-idle",
+        "warning call-lost-on-disconnect < pending-call-at-idle",
+    ),
+    "a call lost in a drop": (
+        calling().close("server", 1006),
+        "error abnormal-close",
+        "warning call-lost-on-disconnect < abnormal-close",
+    ),
     "a real reset": (
         hangs_up(calling().app("state", pending=[]), 3000),
         "error reset-on-turn-complete",

@@ -14,7 +14,7 @@ class Need(Enum):
     )
     SPEECH = "the log leaves out the model's speech: record with tracekit.wrap(client)"
     READS = "only the SDK tap sees when the app reads a frame: client = tracekit.wrap(client)"
-    ORIGIN = "only the proxy sees a browser's handshake: tracekit proxy"
+    ORIGIN = "only the proxy and a HAR file show a browser's handshake: tracekit proxy"
     REDUCER = "no handler was given: tracekit check --reducer MODULE:FUNCTION"
     BUSY = "the app does not report busy: rec.watch(busy=lambda: agent.busy)"
     PENDING = "the app does not report its open calls: rec.watch(pending=lambda: agent.pending)"

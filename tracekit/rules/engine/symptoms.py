@@ -13,7 +13,7 @@ class Symptom(Enum):
     NO_ANSWER = auto()  # a call got no response
     TOOL_RAISED = auto()
     DUPLICATE_ACTION = auto()
-    CALL_LOST = auto()  # the server or the network ended a connection with a call open
+    CALL_LOST = auto()  # a connection ended with a call open
     LATE_RESULT = auto()  # a result was sent after its connection had ended
     EARLY_TURN = auto()  # the client sent a turn while the model was working
     SILENCE = auto()  # the caller waited and heard nothing

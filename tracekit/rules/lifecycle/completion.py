@@ -19,6 +19,7 @@ class PendingCallAtIdle(Rule):
     severity = Severity.ERROR
     needs = (Need.CLIENT,)
     shows = (Symptom.NO_ANSWER,)
+    explains = (Symptom.CALL_LOST,)
     help = "Answer every call before the model gives up: with an error if it fails or is slow."
     bad = """
         result = await lookup(**call.args)  # no deadline, and no response if it raises

@@ -139,7 +139,7 @@ class CallLostOnDisconnect(Rule):
     needs = (Need.TIMES, Need.CLIENT)
     threshold_ms = CallUnanswered.threshold_ms
     shows = (Symptom.NO_ANSWER, Symptom.CALL_LOST)
-    explains = CallUnanswered.explains
+    explains = (Symptom.SILENCE, Symptom.LATE_RESULT)
     help = (
         "Answer open calls before closing; after a drop, reconcile them and tell the new session."
     )
@@ -167,7 +167,10 @@ class CallLostOnDisconnect(Rule):
             fix: str | None = None
             advice: Mapping[str, frameworks.Advice] = {}
             blames: Side = "client" if close.by == "client" else "server"
-            if close.by == "client" and was.go_away:
+            if close.ends_script:
+                message = f"The replay ended {at(event)} with {call.label} still unanswered."
+                fix = CallUnanswered.help
+            elif close.by == "client" and was.go_away:
                 advice = frameworks.EARLY_RECONNECT
             elif close.by == "client" and waited >= _LONG_WAIT_MS:
                 message += " The missing answer is the cause, and the hang-up its effect."
