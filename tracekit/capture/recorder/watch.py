@@ -22,9 +22,8 @@ def _busy(value: object) -> bool:
 
 
 def _pending(calls: Iterable[Any]) -> list[str]:
-    ids = [call if type(call) is str else str(getattr(call, "id", call)) for call in calls]
-    ids.sort()
-    return ids
+    ids = [*calls]
+    return sorted(str(getattr(call, "id", call)) for call in ids) if ids else ids
 
 
 def _mic(value: object) -> bool | str:

@@ -17,13 +17,12 @@ MEDIA_FRAMES = tuple(
 AUDIO_KEY, AUDIO_KEY_WITHIN = b'"inlineData"', 192  # near the start of the model's audio
 
 _HEAD = 2048  # a frame's keys come before anything long
-_NOTABLE = re.compile(
-    rb'"(?:toolCall|toolCallCancellation|turnComplete|interrupted|interactionStatus|newHandle'
-    rb'|tool_call|tool_call_cancellation|turn_complete|interaction_status|new_handle)"'
-)
+_CALL_OR_HANDLE = re.compile(rb'"(?:tool_?[cC]all(?:_?[cC]ancellation)?|new_?[hH]andle)"')
+_ENDS_A_TURN = re.compile(rb'"(?:turn_?[cC]omplete|interaction_?[sS]tatus)"')
 _RESPONSE = re.compile(r'\{\s*"tool_?[rR]esponse"')
 _INTERIM = re.compile(r'"will_?[cC]ontinue":\s*true')
 _SMALL_FRAME = 8192
+_SOME_TURN_END = (p.TurnEnd(complete=True, status=None, reason=None),)
 
 # Frames that an app needs promptly. Between turns, handles and empty frames may rightly wait.
 _URGENT = (p.ModelAudio, p.ModelText, p.ToolCall, p.Cancellation, p.Interrupted, p.TurnEnd)
@@ -36,9 +35,15 @@ def parts_of(direction: str, payload: bytes | str) -> tuple[p.Part, ...]:
         return ()
 
 
-def notable_parts(payload: bytes) -> tuple[p.Part, ...]:
-    """The parts of a server frame about calls, turns or handles. Any other frame gives none."""
-    return parts_of("server", payload) if _NOTABLE.search(payload, 0, _HEAD) else ()
+def notable_parts(payload: bytes, calls_are_open: bool) -> tuple[p.Part, ...]:
+    """The parts of a server frame about calls, turns or handles. Any other frame gives none.
+
+    How a turn ends matters only while calls are open. Otherwise its usage is not worth parsing.
+    """
+    ends_a_turn = _ENDS_A_TURN.search(payload, 0, _HEAD)
+    if (ends_a_turn and calls_are_open) or _CALL_OR_HANDLE.search(payload, 0, _HEAD):
+        return parts_of("server", payload)
+    return _SOME_TURN_END if ends_a_turn else ()
 
 
 def note_handle(buffer: TraceBuffer, payload: bytes) -> None:

@@ -14,6 +14,7 @@ from websockets.protocol import State
 
 from tracekit.capture.recorder.warn_once import harmless, survive
 from tracekit.capture.sdk.handshake import credentials
+from tracekit.capture.sdk.payloads import MEDIA_FRAMES
 from tracekit.capture.sdk.tap import Tap
 from tracekit.protocol.frameworks import framework_of
 
@@ -39,17 +40,19 @@ class TappedConnection(ClientConnection):
             survive(error, "recording a frame")
         return result
 
-    def send(self, *args: Any, **kwargs: Any) -> Any:
+    def send(self, message: Any, *args: Any, **kwargs: Any) -> Any:
         """Not a coroutine of its own, which would cost more than the recording does."""
         try:
             if tap := self._tap:
                 if self.protocol.state is not _OPEN:
                     tap.failed()
-                elif isinstance(message := args[0] if args else kwargs["message"], (str, bytes)):
+                elif type(message) is str and message.startswith(MEDIA_FRAMES):
+                    tap.buffer.frame(tap.conn, "client", message)  # nine frames in ten
+                elif isinstance(message, (str, bytes)):
                     tap.sent(message)
         except BaseException as error:
             survive(error, "recording a frame")
-        return super().send(*args, **kwargs)
+        return super().send(message, *args, **kwargs) if args or kwargs else super().send(message)
 
     async def recv(self, *args: Any, **kwargs: Any) -> Any:
         tap = self._tap

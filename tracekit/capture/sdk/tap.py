@@ -1,7 +1,7 @@
 """One SDK connection: its frames, when the app read each, what the app believed, and the close.
 
-`sent`, `arrived`, `reading` and `read` run for every 20 ms of audio, so they do the least that
-they can, and their caller guards them.
+`arrived`, `reading` and `read` run for every frame, so they do the least that they can, and their
+caller guards them.
 """
 
 import asyncio
@@ -21,9 +21,7 @@ from tracekit.capture.recorder import recording, ticker, watch
 from tracekit.capture.recorder.buffer import TraceBuffer
 from tracekit.capture.recorder.warn_once import harmless
 from tracekit.capture.sdk import payloads
-from tracekit.capture.sdk.payloads import AUDIO_KEY, AUDIO_KEY_WITHIN, MEDIA_FRAMES
-from tracekit.capture.sdk.payloads import note_handle as note_handle
-from tracekit.capture.sdk.payloads import parts_of as parts_of
+from tracekit.capture.sdk.payloads import AUDIO_KEY, AUDIO_KEY_WITHIN
 from tracekit.protocol import parts as p
 from tracekit.protocol.places import Place
 from tracekit.protocol.shape import Json
@@ -66,9 +64,7 @@ class Tap:
         recording.open_taps[buffer] = (*recording.open_taps.get(buffer, ()), self)
 
     def sent(self, payload: bytes | str) -> None:
-        if type(payload) is str and payload.startswith(MEDIA_FRAMES):
-            self.buffer.frame(self.conn, "client", payload)
-            return
+        """Anything but audio and video."""
         self.sample()
         self.buffer.frame(self.conn, "client", payload, stack.here() or ())
         if self.tasks.open:
@@ -77,7 +73,7 @@ class Tap:
     def arrived(self, payload: bytes) -> None:
         parts: tuple[p.Part, ...] = ()
         if len(payload) > 2 and payload.find(AUDIO_KEY, 0, AUDIO_KEY_WITHIN) < 0:
-            parts = payloads.notable_parts(payload)
+            parts = payloads.notable_parts(payload, bool(self.tasks.open))
             for part in parts:
                 if type(part) is p.NewHandle:
                     self.buffer.issued(part.handle)
@@ -166,7 +162,9 @@ class Tap:
 
     def _last_look(self) -> None:
         self._ticker.running_again()
-        left_on_turn = any(type(part) is p.TurnEnd for part in parts_of("server", self._handling))
+        left_on_turn = any(
+            type(part) is p.TurnEnd for part in payloads.parts_of("server", self._handling)
+        )
         self._giving_up = self._giving_up or not left_on_turn
         self.sample()
         self._report_tasks()
