@@ -7,10 +7,10 @@ from pathlib import Path
 from click.testing import CliRunner
 
 import tracekit
-from samples.suite.__main__ import SUITE, main, plan
 from tests.logs import STANDARD, THINKING
 from tracekit.compare.suite import read_document
 from tracekit.replay.server import messages
+from tracekit.suite.command import SUITE, main, plan
 
 
 def run(*args):

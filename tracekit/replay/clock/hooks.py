@@ -79,7 +79,6 @@ def _is_the_apps(module: object) -> bool:
 
 
 def install(clock: "Clock", undo: ExitStack) -> None:
-    """All but `replace_clocks`, which a fork inherits, and would be slow to repeat."""
     for name in ("perf_counter", "time"):
         reading = _CLOCKS[name]
         reading.origin = reading.original() - timeline.now()

@@ -10,12 +10,12 @@ import os
 import socket
 import threading
 from collections import Counter
-from collections.abc import Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from contextvars import Context
 from time import process_time
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from tracekit.replay.clock import hooks, loops
 from tracekit.replay.clock.real_work import RealWork, Work
@@ -30,13 +30,11 @@ _CHECK = 0.05
 _POLL = 0.002  # a thread can end without waking the loop
 
 
-class Served(Protocol):
+class Served(NamedTuple):
     """A local server, as the clock sees it."""
 
-    def accept(self, sock: socket.socket) -> None: ...
-
-    @property
-    def awaits_a_tool(self) -> bool: ...
+    accept: Callable[[socket.socket], Coroutine[Any, Any, None]]
+    awaits_a_tool: Callable[[], object] = bool
 
 
 class Clock:
@@ -47,6 +45,7 @@ class Clock:
         self.loop = asyncio.SelectorEventLoop()
         self.client_loop: asyncio.AbstractEventLoop | None = None
         self.servers: dict[tuple[str, int], Served] = {}
+        self.connections: Counter[tuple[str, int]] = Counter()  # in memory, to each server
         self.work = RealWork()
         self.skipped = 0.0  # seconds
         self.waited: Counter[Work] = Counter()  # real milliseconds, by cause
@@ -118,10 +117,11 @@ class Clock:
         if server is None or not self._is_the_clients(loop):
             return None
         near_end, far_end = socket.socketpair()
-        if not self.work.own_sockets:
+        if not self.connections[tuple(address)]:
             self.stand_still()  # time may have flowed while the client was starting
         self.work.own_sockets.add(near_end)
-        self.loop.call_soon_threadsafe(server.accept, far_end, context=Context())
+        self.connections[tuple(address)] += 1
+        Context().run(asyncio.run_coroutine_threadsafe, server.accept(far_end), self.loop)
         return near_end
 
     def about_to_block(self) -> None:
@@ -148,7 +148,7 @@ class Clock:
     def _backend_at_work(self) -> Work | None:
         """A tool may have started a job there, and be asleep between two requests about it."""
         if self.work.used_network:
-            self.work.used_network = any(one.awaits_a_tool for one in list(self.servers.values()))
+            self.work.used_network = any(one.awaits_a_tool() for one in list(self.servers.values()))
         return Work.IO if self.work.used_network else None
 
     def _wait(self, loop: asyncio.AbstractEventLoop, due: float, work: Work | None) -> None:
@@ -199,12 +199,14 @@ _switching = threading.Lock()
 
 
 @contextmanager
-def running(virtual: bool) -> Iterator[Clock]:
+def running(virtual: bool, in_a_fork: bool = False) -> Iterator[Clock]:
     """The process's clock. Servers that overlap share it, as its first user set it."""
     global _current
     with _switching:
         clock = _current = _current or Clock(virtual and hooks.possible())
         clock.users += 1
+        if clock.virtual and not in_a_fork:  # which inherits this, and would be slow to repeat it
+            hooks.replace_clocks()
     try:
         yield clock
     finally:

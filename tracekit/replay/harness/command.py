@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from tracekit.capture.launch import environment, runner
 from tracekit.replay.harness.outcome import Outcome, play
 from tracekit.replay.harness.supervision import Console, Job, supervise
-from tracekit.replay.server.admission import certificate
+from tracekit.replay.server.admission import Admission, certificate
 from tracekit.replay.server.live_server import DUMMY_KEY
 
 _T = TypeVar("_T")
@@ -50,7 +50,7 @@ async def play_to_command(job: Job, command: Sequence[str], quiet: bool) -> Outc
             console = Console(keyboard, stack.enter_context(tempfile.TemporaryFile()))
             streams = {"stdin": stdin, "stdout": console.log, "stderr": console.log}
         async with job.admission() as admission:
-            changes = pointing_at(admission.server.url, job.options.folder) | recording(job)
+            changes = pointing_at(admission, job.options.folder) | recording(job)
             async with runner.running(command, os.environ | changes, **streams) as child:
                 outcome = await supervise(job.script, admission, _Started(child), console)
     conversation = admission.conversation
@@ -62,16 +62,26 @@ async def play_to_anyone(job: Job, announce: Callable[[dict[str, str]], None]) -
     with tempfile.TemporaryDirectory(prefix="tracekit-") as scratch:
         folder, job = job.options.folder, job.writing_to(Path(scratch))
         async with job.admission() as admission:
-            announce(pointing_at(admission.server.url, Path(scratch)))
+            announce(pointing_at(admission, Path(scratch)))
             outcome = await play(job.script, admission.conversation)
             await admission.conversation.end()
         outcome = replace(outcome, why_real_time="tracekit did not start the client")
         return outcome.with_traces(admission.conversation, job.client_folder).kept_in(folder)
 
 
-def pointing_at(url: str, scratch: Path) -> dict[str, str]:
+def pointing_at(admission: Admission, scratch: Path) -> dict[str, str]:
     """The variables that send a client to a local server."""
-    return environment.pointed_at(url, certificate().authority_pem, scratch) | _KEYS
+    return trusting(scratch) | addresses(admission)
+
+
+def trusting(scratch: Path) -> dict[str, str]:
+    """Those that are the same for every server of this process."""
+    return environment.pointed_at("", certificate().authority_pem, scratch, variables=()) | _KEYS
+
+
+def addresses(admission: Admission) -> dict[str, str]:
+    secure = dict.fromkeys((environment.GEMINI_URL, environment.VERTEX_URL), admission.server.url)
+    return secure | {"TRACEKIT_PLAIN_URL": admission.plain.url}
 
 
 def recording(job: Job) -> dict[str, str]:

@@ -24,9 +24,9 @@ from google import genai
 
 from tracekit.capture.recorder.options import Options
 from tracekit.capture.sdk.patch import wrap
-from tracekit.replay.clock import hooks, virtual
+from tracekit.replay.clock import virtual
 from tracekit.replay.harness import forked
-from tracekit.replay.harness.command import pointing_at
+from tracekit.replay.harness.command import trusting
 from tracekit.replay.harness.forking import Unprepared
 from tracekit.replay.harness.hosted import HostedServer
 from tracekit.replay.harness.outcome import Outcome, play
@@ -46,8 +46,7 @@ def main() -> None:
     options, scratch, quiet = pickle.load(control.makefile("rb"))
     if not sys.flags.safe_path and program[0] != "-m":
         sys.path[0] = "" if program[0] == "-c" else str(Path(program[0]).resolve().parent)
-    os.environ.update(pointing_at("https://127.0.0.1:1", scratch))  # each fork puts its own port in
-    hooks.replace_clocks()
+    os.environ.update(trusting(scratch))
     for _ in range(_REHEARSALS):
         _rehearse(replace(options, folder=scratch / "rehearsal"))
     _keep_spare_tls_contexts()

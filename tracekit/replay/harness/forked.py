@@ -21,12 +21,12 @@ from typing import Any, NoReturn
 
 from google.genai import types
 
-from tracekit.capture.launch import child, environment
+from tracekit.capture.launch import child
 from tracekit.capture.places import changes
 from tracekit.capture.recorder import writer
 from tracekit.replay.clock import virtual
 from tracekit.replay.clock.hooks import LIBRARY_FOLDERS
-from tracekit.replay.harness.command import recording
+from tracekit.replay.harness.command import addresses, recording
 from tracekit.replay.harness.forking import NUMBER_BYTES, Reply, Unprepared, sized
 from tracekit.replay.harness.hosted import HostedServer
 from tracekit.replay.harness.outcome import Outcome
@@ -49,7 +49,7 @@ def run(channel: socket.socket, program: list[str], quiet: bool) -> NoReturn:
         channel.sendall(os.getpid().to_bytes(NUMBER_BYTES))
         signal.setitimer(signal.ITIMER_VIRTUAL, _MOST_CPU_SECONDS)
         inherited, job = len(sys.modules), receive(channel)
-        with virtual.running(True) as clock:
+        with virtual.running(True, in_a_fork=True) as clock:
             _Run(job, channel, clock, _console() if quiet else None, inherited).main(program)
     finally:
         os._exit(1)
@@ -83,9 +83,7 @@ class _Run:
 
     def main(self, program: list[str]) -> None:
         self._server = HostedServer(self._job, self._clock, self._supervise)
-        url = self._server.admission.server.url
-        os.environ.update(recording(self._job))
-        os.environ.update(dict.fromkeys((environment.GEMINI_URL, environment.VERTEX_URL), url))
+        os.environ.update(recording(self._job) | addresses(self._server.admission))
         child.start(os.environ[child.NOTES], os.environ[child.ORDERS])
         changes.follow(self._job.follows_changes)
         random.seed(0)  # a client's jitter is the same each time

@@ -1,18 +1,32 @@
 """A local server inside the client's own process, on the virtual clock."""
 
 import asyncio
-import socket
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import Future
+from contextlib import asynccontextmanager
 from dataclasses import replace
 
-from tracekit.replay.clock.virtual import Clock
+from tracekit.replay.clock.virtual import Clock, Served
 from tracekit.replay.harness.outcome import Outcome
 from tracekit.replay.harness.supervision import Job
 from tracekit.replay.server.admission import Admission
+from tracekit.replay.server.live_server import LiveServer
 
 TURNED_OFF = "the virtual clock is turned off"
 _NO_LOOP = "the client does not run asyncio's own event loop on its main thread"
+
+
+@asynccontextmanager
+async def on_the_clock(server: LiveServer, clock: Clock) -> AsyncIterator[LiveServer]:
+    """In place of `async with server`, for one that runs a plain function for each connection."""
+    await asyncio.wrap_future(clock.start(server.__aenter__()))
+    address = server.address
+    clock.servers[address] = Served(server.serve_socket)
+    try:
+        yield server
+    finally:
+        del clock.servers[address]
+        await asyncio.wrap_future(clock.start(server.__aexit__(None)))
 
 
 class HostedServer:
@@ -22,13 +36,11 @@ class HostedServer:
         self, job: Job, clock: Clock, drive: Callable[[Admission], Awaitable[Outcome]]
     ) -> None:
         self._clock = clock
-        self._accepting: set[asyncio.Task[None]] = set()
         self._waited_before, self._skipped_before = clock.waited.copy(), clock.skipped
-        self._in_memory = False
         self.admission = job.admission()
         clock.finish(clock.start(self.admission.__aenter__()))
         self._address = self.admission.server.address
-        clock.servers[self._address] = self
+        clock.servers[self._address] = Served(self.admission.server.serve_socket, self._open_calls)
         self._drive = drive
 
     def play(self) -> Future[Outcome]:
@@ -36,14 +48,8 @@ class HostedServer:
         self._clock.stand_still()
         return self._clock.start(self._serve())
 
-    def accept(self, sock: socket.socket) -> None:
-        self._in_memory = True
-        task = asyncio.create_task(self.admission.server.serve_socket(sock))
-        self._accepting.add(task)
-
-    @property
-    def awaits_a_tool(self) -> bool:
-        return bool(self.admission.conversation.state.connection.calls.open)
+    def _open_calls(self) -> object:
+        return self.admission.conversation.state.connection.calls.open
 
     async def _serve(self) -> Outcome:
         try:
@@ -62,4 +68,4 @@ class HostedServer:
         if waited.total() / 1000 > clock.skipped - self._skipped_before:
             return waited.most_common(1)[0][0].value
         connected = bool(self.admission.conversation.sessions)
-        return _NO_LOOP if connected and not (self._in_memory or waited) else None
+        return _NO_LOOP if connected and not (clock.connections[self._address] or waited) else None

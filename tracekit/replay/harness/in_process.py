@@ -16,7 +16,7 @@ from tracekit.capture.places import changes
 from tracekit.capture.recorder import options, writer
 from tracekit.capture.sdk.patch import wrap
 from tracekit.errors import TracekitError
-from tracekit.replay.clock import hooks, virtual
+from tracekit.replay.clock import virtual
 from tracekit.replay.harness.hosted import HostedServer
 from tracekit.replay.harness.outcome import Outcome, play
 from tracekit.replay.harness.runner import virtual_clock_wanted
@@ -59,8 +59,6 @@ class Block:
         self._job = job = Job(self._script, chosen, self._timeout, load_settings().models)
         with ExitStack() as stack:
             self._clock = stack.enter_context(virtual.running(virtual_clock_wanted()))
-            if self._clock.virtual:
-                hooks.replace_clocks()
             self._server = HostedServer(job, self._clock, self._drive)
             client = self._server.admission.server.client()
             self._served = self._server.play()

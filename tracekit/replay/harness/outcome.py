@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tracekit.analysis.run import Report, check_source
-from tracekit.capture.places import stack, tasks
+from tracekit.capture.places import stack
 from tracekit.capture.recorder import writer
 from tracekit.protocol.places import Place
 from tracekit.replay.server.conversation import Conversation
@@ -59,7 +59,7 @@ class Outcome:
         return replace(self, traces=tuple(path for path in paths if path.exists()), tapped=False)
 
     def crashed_with(self, error: BaseException) -> "Outcome":
-        error = tasks.first_of(error)
+        error = stack.first_of(error)
         return replace(self, exception=type(error).__name__, at=tuple(stack.raised(error)))
 
     def delete_traces(self) -> None:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Mapping
 from functools import cache
 from typing import Self
+from urllib.parse import urlsplit
 
 from websockets.asyncio.server import ServerConnection
 from websockets.http11 import Request, Response
@@ -15,14 +16,18 @@ from tracekit.lifecycle import actions
 from tracekit.lifecycle.state import State
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event
-from tracekit.protocol.shape import fields, items
+from tracekit.protocol.shape import Json, fields, items
 from tracekit.replay.recorded.placeholders import declared_schemas
 from tracekit.replay.server.conversation import Conversation, Session
 from tracekit.replay.server.deadlines import GRACE, Opening
 from tracekit.replay.server.live_server import LiveServer, Peer
 from tracekit.replay.server.refusals import Refusal, by_the_endpoint, by_the_model, close_code
+from tracekit.replay.server.tokens import Tokens
+from tracekit.trace.handshake import credentials
 from tracekit.trace.importers.frames import frame_entry
 from tracekit.trace.importers.signal_frames import is_signal
+
+_LOOPBACK = ("127.0.0.1", "::1", "localhost")
 
 certificate = cache(make_certificate)  # one will do for every server of a process
 
@@ -33,20 +38,29 @@ class Admission:
     ) -> None:
         """With no `options`, it records nothing."""
         self.conversation = conversation
-        self.server = LiveServer(
-            self._serve, certificate(), process_request=self._handshake, close_timeout=GRACE
-        )
+        self._tokens = Tokens()
+        shared: Json = {
+            "process_request": self._handshake,
+            "create_connection": self._tokens.connection,
+            "close_timeout": GRACE,
+        }
+        self.server = LiveServer(self._serve, certificate(), **shared)
+        self.plain = LiveServer(self._serve, certificate(), ssl=None, **shared)  # for browsers
         self.came_back = asyncio.Event()  # the client tried to connect after the end
         self._options, self._openings = options, openings
         self._shut = asyncio.Event()
 
     async def __aenter__(self) -> Self:
         await self.server.__aenter__()
+        await self.plain.__aenter__()
         return self
 
     async def __aexit__(self, *problem: object) -> None:
         self._shut.set()
-        await self.server.__aexit__(*problem)
+        try:
+            await self.plain.__aexit__(*problem)
+        finally:
+            await self.server.__aexit__(*problem)
         for session in self.conversation.sessions:
             if session.recorder:
                 session.recorder.end()
@@ -55,6 +69,8 @@ class Admission:
         conversation = self.conversation
         if "upgrade" not in request.headers:
             return None  # websockets itself turns a REST call away
+        if not socket.transport.get_extra_info("sslcontext") and not _from_this_machine(request):
+            return socket.respond(403, "Only a page that is served from localhost may connect.\n")
         if conversation.over:
             # Many clients reconnect after any close. Whether let in or turned away, they would
             # add findings to their trace that are no part of the script, so they are kept waiting.
@@ -64,6 +80,7 @@ class Admission:
         headers = list(request.headers.raw_items())
         recorder = Recorder(self._options, request.path, headers) if self._options else None
         session = Session(len(conversation.sessions) + 1, socket, recorder, request.path)
+        session.credential, session.secrets = credentials(request.path, headers)
         conversation.sessions.append(session)
         conversation.changed()
         close = self._openings.get(session.number, Opening()).close
@@ -78,6 +95,7 @@ class Admission:
         session = next(one for one in self.conversation.sessions if one.socket is peer.socket)
         if session.recorder:
             session.recorder.opened()
+        self.conversation.feed(session, "client", "open", {"credential": session.credential})
         try:
             async for data in session.socket:
                 await self._received(session, data.encode() if isinstance(data, str) else data)
@@ -97,6 +115,8 @@ class Admission:
             message = frame_entry(None, session.number, "client", payload).body
         except ValueError as error:
             return await self._refuse(session, Refusal(1007, f"It cannot be read: {error}."))
+        if session.credential == "ephemeral":
+            message = self._tokens.applied(session.secrets, message)
         before = conversation.state
         event = conversation.feed(session, "client", None, message)
         conversation.turns.feed(event, conversation.state.connection)
@@ -132,3 +152,10 @@ class Admission:
         if not self.conversation.over:
             self.conversation.refusal = self.conversation.refusal or refusal
         await self.conversation.close(session, *refusal)
+
+
+def _from_this_machine(request: Request) -> bool:
+    """Any site open in a browser can dial a plain port, and a replay may be of a real call."""
+    origins = request.headers.get_all("Origin")
+    hosts = (urlsplit(origin).hostname or "" for origin in origins)
+    return all(host in _LOOPBACK or host.endswith(".localhost") for host in hosts)

@@ -42,6 +42,8 @@ class Session:
     socket: ServerConnection
     recorder: Recorder | None  # None if the client is known to record itself
     path: str
+    credential: str | None = None  # its kind
+    secrets: list[str] = field(default_factory=list, repr=False)
     setup: p.Setup | None = None
     schemas: dict[str, Json] = field(default_factory=dict)  # of its tools' parameters
     ready: bool = False

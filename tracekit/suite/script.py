@@ -6,8 +6,9 @@ runner and the grading, and says nothing about any model.
 
 import asyncio
 
-from samples.agent.tools import Json
 from tracekit.protocol import parts as p
+from tracekit.protocol.profiles import profile_of
+from tracekit.protocol.shape import Json
 from tracekit.replay.server import messages
 from tracekit.replay.server.live_server import Peer
 
@@ -21,6 +22,12 @@ _SENTENCE_MS = 120
 _UNTIL_INTERRUPTED_MS = 8000
 
 
+def _ends_a_turn(part: p.Part) -> bool:
+    if isinstance(part, p.ClientContent):
+        return part.complete
+    return isinstance(part, p.RealtimeText | p.AudioStreamEnd | p.ActivityEnd)
+
+
 class Script:
     """It keeps its place when the connection drops."""
 
@@ -32,10 +39,10 @@ class Script:
 
     async def __call__(self, peer: Peer) -> None:
         setup = await peer.accept()
-        self._peer, self._thinking = peer, "extended-thinking" in (setup.model or "")
+        self._peer, self._thinking = peer, profile_of(setup.model, setup).extended_thinking
         await peer.send(messages.handle(f"synthetic-handle-{peer.number}"))
         while self._done < len(self._turns):
-            await peer.expect(p.Part, lambda part: type(part) in (p.RealtimeText, p.AudioStreamEnd))
+            await peer.expect(p.Part, _ends_a_turn)
             self._done += 1
             if self._cut_short:
                 await self._break_off()

@@ -1,0 +1,4 @@
+from tracekit.suite.command import main
+
+if __name__ == "__main__":
+    main()
