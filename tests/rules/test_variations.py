@@ -358,6 +358,12 @@ RESUMING = {
         resume(resumable().user().handle("handle-2").close(), "handle-2").user(),
         "",
     ),
+    "the same nudge after each resumption": (
+        resume(resume(asked_and_saved()).user("Go on").reply().handle("h2").close(), "h2").user(
+            "Go on"
+        ),
+        "",
+    ),
     "the same words later on": (resume(asked_and_saved()).user("And?").reply().user(), ""),
     "the same words to a new session": (asked_and_saved().on(2).setup(STANDARD).user(), ""),
     "an old handle": (

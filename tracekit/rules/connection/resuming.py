@@ -169,6 +169,7 @@ class TurnResent(Rule):
             return
         if self._resumed and (elapsed(self._resumed[0], event) or 0) <= self.threshold_ms:
             self._judge(texts, *self._resumed)
+            return  # what opens a resumed connection, such as "Carry on", may open the next one too
         for text in texts:
             _remember(self._unanswered, text, event)
 
