@@ -14,8 +14,8 @@ def main() -> None:
         os.environ["TRACEKIT_HOME"] = scratch
         traces = asyncio.run(record(Path(scratch)))
         writer.flush()
-        for name, path in traces.items():
-            (Path(__file__).parent / "traces" / f"{name}.jsonl").write_bytes(path.read_bytes())
+        for sample in (Path(__file__).parent / "traces").glob("*.jsonl"):
+            sample.write_bytes(traces[sample.stem].read_bytes())
 
 
 if __name__ == "__main__":

@@ -1,17 +1,25 @@
+from pathlib import Path
+
 import tracekit
-from tests.live import traces
-from tests.logs import rules_of
+from tests.logs import ROOT, rules_of
 
 
-def test_the_demo_convicts_the_naive_agent_and_clears_the_correct_one(cli):
-    result = cli("demo")
+def test_the_demo_finds_a_fault_names_a_line_and_finds_the_next(cli, monkeypatch):
+    folder = Path("traces").resolve()
+    monkeypatch.chdir(ROOT)  # as under `make demo`, where the agents' source is at hand
+    result = cli("demo", "--dir", folder)
     assert result.exit_code == 0
-    found = {"naive": set(), "correct": set()}
-    for path in traces():
-        found[tracekit.load(path).header.tags["agent"]].update(rules_of(path))
-    assert found["naive"] >= {"reset-on-turn-complete", "pending-call-at-idle"}
-    assert (found["correct"], len(traces())) == (set(), 4)
-    assert "(pending-call-at-idle)" in result.stdout
-    assert ["correct", "refund", "CONFIRMED", "success"] in map(
-        str.split, result.stdout.split("\n")
-    )
+    found = {}
+    for path in folder.glob("*.jsonl"):
+        tags = tracekit.load(path).header.tags
+        found[tags.get("agent"), tags.get("task")] = set(rules_of(path))
+    assert found["naive", "invoice"] >= {"reset-on-turn-complete", "pending-call-at-idle"}
+    assert found["correct", "invoice"] == found["correct", "refund"] == set()
+    assert "error[reset-on-turn-complete]" in result.stdout
+    assert "--> tracekit/demo/agents.py:" in result.stdout
+    assert "|         amount = INVOICES[invoice_id]" in result.stdout
+    [scenario] = (folder / "faults").glob("*.yaml")
+    assert "the older is cancelled" in result.stdout and scenario.name in result.stdout
+    page = Path(result.stdout.split()[-1])
+    assert "KeyError" in page.read_text(encoding="utf-8")
+    assert "never retrieved" not in result.stderr

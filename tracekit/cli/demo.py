@@ -1,5 +1,5 @@
 import asyncio
-import sys
+import shlex
 from pathlib import Path
 
 import click
@@ -7,47 +7,55 @@ import click
 from tracekit.analysis.loaded import check
 from tracekit.cli import options, reports
 from tracekit.cli.output import print_table, say
+from tracekit.cli.recording import ready_to_record
 from tracekit.demo.calls import record
-from tracekit.index.connection import connect
-from tracekit.query.selection import Selection
+from tracekit.demo.search import search
+from tracekit.export.html.pages import Calls, write_call
+from tracekit.replay.harness.command import run
+from tracekit.report.causes import diagnose
 from tracekit.report.diagnostics import counts
-
-_QUESTION = """\
-SELECT tags['agent'] AS agent, name AS tool, stage, outcome
-FROM tool_calls JOIN sessions USING (trace_id)"""
+from tracekit.settings import Settings
+from tracekit.text import counted, plain
 
 
 @click.command("demo")
 @options.folder
 def command(folder: Path) -> None:
-    """Record a broken and a correct agent, and show the difference.
+    """Record three small agents, find their faults, and search for the next one.
 
-    Both use the real SDK against a scripted server on this machine, so no key is needed. The
-    four synthetic traces stay in the trace folder. On a terminal the debugger opens at the end.
+    They use the real SDK against a scripted server on this machine, so no key is needed. The
+    synthetic traces and a web page stay in the trace folder.
 
     \b
     Example:
       tracekit demo --dir /tmp/demo
     """
-    say("Recording two agents against a local server (synthetic calls, no key)...")
-    traces = asyncio.run(record(folder))
-    paths = {name: folder / path.name for name, path in traces.items()}
-    for name, path in paths.items():
-        findings = check(path).findings
-        agent, task = name.split("-")
-        click.secho(f"\nThe {agent} agent, {task} call: {counts(findings)}", bold=True)
-        if findings:
-            click.echo()
-            reports.print_findings(findings)
-    click.secho("\nWhat became of each call? With `tracekit sql`:", bold=True)
-    click.echo("  " + _QUESTION.replace("\n", "\n  ") + "\n")
-    with connect(folder) as db:
-        ours = [path.stem.rpartition("-")[2] for path in paths.values()]
-        answer = db.execute(f"{_QUESTION} WHERE list_contains(?, trace_id) ORDER BY ALL", [ours])
-        print_table([column[0] for column in answer.description], answer.fetchall(), "  ")
-    click.echo("\nTo record your own calls: client = tracekit.wrap(genai.Client())")
-    if sys.stdin.isatty() and sys.stdout.isatty() and sys.stderr.isatty():
-        from tracekit.tui.launch import prepare, run
+    say("Recording three agents against a local server (synthetic calls, no key)...")
+    paths = {name: folder / path.name for name, path in asyncio.run(record(folder)).items()}
+    found = {name: check(path).findings for name, path in paths.items()}
+    click.echo()
+    rows = ((*name.split("-"), counts(findings)) for name, findings in found.items())
+    print_table(("agent", "call", "tracekit check"), rows)
+    click.echo()
 
-        first = paths["naive-invoice"]
-        run(prepare(Selection(folder, only=[first]), [first]))
+    _title("1. Find the fault. The naive agent takes a finished sentence for a finished task.")
+    reports.print_findings(diagnose(found["naive-invoice"])[0].findings)
+    _title("2. Name the line. The hasty agent's tool fails where nobody sees it.")
+    reports.print_findings(diagnose(found["hasty-unknown"])[0].findings)
+
+    _title("3. Search for the next one. `tracekit explore` tries other orders of events.")
+    searched = run(search(ready_to_record(folder, None, None, None), folder))
+    for failure in searched.failures[:1]:
+        steps, runs = counted(len(failure.steps), "step"), counted(searched.runs, "order")
+        click.echo(f"{failure.rule}, found in {runs} and shrunk to {steps}:")
+        click.echo(f"  {plain(failure.message)}\n  scenario: {plain(failure.scenario)}")
+
+    page = folder / "demo.html"
+    write_call(page, paths["hasty-unknown"], Calls(Settings(), with_content=True))
+    click.echo("\nStep through the calls:  tracekit view " + plain(shlex.quote(str(folder))))
+    click.echo("Record your own:         tracekit record -- python agent.py")
+    click.secho(f"Open the web page:       {plain(str(page.resolve()))}", bold=True)
+
+
+def _title(text: str) -> None:
+    click.secho(f"{text}\n", bold=True)

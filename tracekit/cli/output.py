@@ -1,6 +1,9 @@
 """Results on stdout, messages on stderr."""
 
+import json
 from collections.abc import Iterable, Sequence
+from dataclasses import asdict, is_dataclass
+from typing import Any
 
 import click
 import orjson
@@ -10,7 +13,14 @@ from tracekit.text import plain
 
 
 def print_json(value: object) -> None:
-    click.echo(orjson.dumps(value, str, orjson.OPT_INDENT_2))
+    try:
+        click.echo(orjson.dumps(value, str, orjson.OPT_INDENT_2))
+    except orjson.JSONEncodeError:  # a path that is not UTF-8, which the standard library escapes
+        click.echo(json.dumps(value, indent=2, default=_as_plain_value))
+
+
+def _as_plain_value(value: Any) -> object:
+    return asdict(value) if is_dataclass(value) and not isinstance(value, type) else str(value)
 
 
 def say(message: str) -> None:

@@ -1,5 +1,6 @@
-"""`tracekit demo`: two agents, the real SDK, and a scripted server. Every call is synthetic.
+"""`tracekit demo`: small agents, the real SDK, and a scripted server. Every call is synthetic.
 
-agents    the naive agent and the correct one
-calls     what the server says, and the run that records both agents
+agents    a naive, a correct and a hasty agent; `__main__` runs the last as a program
+calls     what the server says, and the run that records the agents
+search    a short `explore`
 """

@@ -1,4 +1,4 @@
-"""Two agents that differ in one method: what they do when a turn ends."""
+"""Three small agents. Each differs from the correct one in a method or two."""
 
 import asyncio
 
@@ -8,6 +8,7 @@ from google.genai.live import AsyncSession
 import tracekit
 
 TOOL_SECONDS = 0.5
+INVOICES = {"INV-2041": 120.0}
 
 
 class Agent:
@@ -24,6 +25,14 @@ class Agent:
     def turn_ended(self, content: types.LiveServerContent) -> None:
         raise NotImplementedError
 
+    def cancelled(self, call_id: str) -> None:
+        if task := self.pending.pop(call_id, None):
+            task.cancel()
+
+    async def run_tool(self, invoice_id: str) -> object:
+        await asyncio.sleep(TOOL_SECONDS)
+        return "done"
+
     async def serve(self, request: str) -> None:
         self.busy = True
         await self.session.send_client_content(turns={"role": "user", "parts": [{"text": request}]})
@@ -31,14 +40,17 @@ class Agent:
             async for message in self.session.receive():
                 for call in (message.tool_call and message.tool_call.function_calls) or ():
                     self.pending[str(call.id)] = asyncio.create_task(self._run(call))
+                if cancellation := message.tool_call_cancellation:
+                    for call_id in cancellation.ids or ():
+                        self.cancelled(call_id)
                 if message.server_content and message.server_content.turn_complete:
                     self.turn_ended(message.server_content)
 
     async def _run(self, call: types.FunctionCall) -> None:
         self.recording.mark("tool_started", call_id=call.id)
-        await asyncio.sleep(TOOL_SECONDS)
+        output = await self.run_tool(str((call.args or {}).get("invoice_id")))
         self.recording.mark("tool_finished", call_id=call.id, ok=True)
-        response = types.FunctionResponse(id=call.id, name=call.name, response={"output": "done"})
+        response = types.FunctionResponse(id=call.id, name=call.name, response={"output": output})
         await self.session.send_tool_response(function_responses=response)
         del self.pending[str(call.id)]
 
@@ -56,3 +68,16 @@ class Correct(Agent):
         model_done = not self.thinking or getattr(content, "interaction_status", None) == "IDLE"
         if model_done and not self.pending:
             self.busy = False
+
+
+class Hasty(Correct):
+    """It has two bugs that a call with one well-behaved tool never shows."""
+
+    async def run_tool(self, invoice_id: str) -> object:
+        amount = INVOICES[invoice_id]
+        await asyncio.sleep(TOOL_SECONDS)
+        return {"refunded": amount}
+
+    def cancelled(self, call_id: str) -> None:
+        if self.pending:
+            self.pending.popitem()[1].cancel()

@@ -1,4 +1,4 @@
-"""What the server says in the demo, and the run that records both agents."""
+"""What the server says in the demo, and the run that records the agents."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import tracekit
-from tracekit.demo.agents import TOOL_SECONDS, Agent, Correct, Naive
+from tracekit.demo.agents import TOOL_SECONDS, Agent, Correct, Hasty, Naive
 from tracekit.errors import TracekitError
 from tracekit.protocol import parts as p
 from tracekit.protocol.shape import Json
@@ -60,6 +60,13 @@ async def _refund(peer: Peer) -> None:
         await _speak(peer, "Your refund is on its way.", 6, None)
 
 
+async def _unknown_invoice(peer: Peer) -> None:
+    """The caller misremembers the number."""
+    await _speak(peer, "One moment while I refund that.", 10, "IN_PROGRESS")
+    await peer.send(messages.tool_call("call_19", "refund", {"invoice_id": "INV-2014"}))
+    await _answered(peer)
+
+
 class _Task(NamedTuple):
     name: str
     model: str
@@ -71,11 +78,17 @@ _TASKS = (
     _Task("invoice", messages.THINKING, "Is invoice INV-2041 overdue?", _invoice),
     _Task("refund", messages.STANDARD, "Please refund invoice INV-2041.", _refund),
 )
+_UNKNOWN = _Task("unknown", messages.THINKING, "Please refund INV-2014.", _unknown_invoice)
 _INVOICE_ID = {"type": "OBJECT", "properties": {"invoice_id": {"type": "STRING"}}}
 _TOOLS = [
     {"name": name, "parameters": _INVOICE_ID, "behavior": "NON_BLOCKING"}
     for name in ("lookup_invoice", "refund")
 ]
+
+
+def live_config(thinking: bool) -> Any:
+    config = {"response_modalities": ["AUDIO"], "tools": [{"function_declarations": _TOOLS}]}
+    return config | ({"thinking_config": {"thinking_level": "LOW"}} if thinking else {})
 
 
 async def _call(kind: type[Agent], task: _Task, folder: Path) -> tuple[str, Path]:
@@ -89,24 +102,25 @@ async def _call(kind: type[Agent], task: _Task, folder: Path) -> tuple[str, Path
         over.set()
 
     thinking = task.model == messages.THINKING
-    config: Any = {"response_modalities": ["AUDIO"], "tools": [{"function_declarations": _TOOLS}]}
-    if thinking:
-        config["thinking_config"] = {"thinking_level": "LOW"}
-    agent = kind.__name__.lower()
+    config = live_config(thinking)
+    name = kind.__name__.lower()
     async with LiveServer(script) as server:
         client = tracekit.wrap(server.client(), dir=folder)
-        tags = {"agent": agent, "task": task.name, "synthetic": "true"}
+        tags = {"agent": name, "task": task.name, "synthetic": "true"}
         with tracekit.conversation(tags=tags) as recording:
             async with client.aio.live.connect(model=task.model, config=config) as session:
-                serving = asyncio.create_task(kind(session, thinking).serve(task.request))
+                agent = kind(session, thinking)
+                serving = asyncio.create_task(agent.serve(task.request))
                 await asyncio.wait_for(over.wait(), 30)
                 serving.cancel()
+    # Or asyncio would log the hasty agent's exception in the middle of the demo's output.
+    await asyncio.gather(*agent.pending.values(), return_exceptions=True)
     if recording.path is None:
         raise TracekitError("the demo's calls could not be recorded")
-    return f"{agent}-{task.name}", recording.path
+    return f"{name}-{task.name}", recording.path
 
 
 async def record(folder: Path) -> dict[str, Path]:
-    """Each agent takes each task. The traces come back by name, such as `naive-invoice`."""
+    """The traces come back by name, such as `naive-invoice`."""
     calls = (_call(kind, task, folder) for kind in (Naive, Correct) for task in _TASKS)
-    return dict(await asyncio.gather(*calls))
+    return dict(await asyncio.gather(*calls, _call(Hasty, _UNKNOWN, folder)))

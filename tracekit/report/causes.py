@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from tracekit.protocol.event import Event
+from tracekit.protocol.places import Place
 from tracekit.rules.engine.rule import Finding, Severity
 
 _GRAVEST_FIRST = list(reversed(Severity))
@@ -33,6 +34,12 @@ class Diagnosis:
         for one in self.consequences:
             events |= {event.seq: event for event in one.evidence if event.seq == one.seq}
         return [events[seq] for seq in sorted(events)]
+
+    def own_place(self, consequence: Finding) -> Place | None:
+        """The line of code that it names, unless a finding before it has named that already."""
+        earlier = self.findings[: self.findings.index(consequence)]
+        named = {place for one in earlier for place in one.at}
+        return next((place for place in consequence.at[:1] if place not in named), None)
 
 
 def diagnose(findings: Iterable[Finding]) -> list[Diagnosis]:

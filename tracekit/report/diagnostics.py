@@ -72,6 +72,8 @@ def _lines(diagnosis: Diagnosis, colour: bool, view_flags: str) -> Iterator[str]
         yield styled(f"  > {line}", tint) if event.seq == cause.seq else f"  | {line}"
     for one in diagnosis.consequences:
         yield f"  {styled('so', _CYAN)}: {consequence(diagnosis, one)}"
+        if place := diagnosis.own_place(one):
+            yield f"      --> {code.label(place)}"
     yield labelled("help", cause.help)
     yield f"  {styled('view', _CYAN)}: {view_command(cause)}{plain(view_flags)}"
 

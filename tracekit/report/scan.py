@@ -18,7 +18,7 @@ from tracekit.report.feed import Feed
 from tracekit.report.stops import Breakpoint, Stops
 from tracekit.report.timeline import Timeline
 from tracekit.rules.engine.causes import linked
-from tracekit.rules.engine.rule import Finding, NotChecked
+from tracekit.rules.engine.rule import Finding, NotChecked, Severity
 from tracekit.settings import Settings
 
 FIRST_SCREEN = 400  # events that are read at once, before anything is drawn
@@ -84,6 +84,11 @@ class Scan:
         """Those at these indexes, both included."""
         start = bisect_left(self.findings, self.events[first].seq, key=_seq)
         return self.findings[start : bisect_right(self.findings, self.events[last].seq, key=_seq)]
+
+    @property
+    def fault(self) -> Diagnosis | None:
+        """The one to lead with. Notes alone are no fault."""
+        return next((one for one in self.diagnoses[:1] if one.severity is not Severity.INFO), None)
 
     def diagnosis_of(self, finding: Finding) -> Diagnosis:
         return next(one for one in self.diagnoses if finding in one.findings)

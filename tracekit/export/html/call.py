@@ -102,7 +102,7 @@ class CallView:
         return card(".timeline", "Timeline", needs_script, lanes, aside=tools)
 
     def _not_checked(self) -> Child:
-        if not (self.scan.not_checked and findings.is_faulty(self.scan)):
+        if not (self.scan.not_checked and self.scan.fault):
             return None
         return card(".skipped", "Not checked", el("ul", findings.not_checked(self.scan)))
 

@@ -36,7 +36,7 @@ def timeline_data(scan: Scan) -> Json:
     if connection := timeline.marks["connection"]:
         lanes.insert(0, Lane("connection", marks=[connection]))
     bin_ms = max(_FINEST_BIN_MS, math.ceil((timeline.end_ms - timeline.start_ms) / _MOST_BINS))
-    leading = scan.diagnoses[0].cause.seq if scan.diagnoses else None
+    leading = scan.fault and scan.fault.cause.seq
     return {
         "timed": timeline.timed,
         "start": timeline.start_ms,

@@ -59,8 +59,7 @@ def write(out: Path, title: str, views: Iterable[Html], holds: str) -> None:
     style = "".join(_asset(f"style/{name}.css") for name in _STYLES)
     policy = (
         f"default-src 'none'; script-src '{_digest(script)}'; style-src '{_digest(style)}'; "
-        "img-src data:; media-src blob:; base-uri 'none'; form-action 'none'; "
-        "require-trusted-types-for 'script'"
+        "img-src data:; media-src blob:; base-uri 'none'; form-action 'none'"
     )
     head = el(
         "head",

@@ -9,16 +9,15 @@ from tracekit.report.causes import Diagnosis
 from tracekit.report.diagnostics import MOST_PLACES, NOUNS, counts
 from tracekit.report.events import clock
 from tracekit.report.scan import Scan
-from tracekit.rules.engine.rule import Finding, Severity
+from tracekit.rules.engine.rule import Finding
 from tracekit.text import counted
 
 Link = Callable[[int], str]  # from a step to its URL
 
 
 def verdict(scan: Scan, link: Link, with_source: bool) -> Html:
-    if not is_faulty(scan):
+    if (leading := scan.fault) is None:
         return _healthy(scan)
-    leading = scan.diagnoses[0]
     cause, others = leading.cause, len(scan.findings) - len(leading.findings)
     more = el("button.more", f"{counted(others, 'other finding')} ↓", type="button")
     return el(
@@ -34,12 +33,8 @@ def verdict(scan: Scan, link: Link, with_source: bool) -> Html:
     )
 
 
-def is_faulty(scan: Scan) -> bool:
-    return bool(scan.diagnoses) and scan.diagnoses[0].severity is not Severity.INFO
-
-
 def other_findings(scan: Scan, link: Link, with_source: bool) -> Child:
-    rest = scan.diagnoses[is_faulty(scan) :]
+    rest = scan.diagnoses[bool(scan.fault) :]
     entries = (
         el(
             "li",
@@ -54,7 +49,7 @@ def other_findings(scan: Scan, link: Link, with_source: bool) -> Child:
         )
         for one in rest
     )
-    title = "Also found" if is_faulty(scan) else "Notes"
+    title = "Also found" if scan.fault else "Notes"
     total = el("p.aside", counts(found for one in rest for found in one.findings))
     return card(".others", title, el("ul", entries), aside=total) if rest else None
 
@@ -108,6 +103,7 @@ def _consequences(diagnosis: Diagnosis, link: Link) -> Child:
                 el("code.rule", one.rule),
                 " ",
                 _when(one, link),
+                [el("span.place", code.label(at)) for at in [diagnosis.own_place(one)] if at],
             ),
             **_identity(one),
         )

@@ -7,7 +7,7 @@ from tracekit.lifecycle.state import State
 from tracekit.protocol.event import Event
 from tracekit.report.scan import Scan
 from tracekit.report.stops import Breakpoint, nearest
-from tracekit.rules.engine.rule import Finding, Severity
+from tracekit.rules.engine.rule import Finding
 from tracekit.tui.model.query import Filter, searching
 from tracekit.tui.model.rows import Rows
 
@@ -88,8 +88,8 @@ class Cursor:
 
     def to_first_fault(self) -> bool:
         """Where the user's own reducer first errs; else the cause of the gravest findings."""
-        faults = (one.cause for one in self.scan.diagnoses if one.severity is not Severity.INFO)
-        first = next(iter(self.scan.disagreements), None) or next(faults, None)
+        fault = self.scan.fault
+        first = next(iter(self.scan.disagreements), fault.cause if fault else None)
         return first is not None and self.to_finding(first)
 
     def next_finding(self, direction: int) -> bool:

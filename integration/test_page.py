@@ -1,0 +1,309 @@
+"""The HTML page in a real Chromium. Every test also fails on a console error or a request."""
+
+import json
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from benchmarks.browser import chromium
+from benchmarks.calls import write_trace
+from tests.logs import ROOT, SAMPLES, STANDARD, THINKING, Log, imported
+from tests.report.calls import failing_tool, spoken
+from tracekit.export.html import write_cases
+from tracekit.report.ci import Case
+from tracekit.settings import Settings
+
+MODULES = Path(os.environ.get("TRACEKIT_NODE_MODULES", ROOT / "integration" / "node_modules"))
+TRACES = SAMPLES / "traces"
+NAIVE = TRACES / "naive-invoice.jsonl"
+HOSTILE = "</script><img src=x onerror=alert(1)>"
+
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as launched:
+        yield launched
+
+
+@pytest.fixture
+def page(browser):
+    page, trouble = browser.new_page(viewport={"width": 1280, "height": 800}), []
+    page.on("console", lambda message: trouble.append(message.text))
+    page.on("pageerror", trouble.append)
+    page.on("dialog", trouble.append)
+    own = re.compile(r"file:.*/call\.html(#.*)?|blob:.*")
+    page.on("request", lambda request: own.fullmatch(request.url) or trouble.append(request.url))
+    yield page
+    page.close()
+    assert trouble == []
+
+
+@pytest.fixture
+def opened(cli, page):
+    def export_and_open(*arguments, fragment=""):
+        assert cli("export", "html", *arguments).exit_code == 0
+        page.goto("about:blank")
+        page.goto(Path("call.html").resolve().as_uri() + fragment)
+        page.wait_for_selector(".view:not([hidden]):is([data-step], :not(.call))")
+        return page
+
+    return export_and_open
+
+
+def expect_step(page, seq):
+    expect(page.locator(".view:visible .step h2")).to_have_text(re.compile(rf"^Step {seq}\b"))
+
+
+def steps_after(page, *keys):
+    steps = []
+    for key in keys:
+        page.keyboard.press(key)
+        steps.append(int(page.locator(".view:visible").get_attribute("data-step")))
+    return steps
+
+
+def centre(locator):
+    box = locator.bounding_box()
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+
+def test_the_first_screen_says_what_went_wrong(opened):
+    page = opened(failing_tool().write(), "--with-content")
+    expect(page.locator("h1")).to_contain_text("refund c1 was never answered")
+    for shown in ("h1", ".fix", ".code mark", ".consequences", ".plot .moment", ".holds"):
+        expect(page.locator(shown)).to_be_in_viewport()
+    expect(page.locator(".code mark")).to_contain_text("return INVOICES[invoice_id]")
+    assert abs(centre(page.locator(".moment"))[0] - centre(page.locator(".playhead"))[0]) < 1
+    expect_step(page, 6)
+
+
+def test_a_finding_leads_to_its_step_and_the_fragment_survives_a_reload(opened):
+    page = opened(NAIVE)
+    page.locator("[data-rule=pending-call-at-idle] a").click()
+    expect_step(page, 41)
+    expect(page.locator("[aria-selected=true]")).to_contain_text("turnComplete IDLE")
+    expect(page.locator(".step .line")).to_be_in_viewport()
+    page.keyboard.press("Shift+C")
+    assert page.url.endswith("#step=18")
+    page.reload()
+    expect_step(page, 18)
+    expect(page.locator(".body")).to_contain_text('"name": "lookup_invoice"')
+    expect_step(opened(NAIVE, fragment="#step=banana&call=9"), 17)
+
+
+def test_clicking_anything_selects_its_step(opened):
+    page = opened(NAIVE)
+    page.mouse.move(*centre(page.locator("path.span.call")))
+    expect(page.locator(".tip")).to_have_text("lookup_invoice call_170:00.98 to 0:03.13, 2.15 s")
+    page.mouse.click(*centre(page.locator("path.span.call")))
+    expect_step(page, 18)
+    page.mouse.click(*centre(page.locator("path.mark.typed")))
+    expect_step(page, 6)
+    page.get_by_role("option", name="setupComplete").click()
+    expect_step(page, 3)
+    page.locator(".calls td", has_text="LOST").click()
+    expect_step(page, 18)
+    page.locator(".cost a").last.click()
+    expect_step(page, 41)
+    page.locator(".latency a", has_text="first audio").click()
+    expect_step(page, 6)
+
+
+def test_zoom_and_pan(opened):
+    page = opened(NAIVE)
+    plot, ticks = page.locator(".plot"), page.locator(".ruler text")
+    expect(ticks.last).to_have_text("0:03.0")
+    page.get_by_label("Zoom in").click()
+    page.keyboard.press("+")
+    expect(plot).to_have_attribute("data-zoom", "4.00")
+    first, (x, y) = ticks.first.text_content(), centre(plot)
+    page.mouse.move(x, y)
+    page.mouse.down()
+    page.mouse.move(x - 400, y, steps=3)
+    page.mouse.up()
+    assert ticks.first.text_content() > first
+    expect_step(page, 17)
+    page.keyboard.down("Control")
+    page.mouse.wheel(0, -100)
+    page.keyboard.up("Control")
+    expect(plot).to_have_attribute("data-zoom", "5.66")
+    page.keyboard.press("End")
+    expect(plot).to_contain_text("closed 1000")
+    page.keyboard.press("0")
+    expect(plot).to_have_attribute("data-zoom", "1.00")
+
+
+def test_the_keys_of_the_debugger_work(opened):
+    page = opened(NAIVE)
+    assert steps_after(page, "ArrowRight", "ArrowLeft", "k", "j") == [18, 17, 16, 17]
+    assert steps_after(page, *"eeeeEE") == [27, 41, 42, 42, 41, 27]
+    assert steps_after(page, "Home", *"tttTc", "End") == [1, 6, 16, 26, 16, 18, 42]
+    assert steps_after(page, *"g0.98s", "Enter")[-1] == 18
+    assert steps_after(page, *"g7", "Enter", "ArrowDown", ",")[-3:] == [7, 14, 13]
+    page.keyboard.press("Enter")
+    expect(page.locator("[aria-selected=true]")).to_contain_text("audio 80 ms")
+    assert steps_after(page, *"fprompttoken", "Enter", *"nnnN")[-5:] == [16, 26, 41, 16, 41]
+    page.get_by_label("Breakpoint").select_option("field server")
+    assert steps_after(page, "Home", *"rrrR") == [1, 6, 7, 18, 7]
+    page.keyboard.press("Space")
+    expect_step(page, 18)
+    expect(page.locator(".play")).to_have_text("Play")
+    page.keyboard.press("d")
+    expect(page.locator("body")).to_have_css("background-color", "rgb(13, 16, 22)")
+    page.keyboard.press("?")
+    expect(page.get_by_role("dialog")).to_contain_text("Next and previous finding")
+
+
+def test_the_filter_includes_and_excludes(opened):
+    page = opened(NAIVE)
+    page.keyboard.type("/TURNCOMPLETE toolcall -idle")
+    expect(page.locator(".row .seq")).to_have_text(["16", "18", "26"])
+    expect(page.locator(".count")).to_have_text("3 of 42")
+    assert steps_after(page, "Enter", "ArrowLeft", *"jjj") == [17, 16, 18, 26, 26]
+    page.keyboard.press("Escape")
+    expect(page.locator(".count")).to_have_text("42 of 42")
+
+
+def test_the_audio_plays_and_seeks_with_the_playhead(opened):
+    page = opened(imported(spoken().write(), content="full"), "--with-content")
+    audio = page.locator("audio")
+    expect(audio).to_have_js_property("readyState", 4)
+    assert audio.evaluate("audio => audio.duration") == pytest.approx(5.97, abs=0.02)
+    before = centre(page.locator(".playhead"))[0]
+    page.keyboard.press("Space")
+    expect(page.locator(".transcript [aria-current]")).to_be_visible()
+    page.keyboard.press("Space")
+    expect(audio).to_have_js_property("paused", True)
+    assert centre(page.locator(".playhead"))[0] > before
+    page.locator(".transcript li", has_text="Done.").click()
+    expect(audio).to_have_js_property("currentTime", 3.97)
+    audio.evaluate("audio => { audio.currentTime = 2.435 }")
+    expect(page.locator(".step .line")).to_have_text("← interrupted")
+    expect(page.locator(".transcript [aria-current] .cut-off")).to_be_visible()
+    expect(page.locator("path.span.cut")).to_be_visible()
+
+
+def test_the_browser_decodes_the_samples_that_were_recorded(opened):
+    page = opened(Log(STANDARD).mic(32000, peak=8000).write(), "--with-content")
+    peaks = page.evaluate(
+        """async () => {
+            const text = atob(document.querySelector("[data-name=audio]").textContent);
+            const zipped = new Response(Uint8Array.from(text, (one) => one.charCodeAt(0))).body;
+            const file = new Response(zipped.pipeThrough(new DecompressionStream("gzip")));
+            const context = new OfflineAudioContext(2, 1, 16000);
+            const sound = await context.decodeAudioData(await file.arrayBuffer());
+            const sides = [0, 1].map((side) => sound.getChannelData(side));
+            return sides.flatMap((side) => [Math.min(...side), Math.max(...side)]);
+        }"""
+    )
+    assert [peak * 32768 for peak in peaks] == pytest.approx([-8000, 8000, 0, 0], abs=260)
+
+
+@pytest.mark.parametrize("path", sorted(TRACES.glob("*.jsonl")), ids=lambda path: path.stem)
+def test_findings_and_states_equal_those_of_check_and_show(cli, opened, path):
+    page = opened(path, fragment="#step=1")
+    shown = page.locator(".finding").evaluate_all(
+        """all => all.map(({dataset: {rule, seq, severity}}, at) =>
+            [rule, Number(seq), severity, all[at].querySelector(".message").textContent])"""
+    )
+    checked = json.loads(cli("check", path, "--format", "json").stdout)["findings"]
+    fields = ("rule", "seq", "severity", "message")
+    assert sorted(shown) == sorted([one[name] for name in fields] for one in checked)
+    for event in json.loads(cli("show", path, "--format", "json").stdout)["events"]:
+        seq, rows = page.evaluate(
+            """() => [document.querySelector(".call").dataset.step,
+                [...document.querySelectorAll(".state tbody tr")].map((row) =>
+                    [...row.cells].map((cell) => cell.firstChild.textContent || "-"))]"""
+        )
+        assert int(seq) == event["seq"]
+        table = cli("show", path, "--at", seq).stdout.partition("\nState ")[2].split("\n\n")[0]
+        lines = table.replace(" (wrong)", "").splitlines()[1:]
+        assert rows == [re.split(" {2,}", line) for line in lines]
+        page.keyboard.press(".")
+
+
+def test_text_from_a_trace_stays_text(opened):
+    log = Log(THINKING).user(HOSTILE).wait(900).call("c1", HOSTILE).wait(4000).turn("IDLE")
+    page = opened(log.write(), "--with-content", fragment="#step=4")
+    for place in ("h1", ".names", ".plot", ".rows", ".step .line", ".state", ".body", ".calls"):
+        expect(page.locator(place)).to_contain_text(HOSTILE)
+    expect(page.locator("img")).to_have_count(0)
+
+
+def test_odd_traces_open(cli, opened, page):
+    untimed = Log(THINKING).user().say().say().call().turn("IDLE")
+    untimed.lines = [line | {"t_ms": None} for line in untimed.lines]
+    opened(untimed.write(), "--with-content").mouse.click(*centre(page.locator("path.span.call")))
+    expect_step(page, 6)
+    Path("torn.jsonl").write_bytes(NAIVE.read_bytes()[:-900])
+    expect(opened("torn.jsonl").locator(".damaged")).to_contain_text("torn")
+    Path("bare.jsonl").write_bytes(NAIVE.read_bytes().splitlines(True)[0])
+    expect(opened("bare.jsonl").locator(".rows")).to_contain_text("no footer")
+
+
+def test_a_long_call_keeps_few_elements(opened):
+    page = opened(write_trace(Path("long.jsonl"), 30_000))
+    assert steps_after(page, "End") == [30_000]
+    expect(page.locator("[aria-selected=true]")).to_be_attached()
+    assert page.locator(".row").count() < 50 and page.locator(".plot *").count() < 200
+
+
+def fleet():
+    for number in range(12):
+        log = failing_tool() if number % 4 == 0 else spoken()
+        about = {"started_at": f"2027-01-{number + 1:02}", "tags": {"release": f"1.{number % 2}"}}
+        log.lines.insert(0, {"event": "header", "trace_id": f"t{number}", **about})
+        imported(log.write())
+    return "traces"
+
+
+def test_a_cause_opens_its_example_and_back_returns_to_the_list(opened):
+    page = opened(fleet())
+    page.get_by_label("Group by").select_option("By release")
+    expect(page.locator(".ranges:visible td:first-child")).to_have_text(["1.0", "1.1"])
+    page.locator(".causes [data-rule=call-unanswered] a").click()
+    expect_step(page, 6)
+    assert steps_after(page, "j") == [7] and page.url.endswith("#call=1&step=7")
+    page.reload()
+    expect_step(page, 7)
+    page.keyboard.press("Escape")
+    expect(page.locator("h1:visible")).to_contain_text("3 of 12 calls had a fault")
+
+
+@pytest.mark.parametrize(("scheme", "width"), [("light", 1280), ("dark", 1280), ("light", 360)])
+def test_there_is_no_serious_accessibility_violation_and_nothing_overflows(
+    opened, page, scheme, width
+):
+    def require_accessible():
+        page.evaluate((MODULES / "axe-core" / "axe.min.js").read_text(encoding="utf-8"))
+        found = page.evaluate("axe.run({resultTypes: ['violations']})")["violations"]
+        serious = (one for one in found if one["impact"] in ("serious", "critical"))
+        assert [(one["id"], one["nodes"][0]["html"]) for one in serious] == []
+        assert page.evaluate("document.documentElement.scrollWidth") == width
+
+    page.emulate_media(color_scheme=scheme)
+    page.set_viewport_size({"width": width, "height": 2400})
+    with_content = [log.write(f"{n}.jsonl") for n, log in enumerate((failing_tool(), spoken()))]
+    for arguments in ([NAIVE], *([path, "--with-content"] for path in with_content), [fleet()]):
+        opened(*arguments)
+        require_accessible()
+    cases = [Case("burst", "pass"), Case("slow", "failure", "Late.", "", [NAIVE], "tracekit test")]
+    write_cases(Path("call.html"), "tracekit test", cases, Settings())
+    page.reload()
+    require_accessible()
+
+
+@pytest.mark.parametrize("command", ["tsc -p script", "biome ci --error-on-warnings ."])
+def test_the_script_is_typed_and_linted(command):
+    program, *arguments = command.split()
+    folder = ROOT / "tracekit" / "export" / "html"
+    result = subprocess.run(
+        [MODULES / ".bin" / program, *arguments], cwd=folder, capture_output=True
+    )
+    assert result.returncode == 0, (result.stdout + result.stderr).decode()

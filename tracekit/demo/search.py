@@ -1,0 +1,23 @@
+"""A short `tracekit explore` of the hasty agent."""
+
+import sys
+from pathlib import Path
+
+from tracekit.capture.recorder.options import Options
+from tracekit.replay.explore.search import Plan, explore
+from tracekit.replay.explore.summary import Exploration
+from tracekit.replay.harness.runner import Runner
+from tracekit.replay.scenarios.allowed_tools import Tool
+from tracekit.replay.scenarios.runs import Tester
+from tracekit.replay.server.deadlines import TIMEOUT
+from tracekit.settings import Settings
+
+_COMMAND = (sys.executable, "-m", "tracekit.demo")
+_TOOLS = [Tool("refund", {"invoice_id": "INV-2041"})]
+_NOT_TRIED = ("no-reconnect", "go-away-ignored")  # the agent is too small to reconnect at all
+
+
+async def search(recording: Options, folder: Path) -> Exploration:
+    plan = Plan(seed=1, traces=folder.absolute(), out=folder / "faults", runs=20, skip=_NOT_TRIED)
+    async with Runner(_COMMAND, recording, TIMEOUT) as runner:
+        return await explore(Tester(runner, _TOOLS, Settings()), plan)
