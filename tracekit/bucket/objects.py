@@ -5,6 +5,7 @@ import hashlib
 import os
 import re
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import timedelta
@@ -19,7 +20,7 @@ _ENDPOINT_VARIABLES = (
     *("GOOGLE_BASE_URL", "STORAGE_EMULATOR_HOST"),
 )
 # obstore would try for three minutes. A person should hear sooner, and the shipper tries again.
-_RETRY = {"max_retries": 3, "retry_timeout": timedelta(seconds=10)}
+_RETRY: dict[str, Any] = {"max_retries": 3, "retry_timeout": timedelta(seconds=10)}
 
 
 class Object(NamedTuple):
@@ -57,7 +58,7 @@ class CloudStore:
             from obstore import store
         except ImportError:
             raise TracekitError(
-                f"{url}: a bucket needs the `cloud` extra: pip install 'tracekit-live[cloud]'"
+                f"{url}: a bucket needs obstore: install tracekit with its `cloud` extra"
             ) from None
         self.url, self.identity = url, identity(url)
         scheme, _, path = url.partition("://")
@@ -91,15 +92,23 @@ class CloudStore:
 
     def write(self, key: str, data: bytes, replace: bool = False) -> bool:
         """False if the key is taken. One request, so that a kill leaves no half of an upload."""
-        from obstore.exceptions import AlreadyExistsError
+        from obstore.exceptions import AlreadyExistsError, GenericError
 
+        mode: Any = "overwrite" if replace else "create"
+        began = time.monotonic()
         with self._errors():
-            try:
-                mode: Any = "overwrite" if replace else "create"
-                self._store.put(key, data, mode=mode, use_multipart=False)
-            except AlreadyExistsError:
-                return False
-        return True
+            # obstore does not repeat a create whose connection broke, though ours are safe to.
+            # MinIO breaks one each time that it finds a key taken.
+            for tries_left in reversed(range(1 + 3 * _RETRY["max_retries"])):
+                try:
+                    self._store.put(key, data, mode=mode, use_multipart=False)
+                    return True
+                except AlreadyExistsError:
+                    break
+                except GenericError:
+                    if not tries_left or time.monotonic() - began > 2:
+                        raise
+        return False
 
     def delete(self, keys: Sequence[str]) -> None:
         with self._errors():

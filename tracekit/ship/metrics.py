@@ -34,7 +34,7 @@ class Metrics(Observer):
             from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
         except ImportError:
             raise TracekitError(
-                "--metrics-port needs the `cloud` extra: pip install 'tracekit-live[cloud]'"
+                "--metrics-port needs prometheus-client: install tracekit with its `cloud` extra"
             ) from None
         self.registry = registry = CollectorRegistry()
 
