@@ -6,7 +6,19 @@ from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-NAMES = ("recorder", "proxy", "check", "index", "debugger")
+NAMES = (
+    "recorder",
+    "lag",
+    "storage",
+    "proxy",
+    "check",
+    "index",
+    "debugger",
+    "explore",
+    "ship",
+    "triage",
+    "html",
+)
 
 
 def main(names: list[str]) -> int:

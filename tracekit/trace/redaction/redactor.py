@@ -190,7 +190,9 @@ class Redactor:
     def _blob(self, data: object, mime: object) -> Any:
         if isinstance(data, dict):  # a summary already, from a trace that is read as a log
             known = audio.measure({"data": data, "mimeType": mime}, self._rate)
-            summary = {"bytes": known.size, "db": known.db, "container": known.container}
+            if known.db is not None:
+                return audio.summary((known.size, known.db, known.container), known.rate)
+            summary = {"bytes": known.size, "container": known.container}
             return {key: value for key, value in summary.items() if value is not None}
         if self._content == "full" and isinstance(data, str):
             return data
