@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import weakref
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -352,3 +353,45 @@ async def test_an_exception_is_the_cause_only_if_the_tool_did_not_go_on(start, l
     async with dispatching(start, "refund"):
         pass
     assert source_at(about("c1"))[0] == line
+
+
+async def test_one_task_for_all_of_a_frames_calls_leaves_them_all_unanswered():
+    async def run_all(tool_call):
+        for call in tool_call.function_calls:
+            await run(call)
+
+    async with recorded(calling("refund", "lookup")) as session:
+        [message] = await take(session, 1)
+        await asyncio.gather(run_all(message.tool_call), return_exceptions=True)
+    assert [source_at(about(call))[0] for call in ("c1", "c2")] == [RAISES, RAISES]
+
+
+@pytest.mark.skipif(not hasattr(asyncio, "eager_task_factory"), reason="Python 3.12 added them")
+async def test_an_eager_task_that_fails_at_once():
+    async def at_once(call):
+        raise LookupError
+
+    async with recorded(calling("refund")) as session:
+        asyncio.get_running_loop().set_task_factory(asyncio.eager_task_factory)
+        [message] = await take(session, 1)
+        task = asyncio.create_task(at_once(message.tool_call.function_calls[0]))
+    assert isinstance(task.exception(), LookupError)
+    assert source_at(about("c1"))[0] == "raise LookupError"
+
+
+async def test_nothing_of_the_app_is_kept_alive_after_its_call():
+    class Agent:
+        async def talk(self):
+            async with recorded(calling("lookup")) as session:
+                tracekit.recording().watch(busy=lambda: self.receiver.done())
+                self.receiver = asyncio.create_task(self.receive(session))
+                await self.receiver
+
+        async def receive(self, session):
+            await take(session, 1)
+
+    agent = Agent()
+    await asyncio.create_task(agent.talk())
+    await settle()
+    gone, agent = weakref.ref(agent), None
+    assert gone() is None

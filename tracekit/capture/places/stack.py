@@ -100,9 +100,14 @@ def defined(function: Any) -> Stack:
     return Stack(((origin, code.co_filename, code.co_firstlineno, code.co_name),))
 
 
+def coroutine_of(task: "asyncio.Task[Any]") -> Any:
+    """Before Python 3.12.5, asking an eager task that has ended crashes the process."""
+    return None if task.done() else task.get_coro()
+
+
 def awaiting(task: "asyncio.Task[Any]") -> Iterator[tuple[object, FrameType]]:
     """Each coroutine of a task that is not running, with its frame, outermost first."""
-    step: Any = task.get_coro()
+    step = coroutine_of(task)
     for _ in range(_MOST_FRAMES):
         if isinstance(step, CoroutineType):
             frame, inner = step.cr_frame, step.cr_await

@@ -27,7 +27,7 @@ class Followed:
         self.started_ms = started_ms
         self.ended_ms: float | None = None
         self.function = stack.EMPTY  # the tool, if an adapter named it
-        self._frame = getattr(task.get_coro(), "cr_frame", None)  # will show where it returned
+        self._frame = getattr(stack.coroutine_of(task), "cr_frame", None)  # shows where it returns
         self._ended: State | None = None
 
     def end(self, now_ms: float) -> None:

@@ -95,7 +95,7 @@ class ToolTasks:
         for task in [*self._followed]:
             task.remove_done_callback(self._done)
         self._followed.clear()
-        self.open, self.in_hand = [], []
+        self.open, self.in_hand, self.receiver = [], [], None
 
     @harmless
     def _done(self, task: Task) -> None:
@@ -115,7 +115,7 @@ class ToolTasks:
     def raised(self, error: BaseException, task: Task | None, caught_by: str | None = None) -> bool:
         """An exception ended this task, left `connect`, or was logged. Was it in a call's work?"""
         followed = self._followed.get(task) if task else None
-        affected = self._affected_by(stack.first_of(error), followed)
+        affected = self._affected_by(stack.first_of(error), followed, caught_by is None)
         for call in affected:
             self.failed(call, error, followed, caught_by)
         return bool(affected)
@@ -174,17 +174,21 @@ class ToolTasks:
             if followed is not self.receiver and calls.referred_to(values, self.open) == [call]:
                 yield followed
 
-    def _affected_by(self, error: BaseException, followed: Followed | None) -> list[OpenCall]:
-        own = [call for call in self.open if followed in call.working]
-        if len(own) == 1 or not (self.guessing and self.open):
+    def _affected_by(
+        self, error: BaseException, by: Followed | None, fatal: bool
+    ) -> list[OpenCall]:
+        """A fatal exception leaves all of a task's calls unanswered. Any other concerns one."""
+        unclaimed = [call for call in self.open if not call.working] if self.guessing else []
+        own = [call for call in self.open if by in call.working]
+        if not own and by and by is self.receiver:
+            own = [call for call in self.in_hand if call in unclaimed]
+        certain = fatal and not any(by in call.guessed for call in own)
+        if len(own) == 1 or (own and certain) or not (own or unclaimed):
             return own
-        possible = own or [call for call in self.open if not call.working]
         frames = [frame for frame, _ in walk_tb(error.__traceback__)]
         for frame in reversed(frames):
             if found := calls.referred_to(calls.held_by(frame), self.open):
-                return [call for call in found if call in possible]
-        if not own and followed and followed is self.receiver:
-            own = [call for call in self.in_hand if call in possible]
+                return [call for call in found if call in (own or unclaimed)]
         return calls.of_tools_named([frame.f_code.co_name for frame in frames], own) or own
 
     def _unclaimed(self, among: list[OpenCall]) -> list[OpenCall]:

@@ -42,7 +42,7 @@ def finish(conversation: Conversation) -> None:
 
 @harmless
 def tag(handle: Recording, name: str, value: object) -> None:
-    if buffer := recording.parts_of(handle)[0]:
+    if buffer := recording.buffer_and_tap(handle)[0]:
         buffer.tag(name, value)
 
 
@@ -56,7 +56,7 @@ def watch_by_default(handle: Recording, getters: Mapping[str, Any]) -> None:
 @harmless
 def mark_here(handle: Recording, name: str, /, **fields: object) -> None:
     """`mark`, with the lines of the app that led to this call."""
-    buffer, tap = recording.parts_of(handle)
+    buffer, tap = recording.buffer_and_tap(handle)
     if buffer:
         recording.signal(buffer, tap, name, fields, stack.here())
 
@@ -72,14 +72,14 @@ def tool_task(
     task, found = task or asyncio.current_task(), _open_call(handle, call_id)
     if task and found:
         tap, call = found
-        recording.serving[task] = tap
+        recording.serves(task, tap)
         tap.tasks.assign(task, [call]).function = stack.defined(function)
 
 
 @harmless
 def tool_raised(handle: Recording, call_id: str, error: BaseException) -> None:
     """The app's tool raised this, and the framework caught it."""
-    buffer, tap = recording.parts_of(handle)
+    buffer, tap = recording.buffer_and_tap(handle)
     if found := _open_call(handle, call_id):
         found[0].tasks.failed(found[1], error, None, "framework")
     elif buffer:
@@ -88,7 +88,7 @@ def tool_raised(handle: Recording, call_id: str, error: BaseException) -> None:
 
 
 def _open_call(handle: Recording, call_id: str) -> tuple[Tap, OpenCall] | None:
-    buffer = recording.parts_of(handle)[0]
+    buffer = recording.buffer_and_tap(handle)[0]
     taps = recording.open_taps.get(buffer, ()) if buffer else ()
     found = ((tap, call) for tap in taps for call in tap.tasks.open if call.id == call_id)
     return next(found, None)

@@ -1,12 +1,12 @@
 """What the app holds, `conversation()` and `recording()`, and which one running code is inside."""
 
 import asyncio
-import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import Context, ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary, ref
 
 from tracekit.capture.recorder import writer
 from tracekit.capture.recorder.buffer import TraceBuffer
@@ -152,10 +152,15 @@ def conversation(
 # The connections that the app has not yet left, oldest first, by trace.
 open_taps: dict[TraceBuffer, tuple["Tap", ...]] = {}
 # Tasks that read from a connection or run its tools, whatever context they were created in.
-serving: "weakref.WeakKeyDictionary[asyncio.Task[Any], Tap]" = weakref.WeakKeyDictionary()
+# A tap is held weakly too, because its getters may lead back to the task.
+_serving: "WeakKeyDictionary[asyncio.Task[Any], ref[Tap]]" = WeakKeyDictionary()
 
 
-def parts_of(handle: Recording) -> "tuple[TraceBuffer | None, Tap | None]":
+def serves(task: "asyncio.Task[Any]", tap: "Tap") -> None:
+    _serving[task] = ref(tap)
+
+
+def buffer_and_tap(handle: Recording) -> "tuple[TraceBuffer | None, Tap | None]":
     return handle._buffer, handle._tap
 
 
@@ -165,7 +170,8 @@ def getters_of(handle: Recording) -> Getters:
 
 def tap_of(task: "asyncio.Task[Any] | None", context: Context | None = None) -> "Tap | None":
     """The open connection that a task, running in this or the given context, works for."""
-    tap = serving.get(task) if task else None
+    served = _serving.get(task) if task else None
+    tap = served() if served else None
     if tap is None or tap.left:
         tap = (current.get() if context is None else context.get(current, INERT))._tap
     if tap is None or not tap.left:

@@ -89,7 +89,7 @@ class Tap:
         task = asyncio.current_task(self.loop)
         if task is not self._reader() and task and not self.left:
             self._reader = weakref.ref(task)
-            recording.serving[self._receiver.reads_in(task)] = self
+            recording.serves(self._receiver.reads_in(task), self)
         if self.tasks.in_hand:
             self.tasks.came_back()
         if self.watch.getters or self._conversation:
@@ -156,6 +156,7 @@ class Tap:
             recording.open_taps.update({self.buffer: others} if others else {})
             self._ticker.remove(self)
             self.tasks.stop()
+            self.watch.getters = {}  # they would keep the app's objects alive
             if self._changes:
                 self._changes.stop()
                 self._changes = None

@@ -155,7 +155,7 @@ class ReceiverStalled(Rule):
                 event, message, culprit=block.event, severity=Severity.INFO, help=help
             )
         running = self._running(block.ms) if part.by == "self" else []
-        who = "This call's code" if part.by == "self" else "Code outside any recorded call"
+        who = "This call's code" if part.by == "self" else "Code outside any call's tasks"
         return self.finding(
             event,
             f"{effect}{who} blocked the event loop for {took}{_while(running)}.",
