@@ -44,6 +44,8 @@ class Microphone(BaseInputTransport):
         self.listening = self.create_task(self.listen())
 
     async def listen(self):
+        if self.variant == "plain":
+            return
         async for audio in billing.microphone(self.variant):
             await self.push_audio_frame(frames.InputAudioRawFrame(audio, billing.RATE, 1))
 
@@ -66,7 +68,7 @@ class Phone(BaseTransport):
     def __init__(self, variant):
         super().__init__()
         params = TransportParams(
-            audio_in_enabled=variant != "plain",
+            audio_in_enabled=True,
             audio_out_enabled=True,
             audio_out_end_silence_secs=0,
         )

@@ -157,3 +157,22 @@ EARLY_RECONNECT = _faults(
         ("livekit", "adk"), "reconnects at once on goAway, with calls open. Keep tools short."
     )
 )
+
+RESENT_RESULT = _faults(
+    livekit="sends a result twice when the tool finishes while it is reconnecting.",
+)
+
+TOOL_NEVER_RUN = _faults(
+    livekit=(
+        "drops a call, without running the tool, when the model's next output comes right behind "
+        "it. Give the caller's request a deadline, and past it use session.generate_reply()."
+    ),
+)
+
+LOST_CALL = _faults(
+    **dict.fromkeys(
+        _TITLES,
+        "resumes without failing the call that was lost. If the model then gives empty turns, "
+        "start a new session.",
+    )
+)
