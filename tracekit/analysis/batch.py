@@ -1,9 +1,10 @@
 """Checks many files, on all cores when there is enough work for that to pay."""
 
+import gc
 import os
 import signal
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -55,11 +56,24 @@ def _workers(paths: Sequence[Path]) -> int:
     return min(cores or 1, len(paths), size // _BYTES_FOR_A_WORKER)
 
 
+@contextmanager
+def _no_cycle_collection() -> Iterator[None]:
+    """Events make no reference cycles, and looking for some takes a fifteenth of a check's time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
 def _check(settings: Settings, theirs: UserReducer | None, path: Path) -> Report | TracekitError:
     try:
         source = open_source(path)
         if theirs is None:
-            return check_source(source, settings)
+            with _no_cycle_collection():
+                return check_source(source, settings)
         analysis, comparison = Analysis(source, settings), Comparison(theirs, source)
         for event in source.events():
             comparison.feed(event, analysis.feed(event))

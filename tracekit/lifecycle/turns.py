@@ -91,8 +91,11 @@ def model_text(state: State, part: p.ModelText, event: Event) -> State:
 
 def output_transcript(state: State, part: p.OutputTranscript, event: Event) -> State:
     # A transcript can trail its turn, so it is progress but never starts one.
-    if state.connection.turn.generating:
+    turn = state.connection.turn
+    if turn.generating:
         state = actions.model_spoke(state)
+    if turn.progress is event:  # its frame has audio too
+        return state
     return state.with_turn(progress=event, asked=None)
 
 

@@ -119,13 +119,17 @@ class Checker:
         step, times = self._step, run.times
         start, end = 0, len(times)
         while start < end:
+            if times[start] >= step.wake:
+                step.latest = run.event(start)
+                self._wake(times[start])
             due = end if times[-1] < step.wake else bisect_left(times, step.wake, start)
             stop = steady_until(step.after, run, start, due)
             if stop > start:
                 yield Steady(run if stop - start == end else run.cut(start, stop))
-            if stop < end:
+            if stop < due:
                 yield run.event(stop)
-            start = stop + 1
+                stop += 1
+            start = stop
 
     def feed_steady(self, frames: Steady) -> State:
         """The same as `feed` for each of the frames. A handler here must set no timer."""
