@@ -304,6 +304,10 @@ CALLS = {
         "error abnormal-close",
         "warning call-lost-on-disconnect < abnormal-close",
     ),
+    "a framework that hangs up with a call open": (
+        framework("pipecat").call().turn().close(),
+        "warning call-lost-on-disconnect",
+    ),
     "a real reset": (
         hangs_up(calling().app("state", pending=[]), 3000),
         "error reset-on-turn-complete",

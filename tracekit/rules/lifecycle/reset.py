@@ -90,7 +90,9 @@ class ResetOnTurnComplete(Rule):
         ended = unfinished_turn(step.seen)
         if report.busy is False and ended and self._first_for(ended):
             message = f"The app went ready {at(step.event)}, on a turnComplete with IN_PROGRESS."
-            if finding := self.finding(step.event, message, ended, explains=(Symptom.EARLY_TURN,)):
+            dropped_calls = step.before.connection.app.pending and report.pending == frozenset()
+            explains = self.explains if dropped_calls else (Symptom.EARLY_TURN,)
+            if finding := self.finding(step.event, message, ended, explains=explains):
                 self._went_ready.setdefault(step.seen.turn.interaction, []).append(finding)
                 self._report_ready(step.seen.turn.interaction)
 
@@ -149,6 +151,8 @@ class ResetOnTurnComplete(Rule):
         moving_on = connection.go_away or state.generations > connection.generation
         if close.by != "client" or connection.closed or connection.app.gave_up or moving_on:
             return
+        if self.step.framework:
+            return  # none of them resets on turnComplete
         ended = connection.turn.completed
         waited = elapsed(ended, event)
         if ended is None or waited is None or waited > self.threshold_ms:

@@ -7,6 +7,7 @@ from tracekit.lifecycle import actions
 from tracekit.lifecycle.calls import Call
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event, elapsed
+from tracekit.rules import frameworks
 from tracekit.rules.engine.needs import Need
 from tracekit.rules.engine.rule import Finding, Rule, Severity, Step, at, on
 from tracekit.rules.engine.symptoms import Symptom
@@ -160,6 +161,7 @@ class LostCallNotClosed(Rule):
     severity = Severity.WARNING
     needs = (Need.SETUP, Need.SERVER, Need.SPEECH)
     explains = (Symptom.SILENCE,)
+    in_framework = frameworks.LOST_CALL
     help = "After resuming, first answer each lost call with an error. Then send the new turn."
     bad = """
         pending.clear()

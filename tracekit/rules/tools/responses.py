@@ -46,7 +46,8 @@ class DuplicateResponse(Rule):
         if not (resumed and call.response.seq < self._connected):
             message = f"{call.label} was answered {at(call.response)} and again {at(event)}."
             since = call.response.seq if call.id else 0  # a gap shifts matching by name
-            advice = frameworks.REDELIVERED_CALL if call.redelivered else {}
+            resent = frameworks.RESENT_RESULT if call.generation < now.generation else {}
+            advice = frameworks.REDELIVERED_CALL if call.redelivered else resent
             self.report(
                 event, message, call.response, call.issued, since=since, in_framework=advice
             )

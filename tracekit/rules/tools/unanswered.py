@@ -37,6 +37,11 @@ def about(call: Call, fix: str | None = None) -> dict[str, Any]:
     return {"call": call, "culprit": call.task, "help": tasks.advice(call.task) or fix}
 
 
+def _advice(step: Step, call: Call) -> Mapping[str, frameworks.Advice]:
+    never_run = Need.READS in step.has and not (call.started or call.task)
+    return frameworks.TOOL_ANSWERS | (frameworks.TOOL_NEVER_RUN if never_run else {})
+
+
 def _task_failed(call: Call, close: Event) -> bool:
     """Whether an exception, and not the close, is why the call got no answer."""
     report = call.task.parts[0] if call.task else None
@@ -60,7 +65,6 @@ class CallUnanswered(Rule):
     threshold_ms = 30_000
     shows = (Symptom.NO_ANSWER,)
     explains = (Symptom.NO_ANSWER, Symptom.SILENCE, Symptom.LATE_RESULT)
-    in_framework = frameworks.TOOL_ANSWERS
     help = "Send a response for every call, including unknown tools and tools that raise."
     bad = """
         if call.name in TOOLS:
@@ -106,6 +110,7 @@ class CallUnanswered(Rule):
 
     def _finding(self, call: Call, end: Event | None) -> Finding | None:
         since = None if call.id else 0  # a gap shifts matching by name
+        details = about(call) | {"since": since, "in_framework": _advice(self.step, call)}
         if call.task and call.task.kind == TaskFailed.kind:
             message = f"{call.label} was never answered.{fate(call)}"
             explains = (*self.explains, Symptom.CALL_DROPPED, Symptom.READY_EARLY)
@@ -114,16 +119,15 @@ class CallUnanswered(Rule):
                 message,
                 call.issued,
                 call.lost,
-                since=since,
                 shows=(Symptom.TOOL_RAISED,),
                 explains=explains,
-                **about(call),
+                **details,
             )
         message = (
             f"{call.label}, called {at(call.issued)}, was never answered, although the "
             f"connection went on for {duration(elapsed(call.issued, end))}.{fate(call)}"
         )
-        return self.finding(call.issued, message, call.lost, since=since, **about(call))
+        return self.finding(call.issued, message, call.lost, **details)
 
 
 class CallLostOnDisconnect(Rule):
@@ -174,7 +178,7 @@ class CallLostOnDisconnect(Rule):
                 advice = frameworks.EARLY_RECONNECT
             elif close.by == "client" and waited >= _LONG_WAIT_MS:
                 message += " The missing answer is the cause, and the hang-up its effect."
-                fix, advice = CallUnanswered.help, frameworks.TOOL_ANSWERS
+                fix, advice = CallUnanswered.help, _advice(self.step, call)
             details = about(call, fix) | {"blames": blames, "in_framework": advice}
             self.report(event, message + fate(call), call.issued, **details)
 
