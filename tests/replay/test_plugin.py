@@ -24,7 +24,7 @@ async def test_a_correct_agent_passes_and_a_faulty_one_fails_with_the_diagnostic
             await replay(reference(THINKING, BUGS["delayed-success"]))
         assert "tracekit view " in str(info.value)
 
-    await asyncio.gather(replay(reference(THINKING)), faulty())
+    await asyncio.gather(replay(reference(THINKING)), faulty())  # two blocks can overlap
 
 
 async def test_an_agent_that_wraps_the_client_itself_keeps_its_signals(tracekit_server):
@@ -57,6 +57,25 @@ async def test_the_bodys_own_error_is_not_hidden(tracekit_server):
     with pytest.raises(KeyError):
         async with tracekit_server.replay(NAIVE):
             raise KeyError
+
+
+async def test_it_names_the_line_that_changed_a_watched_value(tracekit_server):
+    with pytest.raises(pytest.fail.Exception, match=r"bugs.py:\d+ in on_turn_complete"):
+        async with tracekit_server.scenario("delayed-success", tool="refund") as client:
+            await reference(THINKING, BUGS["delayed-success"])(client)
+
+
+async def test_it_explores_a_function(tracekit_server):
+    async def crashes_on_a_call(session, message):
+        assert not message.tool_call
+
+    options = {"tools": {"refund": [{"invoice_id": "INV-1"}]}, "runs": 4}
+    await tracekit_server.explore(reference(STANDARD), **options)
+    with pytest.raises(pytest.fail.Exception, match=r"(?s)AssertionError.*in crashes_on_a_call"):
+        tracekit_server.explore(
+            clients.plain(STANDARD, respond=crashes_on_a_call), out="out", **options
+        )
+    assert list(Path("out").glob("*.yaml"))
 
 
 def test_what_cannot_be_checked_is_skipped(tracekit_server):

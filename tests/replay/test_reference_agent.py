@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 import pytest
-from google.genai import errors
+from google.genai import errors, types
 
 import tracekit
 from samples.agent import audio
@@ -16,7 +16,10 @@ from samples.agent.tools import Tool
 from tests.logs import STANDARD, THINKING, rules_of
 from tracekit.protocol import parts as p
 from tracekit.protocol.signals import SIGNALS
+from tracekit.replay.clock import virtual
+from tracekit.replay.harness.hosted import on_the_clock
 from tracekit.replay.server import messages
+from tracekit.replay.server.admission import certificate
 from tracekit.replay.server.live_server import LiveServer
 
 INVOICE = {"invoice_id": "INV-2041"}
@@ -25,10 +28,12 @@ ANSWER = messages.audio(40, "Done."), messages.turn_complete()
 
 @asynccontextmanager
 async def agent_with(script, tools=(), model=STANDARD, **options):
-    async with LiveServer(script) as server, asyncio.timeout(60):
-        client = tracekit.wrap(server.client())
-        async with Agent(client, model, tools, **options) as agent:
-            yield agent, server
+    with virtual.running(True) as clock:
+        server = LiveServer(script, certificate())
+        async with on_the_clock(server, clock), asyncio.timeout(60):
+            client = tracekit.wrap(server.client())
+            async with Agent(client, model, tools, **options) as agent:
+                yield agent, server
 
 
 def responses(peer):
@@ -123,6 +128,29 @@ async def test_past_the_deadline_a_new_standard_session_names_its_parent():
     first, second = (tracekit.load(path).header for path in agent.traces)
     assert (second.parent, second.model) == (first.trace_id, STANDARD)
     assert ("fallback" in kinds(agent), rules_of("traces")) == (True, [])
+
+
+async def test_a_lost_call_gets_an_error_on_the_resumed_session_and_its_result_as_a_turn():
+    async def script(peer):
+        await peer.accept()
+        if peer.number == 1:
+            await peer.expect(p.RealtimeText)
+            await peer.send(messages.handle("h"), messages.tool_call("c1", "refund", INVOICE))
+            await asyncio.sleep(0.5)
+            await peer.close(1006)
+            return
+        assert "refunded_usd" in (await peer.expect(p.ClientContent)).text
+        assert responses(peer)["c1"]["error"]["code"] == "connection_lost"
+        await peer.send(*ANSWER)
+
+    async with agent_with(script, Billing().tools()) as (agent, _):
+        await agent.ask("Refund it")
+    assert agent.transcript[-1] == ("model", "Done.")
+
+
+def test_on_an_sdk_that_drops_the_status_it_asks_for_the_standard_model(monkeypatch):
+    monkeypatch.delitem(types.LiveServerContent.model_fields, "interaction_status")
+    assert Agent(None, THINKING).server.model == STANDARD
 
 
 async def test_a_bad_request_is_not_retried():

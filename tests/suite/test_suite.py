@@ -1,6 +1,7 @@
-"""The runner, the reference agent and the real SDK, against the scripted server."""
+"""The runner, its clients and the real SDK, against the scripted server."""
 
 import json
+import sys
 import wave
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from tracekit.compare.suite import read_document
 from tracekit.replay.server import messages
 from tracekit.suite.command import SUITE, main, plan
 
+REFERENCE = "samples.suite.client:client"
+
 
 def run(*args):
     return CliRunner().invoke(main, ["--local", "--rounds", "1", *args], catch_exceptions=False)
@@ -22,7 +25,7 @@ def query(sql):
 
 
 def test_twelve_tasks_on_both_models(cli):
-    result = run("--parallel", "12", "--content", "masked")
+    result = run("--parallel", "12", "--content", "masked", "--client", REFERENCE)
     lines = result.stdout.splitlines()
     assert (result.exit_code, len(lines)) == (0, 24), result.stdout
     assert all(line.startswith("synthetic") for line in lines)
@@ -51,6 +54,27 @@ def test_twelve_tasks_on_both_models(cli):
     assert ("three-second-lookup", 2) in tasks("tool_calls", "responded_ms - issued_ms > 2990")
     assert ("correction-while-speaking", 2) in tasks("interactions", "barge_in_stop_ms >= 0")
     assert tasks("findings", "severity = 'error'") == [("long-conversation-with-disconnect", 2)]
+
+
+def test_the_installed_client_does_the_hardest_tasks(cli):
+    hard = ("timeout", "cancellation-during-tool", "long-conversation-with-disconnect")
+    result = run("--content", "masked", *(word for name in hard for word in ("--task", name)))
+    assert (result.exit_code, f"Next: tracekit compare --suite {SUITE}" in result.stderr) == (
+        0,
+        True,
+    )
+    report = json.loads(cli("compare", "--suite", SUITE, "--format", "json").stdout)
+    [answers] = (one["groups"] for one in report["measures"] if one["measure"] == "right_answer")
+    assert [answers[model]["count"] for model in (STANDARD, THINKING)] == [3, 3]
+
+
+def test_a_client_of_the_users_own_that_leaves_early_has_not_finished(monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    Path("mine.py").write_text("async def agent(call): assert call.tools and call.instructions")
+    result = run("--task", "timeout", "--client", "mine.py:agent")
+    assert (result.exit_code, result.stdout.count("returned before the last answer")) == (1, 2)
+    for wrong, message in (("mine.py:other", "no function other"), ("mine.py", "MODULE:FUNCTION")):
+        assert message in run("--client", wrong).stderr
 
 
 def test_from_recordings(cli):

@@ -153,12 +153,12 @@ def command(
 
 
 async def _to_command(
-    replay: Replay, runner: Runner, folder: Path, tags: tuple[tuple[str, str], ...]
+    replay: Replay, starting: Runner, folder: Path, tags: tuple[tuple[str, str], ...]
 ) -> Rerun:
     async def play(player: RecordingPlayer) -> Rerun:
         return replay.judge(player, await runner.run(player, folder, tags))
 
-    async with runner:
+    async with starting as runner:
         first = await play(replay.player())
         if (player := replay.player_for_a_second_try(first)) is None:
             return first

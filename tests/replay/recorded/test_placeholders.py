@@ -1,8 +1,12 @@
+import json
+
 import jsonschema
 import pytest
+from google.genai import types
 
 from tracekit.replay.recorded.patterns import matching
 from tracekit.replay.recorded.placeholders import Filler
+from tracekit.replay.recorded.restore import Restorer
 from tracekit.trace.redaction.redactor import Redactor
 
 SCHEMA = {
@@ -69,6 +73,35 @@ def test_placeholders_fit_the_schema_whatever_the_digests(content):
         args = restored(ARGS, key=bytes([key]), content=content)
         validate(args)
         assert (args["action"], args["lines"], args["urgent"]) == ("cancel", ARGS["lines"], True)
+
+
+def test_a_choice_is_kept_when_two_enums_share_it():
+    schema = {"properties": {"a": {"enum": ["up", "in", "on"]}, "b": {"enum": ["on", "no"]}}}
+    assert restored({"a": "on", "b": "on"}, schema) == {"a": "on", "b": "on"}
+    assert restored({"a": "in", "b": "no"}, schema) == {"a": "in", "b": "no"}
+
+
+@pytest.mark.filterwarnings("error")
+def test_hashed_enums_and_offsets_come_back_as_values_that_the_sdk_takes():
+    word = {"word": "Ada", "startOffset": "1.250s"}
+    segment = {"startIndex": 12, "endIndex": 40}
+    content = {
+        "inputTranscription": {"text": "Ada", "languageCode": "zh-TW", "words": [word]},
+        "modelTurn": {
+            "parts": [{"executableCode": {"language": "PYTHON"}, "thoughtSignature": "c2lnbg=="}]
+        },
+        "groundingMetadata": {
+            "groundingSupports": [{"segment": segment, "groundingChunkIndices": [1]}]
+        },
+    }
+    sent = {"serverContent": content, "usageMetadata": {"serviceTier": "NOT_A_KNOWN_TIER_AT_ALL"}}
+    hidden = Redactor(b"k", "hashed").frame("server", sent)
+    again = Restorer({}, {}, iter(()), iter(())).frame(hidden)
+    got = types.LiveServerMessage.model_validate_json(json.dumps(again)).server_content
+    assert float(got.input_transcription.words[0].start_offset.removesuffix("s")) >= 0
+    assert got.model_turn.parts[0].executable_code.language is types.Language.PYTHON
+    assert got.grounding_metadata.grounding_supports[0].grounding_chunk_indices == [0]
+    assert (again["usageMetadata"], "Ada" in str(again)) == ({}, False)
 
 
 def test_an_example_fits_the_schema():

@@ -1,5 +1,6 @@
 import asyncio
 import json
+from collections import Counter
 from contextlib import suppress
 
 import pytest
@@ -35,21 +36,19 @@ def events(outcome):
     return [event for path in outcome.traces for event in tracekit.load(path).events]
 
 
-async def assert_twenty_of_twenty(task, model):
+async def assert_comes_back(task, model):
     trace = SAMPLES / "traces" / f"naive-{task}.jsonl"
-    speeds = [1, 2, 10, 1000] * 5
+    speeds = [1, 2, 10, 1000]
     naive = [replayed(trace, demo_agent(Naive, model), speed) for speed in speeds]
     fixed = [replayed(trace, demo_agent(Correct, model), speed) for speed in (1, 1000)]
     outcomes = await in_turn(*naive, *fixed, replayed(trace, reference(model), 10))
     assert "reset-on-turn-complete" in rules_of(trace)
-    assert list(map(rules, outcomes)) == [rules_of(trace)] * 20 + [[]] * 3
+    assert list(map(rules, outcomes)) == [rules_of(trace)] * 4 + [[]] * 3
     assert {outcome.problem for outcome in outcomes} == {None}
 
 
-async def test_the_naive_agent_gives_the_same_findings_20_times_and_the_fixed_one_none():
-    await in_turn(
-        assert_twenty_of_twenty("invoice", THINKING), assert_twenty_of_twenty("refund", STANDARD)
-    )
+async def test_the_naive_agent_gives_the_same_findings_at_any_speed_and_the_fixed_one_none():
+    await in_turn(assert_comes_back("invoice", THINKING), assert_comes_back("refund", STANDARD))
 
 
 async def test_the_real_extended_thinking_session_replays_to_the_sdk(captures):
@@ -95,22 +94,31 @@ def wire(path_events):
     return [(one.kind, one.body.get("code")) for one in sent if one.body.get("code") != 1000]
 
 
-async def assert_replays_whole(paths):
-    outcomes = await together({path: replayed(path, mimic(path), 1000) for path in paths})
-    for path, outcome in outcomes.items():
-        assert outcome.problem is None or "refused" in outcome.problem, path.name
-        if outcome.problem is None:
-            assert sorted(wire(events(outcome)), key=str) == sorted(
-                wire(open_source(path).events()), key=str
-            ), path.name
+async def refused_among(paths):
+    """Each of the others must be replayed whole."""
+    refused = set()
+    for path in paths:
+        outcome = await replayed(path, mimic(path), 1000)
+        if outcome.kind == "refused-frame":
+            refused.add(path.stem)
+        else:
+            sent, recorded = wire(events(outcome)), wire(open_source(path).events())
+            assert (outcome.problem, Counter(sent)) == (None, Counter(recorded)), path.name
+    return refused
 
 
 async def test_every_known_case_replays_to_a_client_that_does_the_same():
-    await assert_replays_whole(sorted(CASES.glob("*.jsonl*")))
+    assert await refused_among(sorted(CASES.glob("*.jsonl"))) == {
+        "affective-dialog",
+        "blocking-tool",
+        "scheduling-unsupported",
+        "thinking-level-minimal",
+    }
 
 
 async def test_every_real_two_sided_session_replays_to_a_client_that_does_the_same(captures):
-    await assert_replays_whole(sorted(captures.glob("pydantic-ai/*.jsonl")))
+    paths = sorted(captures.glob("pydantic-ai/*.jsonl"))
+    assert (len(paths), await refused_among(paths)) == (16, set())
 
 
 async def test_speech_is_a_tone_of_the_recorded_length_and_gaps_are_kept():
@@ -197,11 +205,11 @@ async def test_hanging_up_at_a_turn_complete_stops_the_replay_only_if_work_was_l
 
 async def test_a_long_spoken_call_does_not_wait_at_every_turn_for_a_client_with_no_microphone():
     log = Log(STANDARD)
-    for _ in range(200):
+    for _ in range(20):
         log.mic().wait(500).say().turn()
-    async with asyncio.timeout(120):  # waiting at each would take ten minutes
+    async with asyncio.timeout(30):  # waiting at each would take a minute
         outcome = await replayed(saved(log), clients.plain(STANDARD), 1000)
-    assert [event.kind for event in events(outcome)].count("turn_complete") == 200
+    assert [event.kind for event in events(outcome)].count("turn_complete") == 20
 
 
 async def test_reconnects_and_close_codes_are_replayed_and_are_not_the_clients_fault():

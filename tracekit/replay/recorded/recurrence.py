@@ -4,9 +4,10 @@ A finding that is absent is *gone* only if the rerun met the same situation. Oth
 reproduced*, and a green result says nothing about it.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from pathlib import Path
 from typing import NamedTuple
 
 from tracekit.analysis.run import Report
@@ -23,6 +24,7 @@ from tracekit.rules import catalogue
 from tracekit.rules.engine.rule import Finding
 from tracekit.rules.engine.symptoms import Symptom
 from tracekit.text import duration
+from tracekit.trace.source import open_source
 
 _LONG_WAIT_MS = 2000  # a rule that waits this long needs the recorded gaps
 
@@ -50,12 +52,15 @@ class Recurrence:
 
 
 def recurrences(
-    original: Sequence[Finding], player: RecordingPlayer, played: Played, rerun: Report
+    original: Report, player: RecordingPlayer, played: Played, rerun: Report, traces: Sequence[Path]
 ) -> list[Recurrence]:
-    again, comparison = _came_back(original, rerun.findings), _Comparison(player, played, rerun)
-    departures = {(one.rule, one.seq): next(comparison.departures(one), None) for one in original}
+    """`rerun` is the report on `traces`."""
+    findings = [finding for finding in original.findings if finding.blames != "recorder"]
+    comparison = _Comparison(player, played, _Signals(original, rerun, traces))
+    again = _came_back(findings, rerun.findings)
+    departures = {(one.rule, one.seq): next(comparison.departures(one), None) for one in findings}
     results = []
-    for at, finding in enumerate(original):
+    for at, finding in enumerate(findings):
         cause = finding.caused_by
         departure = departures.get(
             (cause.rule, cause.seq) if cause else (finding.rule, finding.seq)
@@ -88,10 +93,32 @@ def _parts(finding: Finding) -> Iterator[p.Part]:
     return (part for event in finding.evidence for part in event.parts)
 
 
+class _Signals:
+    """What the recorded app told of itself, and this client does not."""
+
+    def __init__(self, original: Report, rerun: Report, traces: Sequence[Path]) -> None:
+        as_before = {(one.rule, one.need) for one in original.not_checked}
+        newly = (one for one in rerun.not_checked if (one.rule, one.need) not in as_before)
+        self._advice = {one.rule: one.advice for one in newly}
+        events = (event for path in traces for event in open_source(path).events())
+        self._watched = _watched(part for event in events for part in event.parts)
+
+    def lacking_for(self, finding: Finding) -> str | None:
+        """What to do about it."""
+        if missing := sorted(_watched(_parts(finding)) - self._watched):
+            return f"Have the client report {missing[0]}: rec.watch({missing[0]}=...)"
+        advice = self._advice.get(finding.rule)
+        return advice and advice[0].upper() + advice[1:]
+
+
+def _watched(parts: Iterable[p.Part]) -> set[str]:
+    return {name for part in parts if isinstance(part, p.AppState) for name in part.given}
+
+
 class _Comparison:
-    def __init__(self, player: RecordingPlayer, played: Played, rerun: Report) -> None:
+    def __init__(self, player: RecordingPlayer, played: Played, signals: _Signals) -> None:
         self._player, self._plan, self._played = player, player.plan, played
-        self._unchecked = {one.rule: one for one in rerun.not_checked}
+        self._signals = signals
         own = (step for step in self._plan.steps if step.action in (Action.SEND, Action.CLOSE))
         self._unplayed = next((one.event for one in own if one.event.seq > played.reached), None)
 
@@ -122,10 +149,7 @@ class _Comparison:
         waits = rule.threshold_ms >= _LONG_WAIT_MS and Symptom.NO_ANSWER not in rule.shows
         if waits and self._player.speed > 1:
             yield Departure(seq, "The recorded waits were shortened.", "Replay with --speed 1.")
-        skipped = self._unchecked.get(finding.rule)
-        from_the_app = any(event.dir == "app" for event in finding.evidence)
-        if skipped and (from_the_app or not skipped.in_part):
-            remedy = skipped.advice[0].upper() + skipped.advice[1:]
+        if remedy := self._signals.lacking_for(finding):
             yield Departure(seq, "The rerun lacks the signals that showed it.", remedy)
 
     def _of_call(self, finding: Finding, call: Call, answer: Answer) -> Iterator[Departure]:

@@ -50,8 +50,7 @@ class Replay:
         self.plan = read_plan(source, settings.models)
         self._settings, self._speed = settings, speed
         self._arguments = RealArguments(self.plan.calls, args)
-        found = check_source(source, for_a_rerun(settings)).findings
-        self._findings = [finding for finding in found if finding.blames != "recorder"]
+        self._original = check_source(source, for_a_rerun(settings))
 
     def player(self, early: frozenset[int] = frozenset()) -> RecordingPlayer:
         return RecordingPlayer(self.plan, self._speed, self._arguments, early)
@@ -60,7 +59,7 @@ class Replay:
         """Where there can be no second try, it expects a tool to fail at once on placeholders."""
         involved = (
             (call, finding.seq)
-            for finding in filter(_is_a_fault, self._findings)
+            for finding in filter(_is_a_fault, self._original.findings)
             for call in calls_involved(self.plan, finding)
             if self._arguments.are_placeholders(call)
         )
@@ -78,7 +77,7 @@ class Replay:
 
     def judge(self, player: RecordingPlayer, outcome: Outcome) -> Rerun:
         report, played = outcome.report(self._settings), outcome.observed or Played()
-        originals = recurrences(self._findings, player, played, report)
+        originals = recurrences(self._original, player, played, report, outcome.traces)
         return Rerun(replace(outcome, observed=None), report, originals, played.notes)
 
 

@@ -1,0 +1,120 @@
+"""A real command, forked for each script."""
+
+import asyncio
+import json
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.logs import STANDARD
+from tests.replay.running import REFUND
+from tracekit.capture.recorder import options
+from tracekit.replay.harness.forking import CannotFork, split_command
+from tracekit.replay.harness.outcome import Outcome
+from tracekit.replay.harness.runner import Runner
+from tracekit.replay.scenario import find_scenarios
+from tracekit.replay.scenarios.player import ScenarioPlayer
+from tracekit.trace.source import open_source
+
+CLIENT = f"""
+import asyncio, atexit, json, os, random, sys
+from pathlib import Path
+from google import genai
+import state
+
+state.runs += 1
+how = Path("how").read_text()
+seen = [state.runs, __name__, sys.argv[1:], random.random()]
+atexit.register(lambda: Path("seen").write_text(json.dumps(seen)))
+
+async def refund():
+    await asyncio.sleep(15)
+    if how == "raise":
+        raise KeyError("INV-404")
+    if how == "exit":
+        sys.exit(3)
+    if how == "die":
+        os._exit(4)
+
+async def main():
+    async with genai.Client().aio.live.connect(model="{STANDARD}") as session:
+        await session.send_realtime_input(text="Refund it.")
+        while True:
+            async for message in session.receive():
+                for call in message.tool_call.function_calls if message.tool_call else ():
+                    await refund()
+                    answer = dict(id=call.id, name=call.name, response=dict(error="no"))
+                    await session.send_tool_response(function_responses=answer)
+
+asyncio.run(main())
+"""
+
+
+async def test_each_fork_starts_afresh_and_ends_as_the_command_would(monkeypatch):
+    Path("client.py").write_text(CLIENT)
+    Path("state.py").write_text("runs = 0")
+    [scenario] = find_scenarios("tool-failure")
+
+    async def run(how):
+        Path("how").write_text(how)
+        return await runner.run(ScenarioPlayer(scenario, [REFUND]), Path("kept"), [("how", how)])
+
+    async with Runner([sys.executable, "-u", "client.py", "-x"], options.choose(), 20) as runner:
+        seen = []
+        for _ in range(3):
+            outcome = await run("well")
+            seen.append(json.loads(Path("seen").read_text()))
+            assert (outcome.problem, outcome.virtual, outcome.tapped) == (None, True, True)
+        assert (seen[0][:3], seen[1:]) == ([1, "__main__", ["-x"]], [seen[0]] * 2)
+        source = open_source(outcome.traces[0])
+        assert (source.header.tags, list(source.events())[-1].t_ms > 15_000) == (
+            {"how": "well"},
+            True,
+        )
+
+        raised, exited = await run("raise"), await run("exit")
+        assert (raised.kind, raised.exception, raised.at[0][:3]) == (
+            "crash",
+            "KeyError",
+            ("client.py", 15, "refund"),
+        )
+        assert raised.output.endswith("KeyError: 'INV-404'") and "harness" not in raised.output
+        assert exited.problem.endswith("It crashed with exit code 3.")
+
+        async def in_real_time(job, command, quiet):
+            return Outcome(problem="run again")
+
+        monkeypatch.setattr("tracekit.replay.harness.runner.play_to_command", in_real_time)
+        died = await run("die")
+        assert (died.problem, died.why_real_time) == ("run again", "the client's process died")
+        both = await asyncio.gather(run("well"), run("well"))
+        assert ([one.virtual for one in both], runner.virtual) == ([True, True], True)
+
+
+@pytest.mark.parametrize(
+    ("command", "python"),
+    [
+        ("python a.py -m", "python"),
+        ("/opt/bin/python3.12 -u -X dev -Wignore -m a", "/opt/bin/python3.12 -u -X dev -Wignore"),
+        ("python -c pass", "python"),
+        ("uv run python a.py", "uv run python"),
+        ("uv run a.py", "uv run python"),
+        ("./a.py", "python3"),
+        ("node a.js", None),
+        ("sh -c python", None),
+        ("python -I a.py", None),
+        ("python missing.py", None),
+        ("python -m", None),
+        ("uv run", None),
+    ],
+)
+def test_which_commands_can_be_forked(command, python):
+    Path("a.py").write_text("#!/usr/bin/env python3\n")
+    Path("a.py").chmod(0o700)
+    if python is None:
+        with pytest.raises(CannotFork):
+            split_command(command.split())
+    else:
+        interpreter, program = split_command(command.split())
+        assert (interpreter, command.endswith(" ".join(program))) == (python.split(), True)
