@@ -17,7 +17,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
@@ -78,11 +78,11 @@ class Client:
 
 
 @contextmanager
-def clients(scratch: Path) -> Iterator[Callable[..., Client]]:
+def clients(scratch: Path, program: list[str] = _THIS) -> Iterator[Callable[..., Client]]:
     """Starts the server. Gives a function that starts a client, recorded if it has arguments."""
 
     def client(**wrap: object) -> Client:
-        command = [*_THIS, "client", url, json.dumps(wrap, default=str)]
+        command = [*program, "client", url, json.dumps(wrap, default=str)]
         return Client(stack.enter_context(subprocess.Popen(command, env=environment, **_PIPES)))
 
     authority = scratch / "authority.pem"
@@ -119,7 +119,7 @@ def timeline(number: int, seconds: float) -> tuple[list, list]:
     return served, heard
 
 
-async def _paced(items: list, speed: float):
+async def paced(items: list, speed: float):
     started = time.monotonic()
     for t, item in items:
         await asyncio.sleep(max(0, started + t / speed - time.monotonic()))
@@ -135,7 +135,7 @@ async def _script(peer: Peer) -> None:
     with suppress(ConnectionClosed):  # some clients are killed
         number, seconds, speed = json.loads((await peer.expect(p.RealtimeText)).text)
         reading = asyncio.gather(discard(), return_exceptions=True)
-        async for frame in _paced(timeline(number, seconds)[0], speed):
+        async for frame in paced(timeline(number, seconds)[0], speed):
             await peer.socket.send(frame)
         await peer.send({"goAway": {"timeLeft": "60s"}})
         await reading
@@ -155,7 +155,7 @@ async def _call(client, number: int, round_: Round, connected, start: asyncio.Ev
     config = {"response_modalities": ["AUDIO"], "tools": [{"function_declarations": [calls.TOOL]}]}
 
     async def speak() -> None:
-        async for chunk in _paced(heard, round_.speed):
+        async for chunk in paced(heard, round_.speed):
             blob = types.Blob(data=chunk, mime_type="audio/pcm;rate=16000")
             await session.send_realtime_input(audio=blob)
 
@@ -185,11 +185,11 @@ async def _lag_p99(seconds: float) -> float:
     return statistics.quantiles(lags, n=100, method="inclusive")[-1]
 
 
-async def _round(client, round_: Round) -> Result:
+async def _round(call: Callable, round_: Round) -> Result:
     start, running = asyncio.Event(), []
     for number in range(round_.first, round_.first + round_.calls):
         connected = asyncio.Future()
-        running.append(asyncio.create_task(_call(client, number, round_, connected, start)))
+        running.append(asyncio.create_task(call(number, round_, connected, start)))
         await asyncio.wait([connected, running[-1]], return_when=asyncio.FIRST_COMPLETED)
     print(flush=True)
     await asyncio.to_thread(sys.stdin.readline)
@@ -210,8 +210,12 @@ async def _dial(url: str, wrap: dict) -> None:
     client = genai.Client(api_key=DUMMY_KEY, vertexai=False, http_options={"base_url": url})
     if wrap:
         tracekit.wrap(client, **wrap)
+    await play_rounds(partial(_call, client))
+
+
+async def play_rounds(call: Callable) -> None:
     while line := await asyncio.to_thread(sys.stdin.readline):
-        print(json.dumps(await _round(client, Round(*json.loads(line)))), flush=True)
+        print(json.dumps(await _round(call, Round(*json.loads(line)))), flush=True)
 
 
 if __name__ == "__main__":

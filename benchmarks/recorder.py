@@ -34,7 +34,7 @@ def in_turn(players: list[Client], rounds: list[Round]) -> list[list]:
     return list(results.values())
 
 
-def _row(what: str, recorded: list[float], bare: list[float], target: float) -> Row:
+def cpu_row(what: str, recorded: list[float], bare: list[float], target: float) -> Row:
     ratios = [one / other for one, other in zip(recorded, bare, strict=True)]
     low, _, high = quantiles(ratios)
     worse = max(sum(recorded), median(ratios) * sum(bare))
@@ -52,6 +52,6 @@ def run(scratch: Path) -> list[Row]:
         for what, rounds in ("20 real-time calls", _REAL_TIME), ("one call flat out", _FLAT_OUT):
             bare, *recorded = ([one.cpu_s for one in side] for side in in_turn(players, rounds))
             for (level, (_, target)), seconds in zip(_LEVELS.items(), recorded, strict=True):
-                rows.append(_row(f"client CPU, {what}, {level}", seconds, bare, target))
+                rows.append(cpu_row(f"client CPU, {what}, {level}", seconds, bare, target))
     assert not any(one.rule == "trace-gap" for one in tracekit.check(scratch / "traces").findings)
     return rows
