@@ -485,6 +485,11 @@ def test_a_failed_task_leads_with_its_exception_and_its_line():
     assert effect.caused_by == (cause.rule, cause.seq)
 
 
+def test_a_consequence_does_not_repeat_what_its_cause_said():
+    cause, effect = task(calling()).app("state", pending=[]).wait(2000).close().findings()
+    assert "KeyError" in cause.message and effect.message.endswith("did not answer it.")
+
+
 def test_a_framework_gets_its_own_advice_and_its_own_faults():
     [finding] = framework("pipecat").call().cancel().wait(1100).result().findings()
     assert finding.blames == "framework"

@@ -40,8 +40,9 @@ def linked(findings: Iterable[Finding]) -> list[Finding]:
         if suspects:  # the latest error, or else the latest
             causes[index] = max(suspects, key=lambda at: ordered[at].severity is Severity.ERROR)
     for index, other in causes.items():
-        cause = ordered[other]
-        ordered[index] = replace(ordered[index], caused_by=Cause(cause.rule, cause.seq))
+        cause, effect = ordered[other], ordered[index]
+        message = effect.message.removesuffix(cause.links.note)
+        ordered[index] = replace(effect, message=message, caused_by=Cause(cause.rule, cause.seq))
     return ordered
 
 

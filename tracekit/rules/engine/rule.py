@@ -49,6 +49,7 @@ class Links(NamedTuple):
     shows: tuple[Symptom, ...] = ()
     explains: tuple[Symptom, ...] = ()
     call: int | None = None  # the number of the call that it is about
+    note: str = ""  # the end of its message, which it need not repeat after its cause
 
 
 @dataclass(frozen=True, slots=True)
@@ -252,6 +253,7 @@ class Rule:
         refusal: int | None = None,
         culprit: Event | None = None,
         call: Call | None = None,
+        note: str = "",
         shows: tuple[Symptom, ...] | None = None,
         explains: tuple[Symptom, ...] | None = None,
         in_framework: Mapping[str, Advice] | None = None,
@@ -276,7 +278,7 @@ class Rule:
             trace_id="",
             seq=event.seq,
             t_ms=event.t_ms,
-            message=plain(message, 600),
+            message=plain(message + note, 600),
             help=help or self.help,
             related=tuple(seq for seq in sorted(by_seq) if seq != event.seq),
             inferred=inferred,
@@ -288,5 +290,6 @@ class Rule:
                 self.shows if shows is None else shows,
                 self.explains if explains is None else explains,
                 call.number if call else None,
+                note,
             ),
         )

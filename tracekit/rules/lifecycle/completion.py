@@ -5,7 +5,7 @@ from tracekit.protocol import parts as p
 from tracekit.rules.engine.needs import Need
 from tracekit.rules.engine.rule import Rule, Severity, Step, at, on
 from tracekit.rules.engine.symptoms import Symptom
-from tracekit.rules.tools.unanswered import about, fate
+from tracekit.rules.tools.unanswered import about
 
 
 class PendingCallAtIdle(Rule):
@@ -50,7 +50,7 @@ class PendingCallAtIdle(Rule):
                 message = f"The model went IDLE {at(event)} with {call.label} still unanswered"
                 self.report(
                     event,
-                    message + (", after an interruption." if interrupted else ".") + fate(call),
+                    message + (", after an interruption." if interrupted else "."),
                     *(call.issued, call.interim, interrupted),
                     severity=Severity.WARNING if interrupted else None,
                     **about(call),

@@ -13,7 +13,7 @@ from tracekit.rules.engine.rule import Finding, Rule, Severity, Step, at, on
 from tracekit.rules.engine.symptoms import Symptom
 from tracekit.rules.lifecycle.turns import empty_turn_after
 from tracekit.rules.tools.pending import Drop, Drops
-from tracekit.rules.tools.unanswered import about, fate
+from tracekit.rules.tools.unanswered import about
 
 
 class CallForgotten(Rule):
@@ -61,7 +61,7 @@ class CallForgotten(Rule):
         if drop.reset_by is None:
             message = (
                 f"The app dropped {call.label} from pending {at(drop.event)} while it was open, "
-                f"and did not answer it.{fate(call)}"
+                f"and did not answer it."
             )
             self.report(drop.event, message, call.issued, **about(call))
 

@@ -24,17 +24,14 @@ def _waited(call: Call, until: Event | None) -> float:
     return elapsed(call.interim or call.issued, until) or 0
 
 
-def fate(call: Call) -> str:
-    """Sentences on why a call may have had no answer, each after a space."""
-    shared = " Another open call had the same id, so one may have replaced the other in the app."
-    return (shared if call.shares_id else "") + tasks.sentence(call.task)
-
-
-def about(call: Call, fix: str | None = None) -> dict[str, Any]:
-    """The details of a finding about a call with no answer, which points at that call's task."""
+def about(call: Call, fix: str | None = None, **more: Any) -> dict[str, Any]:
+    """The details of a finding about a call with no answer: why it may have none, and where."""
+    note = tasks.sentence(call.task)
     if call.shares_id:
+        note = f" Another open call had the same id, and may have replaced it in the app.{note}"
         fix = "Answer each call that arrives, even if its id is that of another."
-    return {"call": call, "culprit": call.task, "help": tasks.advice(call.task) or fix}
+    fix = tasks.advice(call.task) or fix
+    return {"call": call, "culprit": call.task, "note": note, "help": fix, **more}
 
 
 def _advice(step: Step, call: Call) -> Mapping[str, frameworks.Advice]:
@@ -110,9 +107,9 @@ class CallUnanswered(Rule):
 
     def _finding(self, call: Call, end: Event | None) -> Finding | None:
         since = None if call.id else 0  # a gap shifts matching by name
-        details = about(call) | {"since": since, "in_framework": _advice(self.step, call)}
+        details = about(call, since=since, in_framework=_advice(self.step, call))
         if call.task and call.task.kind == TaskFailed.kind:
-            message = f"{call.label} was never answered.{fate(call)}"
+            message = f"{call.label} was never answered."
             explains = (*self.explains, Symptom.CALL_DROPPED, Symptom.READY_EARLY)
             return self.finding(
                 call.task,
@@ -125,7 +122,7 @@ class CallUnanswered(Rule):
             )
         message = (
             f"{call.label}, called {at(call.issued)}, was never answered, although the "
-            f"connection went on for {duration(elapsed(call.issued, end))}.{fate(call)}"
+            f"connection went on for {duration(elapsed(call.issued, end))}."
         )
         return self.finding(call.issued, message, call.lost, **details)
 
@@ -179,8 +176,8 @@ class CallLostOnDisconnect(Rule):
             elif close.by == "client" and waited >= _LONG_WAIT_MS:
                 message += " The missing answer is the cause, and the hang-up its effect."
                 fix, advice = CallUnanswered.help, _advice(self.step, call)
-            details = about(call, fix) | {"blames": blames, "in_framework": advice}
-            self.report(event, message + fate(call), call.issued, **details)
+            details = about(call, fix, blames=blames, in_framework=advice)
+            self.report(event, message, call.issued, **details)
 
 
 class SlowCall(Rule):
