@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from benchmarks.browser import chromium
-from benchmarks.calls import write_trace
+from benchmarks.calls import EVENTS_PER_MINUTE, write_trace
 from tests.logs import ROOT, SAMPLES, STANDARD, THINKING, Log, imported
 from tests.report.calls import failing_tool, spoken
 from tracekit.export.html import write_cases
@@ -174,7 +174,7 @@ def test_the_audio_plays_and_seeks_with_the_playhead(opened):
     page = opened(imported(spoken().write(), content="full"), "--with-content")
     audio = page.locator("audio")
     expect(audio).to_have_js_property("readyState", 4)
-    assert audio.evaluate("audio => audio.duration") == pytest.approx(5.97, abs=0.02)
+    assert audio.evaluate("audio => audio.duration") == pytest.approx(6.07, abs=0.02)
     before = centre(page.locator(".playhead"))[0]
     page.keyboard.press("Space")
     expect(page.locator(".transcript [aria-current]")).to_be_visible()
@@ -182,7 +182,7 @@ def test_the_audio_plays_and_seeks_with_the_playhead(opened):
     expect(audio).to_have_js_property("paused", True)
     assert centre(page.locator(".playhead"))[0] > before
     page.locator(".transcript li", has_text="Done.").click()
-    expect(audio).to_have_js_property("currentTime", 3.97)
+    expect(audio).to_have_js_property("currentTime", 3.96)
     audio.evaluate("audio => { audio.currentTime = 2.435 }")
     expect(page.locator(".step .line")).to_have_text("← interrupted")
     expect(page.locator(".transcript [aria-current] .cut-off")).to_be_visible()
@@ -247,9 +247,10 @@ def test_odd_traces_open(cli, opened, page):
     expect(opened("bare.jsonl").locator(".rows")).to_contain_text("no footer")
 
 
-def test_a_long_call_keeps_few_elements(opened):
-    page = opened(write_trace(Path("long.jsonl"), 30_000))
-    assert steps_after(page, "End") == [30_000]
+def test_a_ten_minute_call_is_under_a_megabyte_and_keeps_few_elements(opened):
+    page = opened(write_trace(Path("long.jsonl"), 10 * EVENTS_PER_MINUTE))
+    assert Path("call.html").stat().st_size < 1_000_000
+    assert steps_after(page, "End") == [10 * EVENTS_PER_MINUTE]
     expect(page.locator("[aria-selected=true]")).to_be_attached()
     assert page.locator(".row").count() < 50 and page.locator(".plot *").count() < 200
 

@@ -5,6 +5,8 @@ import re
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from textual.events import Paste
+
 from tests.logs import SAMPLES
 from tracekit.cli.paths import Batch
 from tracekit.query.filters import Filters
@@ -19,10 +21,13 @@ SMALL, LARGE = (80, 24), (160, 48)
 class Terminal:
     def __init__(self, pilot):
         self.pilot, self.app = pilot, pilot.app
+        self._lines = None
 
     @property
     def lines(self):
-        return [strip.text for strip in self.app.screen._compositor.render_strips()]
+        if self._lines is None:
+            self._lines = [strip.text for strip in self.app.screen._compositor.render_strips()]
+        return self._lines
 
     @property
     def text(self):
@@ -55,20 +60,38 @@ class Terminal:
 
     async def press(self, *keys):
         await self.pilot.press(*keys)
-        await self.pilot.pause()
+        await self.settle()
+
+    async def settle(self):
+        """Until no widget has a message or a layout left to deal with."""
+        self._lines, quiet = None, 0
+        while quiet < 2 and self.app.is_running and self.app.return_code is None:
+            await self.pilot.pause()
+            screen = self.app.screen
+            nodes = [self.app, *screen.walk_children(with_self=True)]
+            busy = screen._layout_required or any(node.message_queue_size for node in nodes)
+            quiet = 0 if busy else quiet + 1
 
     async def enter(self, key, text):
         """Open a prompt, replace what it holds, and answer it."""
         await self.press(key)
-        await self.press("ctrl+u", *text, "enter")
+        await self.type(text)
+
+    async def type(self, text):
+        """Over what the input holds, then Enter. All but the last character go in as one paste."""
+        await self.press("ctrl+u")
+        self.app.post_message(Paste(text[:-1]))
+        await self.settle()
+        await self.press(text[-1], "enter")
 
     async def click(self, text):
         y = self.lines.index(self.line(text))
         await self.pilot.click(offset=(self.lines[y].index(text), y))
-        await self.pilot.pause()
+        await self.settle()
 
     async def until(self, wanted):
         for _ in range(1200):
+            await self.settle()
             if wanted() if callable(wanted) else wanted in self.text:
                 return
             await asyncio.sleep(0.05)
@@ -80,5 +103,6 @@ async def opened(path, size=SMALL, at=None, filters=None, **options):
     batch = Batch([str(path)], Selection(Path("traces"), filters or Filters()))
     app = prepare(batch.selection, batch.files, at, **options)
     async with app.run_test(size=size) as pilot:
-        await pilot.pause()
-        yield Terminal(pilot)
+        terminal = Terminal(pilot)
+        await terminal.settle()
+        yield terminal

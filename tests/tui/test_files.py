@@ -8,7 +8,7 @@ from tests.tui.screen import LARGE, NAIVE, SMALL, opened
 from tracekit.trace import keys
 from tracekit.trace.format.sealing import public_seal_key
 
-EVERY_VIEW = (*"1234", "right", "end", "enter", *"eEtc+r.yY", "space", "space", "b", "enter")
+EVERY_VIEW = (*"1234", "right", "end", "enter", *"eEtc+r.yY", "o", "space", "space", "b", "enter")
 MARKUP = "[bold red]x[/] [/nope] [@click=app.quit]y"
 
 
@@ -41,8 +41,11 @@ def call():
 async def test_odd_traces_open_and_every_view_works(make, shown):
     async with opened(make()) as ui:
         assert shown in ui.text
-        await ui.press(*EVERY_VIEW, "escape")
+        for key in (*EVERY_VIEW, "escape"):
+            await ui.press(key)
+            assert len(ui.lines) == SMALL[1]
         await ui.pilot.click(offset=(40, 2))
+        await ui.settle()
         assert "Events" in ui.text
 
 
@@ -120,6 +123,7 @@ async def test_it_survives_any_size_of_terminal():
         for size in ((10, 4), (30, 12), LARGE, SMALL):
             await ui.pilot.resize_terminal(*size)
             await ui.press("e", "E")
+            assert len(ui.lines) == size[1]
         assert "busy true → false" in ui.row and "✖ ready" in ui.state("server")
 
 

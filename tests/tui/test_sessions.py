@@ -5,7 +5,9 @@ from pathlib import Path
 import pytest
 
 from tests.logs import STANDARD, THINKING, Log, imported
+from tests.report.calls import failing_tool
 from tests.tui.screen import LARGE, NAIVE, opened
+from tracekit.query.filters import Filters
 
 
 @pytest.fixture
@@ -91,13 +93,41 @@ async def test_the_console_shows_errors_values_and_history_as_text():
     async with opened(NAIVE) as ui:
         await ui.enter(";", "from nope")
         await ui.until("nope does not exist")
-        await ui.press("ctrl+u", *"select '[b]q?' || chr(27)", "enter")
+        await ui.type("select '[b]q?' || chr(27)")
         await ui.until(r"[b]q?\x1b")
-        await ui.press("tab", "enter")
+        await ui.press("tab")
+        await ui.press("enter")
         assert "select its trace_id" in ui.text
-        await ui.press("tab", "up")
+        await ui.press("tab")
+        await ui.press("up")
         assert "│ from nope" in ui.text
-        await ui.press("ctrl+u", *"close-codes", "enter")
+        await ui.type("close-codes")
         await ui.until("1000")
         await ui.press("escape")
         assert "Events 42/42" in ui.text
+
+
+async def test_filters_choose_the_traces_in_the_list(folder):
+    async with opened(folder, filters=Filters(tags=(("agent", "naive"),))) as ui:
+        await ui.until("2/2 traces")
+        assert "traces, filtered" in ui.lines[0] and "correct-" not in ui.text
+
+
+async def test_triage_goes_from_a_cause_to_its_calls_to_the_step():
+    for name, log in (("short", failing_tool()), ("long", failing_tool().wait(9000).app("note"))):
+        log.write(f"traces/{name}.jsonl")
+    Log(STANDARD).close("server", 1011, "[/]").write("traces/closed.jsonl")
+    Log(STANDARD).user().say().turn().write("traces/fine.jsonl")
+    async with opened("traces", (120, 24)) as ui:
+        await ui.press("t")
+        await ui.until("2 causes in 3 of 4 calls")
+        assert ui.row == "▶ 2 50.0% ✖ call-unanswered refund agent/billing.py:2 in refund"
+        assert "abnormal-close  1011 [/]" in ui.text
+        await ui.press("enter")
+        assert ui.row.startswith("▶ short 0:12.4 refund c1 was never answered")
+        await ui.press("down", "enter")
+        assert ui.lines[0].startswith(" long") and ui.step == 6
+        await ui.press("escape", "escape", "end")
+        assert "abnormal-close" in ui.row
+        await ui.press("escape")
+        await ui.until("4/4 traces")

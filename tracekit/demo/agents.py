@@ -19,6 +19,7 @@ class Agent:
         self.thinking = thinking
         self.busy = False
         self.pending: dict[str, asyncio.Task[None]] = {}
+        self.seen: set[str | None] = set()  # the server may send a call twice
         self.recording = tracekit.recording(session)
         self.recording.watch(busy=lambda: self.busy, pending=lambda: self.pending)
 
@@ -39,7 +40,9 @@ class Agent:
         while True:
             async for message in self.session.receive():
                 for call in (message.tool_call and message.tool_call.function_calls) or ():
-                    self.pending[str(call.id)] = asyncio.create_task(self._run(call))
+                    if call.id not in self.seen:
+                        self.seen.add(call.id)
+                        self.pending[str(call.id)] = asyncio.create_task(self._run(call))
                 if cancellation := message.tool_call_cancellation:
                     for call_id in cancellation.ids or ():
                         self.cancelled(call_id)

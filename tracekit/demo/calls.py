@@ -62,7 +62,8 @@ async def _refund(peer: Peer) -> None:
 
 async def _unknown_invoice(peer: Peer) -> None:
     """The caller misremembers the number."""
-    await _speak(peer, "One moment while I refund that.", 10, "IN_PROGRESS")
+    await asyncio.sleep(0.3)
+    await _speak(peer, "One moment while I refund that.", 6, "IN_PROGRESS")
     await peer.send(messages.tool_call("call_19", "refund", {"invoice_id": "INV-2014"}))
     await _answered(peer)
 

@@ -1,7 +1,7 @@
 """A trace as a whole: its calls, latencies and cost, and what was skipped."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
@@ -65,7 +65,9 @@ def trace_name(path: Path | str, trace_id: str) -> str:
 
 def facts(summary: Summary, content: str = "") -> list[str]:
     started = summary.started_at and f"{summary.started_at[:19].replace('T', ' ')} UTC"
-    found = [summary.model, started, _ms(summary.duration_ms), content]
+    ms = summary.duration_ms
+    length = f"{ms / 60_000:.1f} min" if ms and ms >= 120_000 else _ms(ms)
+    found = [summary.model, started, length, content]
     found += (f"{name}={value}" for name, value in summary.tags.items())
     if summary.parent:
         found.append(f"after {summary.parent}")
@@ -74,12 +76,15 @@ def facts(summary: Summary, content: str = "") -> list[str]:
     return list(filter(None, found))
 
 
-def calls_table(calls: Iterable[Call]) -> Table:
+def calls_table(calls: Iterable[Call], time: Callable[[float], str] = duration) -> Table:
+    def when(event: Event | None) -> str | None:
+        return event and (f"step {event.seq}" if event.t_ms is None else time(event.t_ms))
+
     def row(call: Call) -> tuple[object, ...]:
         told = call.confirmed and call.confirmed_outcome
         return (
-            *(call.label, call.stage, _when(call.issued), _when(call.response or call.finished)),
-            *(_when(call.idle), call.outcome),
+            *(call.label, call.stage, when(call.issued), when(call.response or call.finished)),
+            *(when(call.idle), call.outcome),
             f"{told} (inferred)" if call.confirmation_inferred else told,
             call.effect,
         )
@@ -178,7 +183,3 @@ def skipped(not_checked: Iterable[NotChecked]) -> list[Skipped]:
 
 def _ms(ms: float | None) -> str | None:
     return None if ms is None else duration(ms)
-
-
-def _when(event: Event | None) -> str | None:
-    return event and (_ms(event.t_ms) or f"step {event.seq}")

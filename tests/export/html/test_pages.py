@@ -10,7 +10,6 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.calls import EVENTS_PER_MINUTE, write_trace
 from tests.logs import CASES, SAMPLES, STANDARD, THINKING, Log, imported
 from tests.report.calls import failing_tool, spoken
 from tracekit.export.html import write_cases
@@ -91,7 +90,10 @@ def test_the_default_page_holds_no_more_than_a_hashed_trace(exported, seal_to, l
     page = exported(path)
     assert b"Quokka" not in page.everything and b"welcome" not in page.everything
     assert [name for name, _ in page.blocks] == ["timeline", "steps"]
-    assert "holds no speech" in page.text and str(Path.cwd()).encode() not in page.everything
+    assert (
+        "Hashed: this file holds no audio" in page.text
+        and str(Path.cwd()).encode() not in page.everything
+    )
     key = ["--key", keys.key_path("seal")] * (level == "sealed")
     page = exported(path, "--with-content", *key)
     assert "My name is Quokka." in page.text and "Private: this file holds" in page.text
@@ -113,7 +115,8 @@ def test_source_text_and_log_text_come_only_with_content(exported):
     assert b"INVOICES" not in page.everything and b"No such invoice" not in page.everything
     [lane] = (one for one in page.data("timeline")["lanes"] if one["name"] == "app log")
     assert [mark[2:] for mark in lane["marks"]] == [["log warning", "warning billing", 7]]
-    assert "return INVOICES[invoice_id]" in exported(path, "--with-content").text
+    text = exported(imported(path), "--with-content").text
+    assert "return INVOICES[invoice_id]" in text and "Private: this file holds source code" in text
 
 
 def test_speech_that_was_cut_off_is_marked(exported):
@@ -137,12 +140,6 @@ def test_a_healthy_call_says_so_and_what_was_not_checked(exported):
     text = exported(SAMPLES / "traces" / "correct-refund.jsonl").text
     assert "No errors or warnings were found" in text
     assert "Not checked" in text and "rec.watch(playback_ms=" in text
-
-
-def test_a_ten_minute_call_is_under_a_megabyte(exported):
-    page = exported(write_trace(Path("long.jsonl"), 10 * EVENTS_PER_MINUTE))
-    assert len(page.data("steps")["event"]) == 10 * EVENTS_PER_MINUTE
-    assert len(page.source.encode()) < 1_000_000
 
 
 def test_a_folder_gives_causes_plots_and_examples_and_takes_filters(exported):

@@ -1,6 +1,7 @@
 """One call on a page."""
 
 import os
+from itertools import compress
 from pathlib import Path
 
 import orjson
@@ -11,13 +12,15 @@ from tracekit.export.html.document import packed
 from tracekit.export.html.markup import Child, Html, card, el
 from tracekit.export.html.sound import sound
 from tracekit.export.wav import NoAudio
-from tracekit.report import sections
+from tracekit.report import code, sections
 from tracekit.report.feed import Feed
 from tracekit.report.scan import Scan
 from tracekit.report.transcript import transcript
 from tracekit.settings import Settings
 from tracekit.trace.redaction.redactor import Redactor
 from tracekit.trace.source import open_source
+
+CONTENT = ("audio", "what was said", "tool data", "source code")
 
 
 class CallView:
@@ -28,21 +31,25 @@ class CallView:
     ) -> None:
         source = open_source(path, key if with_content else None)
         stores_content = source.unsealed or source.header.content != "hashed"
-        redactor = None
-        if stores_content and not with_content:
-            redactor = Redactor(os.urandom(32))
+        redactor = Redactor(os.urandom(32))  # so that its digests match nothing outside the page
         if not source.is_trace:
-            source.header = Redactor(os.urandom(32)).header(source.header)
-        self.scan = Scan(Feed(source, redactor=redactor), settings).finished()
+            source.header = redactor.header(source.header)
+        feed = Feed(source, redactor=redactor if stores_content and not with_content else None)
+        self.scan = Scan(feed, settings).finished()
         self.name = sections.trace_name(path, source.trace_id)
-        self.holds_content = with_content and stores_content
-        self.audio: bytes | None = None
-        self._with_source = with_content
         self.why_silent: str | None = None
+        self._audio: bytes | None = None
+        timeline = self.scan.timeline
+        length_ms = timeline.end_ms - timeline.start_ms if timeline.timed else 0
         try:
-            self.audio = sound(source) if with_content else None
+            self._audio = sound(source, length_ms) if with_content else None
         except NoAudio as error:
             self.why_silent = str(error)
+        places = (place for one in self.scan.diagnoses for place in one.cause.at[:1])
+        self._with_source = with_content and any(map(code.locate, places))
+        self._with_words = with_content and stores_content
+        held = self._audio, self._with_words, self._with_words, self._with_source
+        self.holds = set(compress(CONTENT, held))
 
     def html(self, number: int | None = None, back: str = "") -> Html:
         """`number` is its place on a page of several, and `back` the name of that page's list."""
@@ -51,7 +58,7 @@ class CallView:
         def link(seq: int) -> str:
             return f"{prefix}step={seq}"
 
-        said = transcript(scan) if self.holds_content else []
+        said = transcript(scan) if self._with_words else []
         return el(
             "article.view.call",
             self._facts(back),
@@ -66,7 +73,7 @@ class CallView:
             self._not_checked(),
             packed("timeline", orjson.dumps(timeline_data(scan))),
             packed("steps", orjson.dumps(steps_data(scan))),
-            packed("audio", self.audio) if self.audio else None,
+            packed("audio", self._audio) if self._audio else None,
             data_call=number,
             hidden=number is not None,
         )
@@ -85,8 +92,8 @@ class CallView:
     def _timeline(self) -> Html:
         tools = el(
             "div.tools",
-            el("audio", controls=True, aria_label="The call's audio") if self.audio else None,
-            _button("play", "Play", "Play or pause (Space)", hidden=bool(self.audio)),
+            el("audio", controls=True, aria_label="The call's audio") if self._audio else None,
+            _button("play", "Play", "Play or pause (Space)", hidden=bool(self._audio)),
             el("span.clock"),
             el(
                 "span.group",

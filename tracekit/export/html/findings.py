@@ -60,10 +60,10 @@ def not_checked(scan: Scan) -> Iterator[Html]:
 
 
 def _healthy(scan: Scan) -> Html:
-    skipped = counted(len(scan.not_checked), "rule")
+    skipped = ", ".join(group.rules for group in sections.skipped(scan.not_checked))
     caveat = el(
         "details.skipped",
-        el("summary", f"Not checked: {skipped} had too little to go on"),
+        el("summary", f"Not checked: {skipped}"),
         el("ul", not_checked(scan)),
     )
     detail = caveat if scan.not_checked else el("p.aside", "Every rule was checked.")

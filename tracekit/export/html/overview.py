@@ -138,7 +138,7 @@ def _group(group: Group, fix: str | None, links: Mapping[str, str]) -> Html:
             el("span.place", code.label(group.place)) if group.place else None,
         ),
         el("p.message", example.message),
-        el("p.aside", "Fix: ", fix) if fix else None,
+        el("p.aside", "To fix: ", fix) if fix else None,
         el(
             "p.facts",
             el("a", "Open the shortest example", href=f"{link}&step={example.seq}")

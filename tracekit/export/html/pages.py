@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from tracekit.errors import TracekitError
 from tracekit.export.html import document, results
-from tracekit.export.html.call import CallView
+from tracekit.export.html.call import CONTENT, CallView
 from tracekit.export.html.markup import Html
 from tracekit.query.selection import Selection
 from tracekit.report.ci import Case
@@ -28,21 +28,18 @@ class Calls:
         self.links: dict[str, str] = {}  # from a path to the URL of its view
         self.left_out: list[str] = []  # what could not be put on the page, and why
         self._settings, self._with_content, self._key = settings, with_content, key
-        self._has_words = self._has_audio = False
+        self._held: set[str] = set()
 
     @property
     def holds(self) -> str:
-        if not self._with_content:
-            return "This file holds no speech, text, tool data or source code"
-        if not self._has_words:
-            return "This file may hold source code, and no speech, text or tool data"
-        audio = "the audio, " * self._has_audio
-        return f"Private: this file holds {audio}the words and tool data, and may hold source code"
+        if not self._held:
+            return "Hashed: this file holds no audio, transcript or source code"
+        *most, last = (name for name in CONTENT if name in self._held)
+        return f"Private: this file holds {', '.join(most)}{' and ' * bool(most)}{last}"
 
     def open(self, path: Path) -> CallView:
         call = CallView(path, self._settings, self._with_content, self._key)
-        self._has_words |= call.holds_content
-        self._has_audio |= call.audio is not None
+        self._held |= call.holds
         self.left_out += filter(None, [call.why_silent])
         return call
 

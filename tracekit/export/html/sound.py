@@ -12,10 +12,12 @@ _MU_LAW = (
 )
 
 
-def sound(source: Source) -> bytes:
-    """A stereo WAV file."""
+def sound(source: Source, length_ms: float) -> bytes:
+    """A stereo WAV file. It lasts to the end of the call, since a silence may be the fault."""
     samples = memoryview(wav.stereo(source, _RATE)).cast("B").cast("H")
     data = bytes(map(_mu_law().__getitem__, samples))
+    frames = round(min(length_ms, wav.LONGEST_HOURS * 3_600_000) * _RATE / 1000)
+    data = data.ljust(2 * frames, bytes(_mu_law()[:1]))
     form = struct.pack("<HHIIHHH", _MU_LAW, 2, _RATE, 2 * _RATE, 2, 8, 0)
     return _chunk(b"RIFF", b"WAVE" + _chunk(b"fmt ", form) + _chunk(b"data", data))
 

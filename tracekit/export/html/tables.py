@@ -27,7 +27,7 @@ def transcript(scan: Scan, said: list[Utterance], link: Link) -> Html:
 
 
 def calls(scan: Scan, link: Link) -> Html:
-    found = sections.calls_table(scan.analysis.state.calls)
+    found = sections.calls_table(scan.analysis.state.calls, clock)
     return card(
         ".calls", "Tool calls", _table("Tool calls", found, link, "The model called no tool.")
     )

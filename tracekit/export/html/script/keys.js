@@ -28,9 +28,9 @@ const KEYS = {
   2: (call) => one(call.root, ".inspector").scrollIntoView({ block: "nearest" }),
   3: (call) => one(call.root, ".calls").scrollIntoView(),
   4: (call) => one(call.root, ".latency").scrollIntoView(),
-  "/": (call) => one(call.root, ".filter").focus(),
-  f: (call) => one(call.root, ".search").focus(),
-  g: (call) => one(call.root, ".go").focus(),
+  "/": (call) => focusField(call, ".filter"),
+  f: (call) => focusField(call, ".search"),
+  g: (call) => focusField(call, ".go"),
   b: (call) => one(call.root, ".breakpoint").focus(),
   y: (call) => copy(`${one(call.root, ".line").textContent}\n${call.steps.event(call.index)[4]}`),
   Y: (call) => copy(findingText(call)),
@@ -62,6 +62,13 @@ export function handleKey(call, { key, target }) {
   else if (key in KEYS) KEYS[key](call);
   else return false;
   return true;
+}
+
+/** What is typed next replaces what it holds. @param {Call} call @param {string} selector */
+function focusField(call, selector) {
+  const field = /** @type {HTMLInputElement} */ (one(call.root, selector));
+  field.focus();
+  field.select();
 }
 
 /** @param {Call} call */
