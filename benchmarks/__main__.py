@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 
 NAMES = (
     "recorder",
+    "pipecat",
     "lag",
     "storage",
     "proxy",
