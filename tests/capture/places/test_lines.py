@@ -23,6 +23,7 @@ from tests.live import (
 )
 from tests.logs import STANDARD, THINKING
 from tracekit.capture.places import changes, files, stack
+from tracekit.capture.recorder import adapters
 from tracekit.protocol.places import Place, checksum
 from tracekit.replay.server import messages
 from tracekit.replay.server.live_server import LiveServer
@@ -168,3 +169,12 @@ async def test_outside_tests_no_line_is_traced():
     async with recorded(answering()):
         tracekit.recording().watch(busy=lambda: True)
         assert sys.gettrace() is tracing
+
+
+async def test_an_adapters_getters_are_not_traced_and_give_way_to_the_apps(following):
+    async with recorded(answering()):
+        adapters.watch_by_default(tracekit.recording(), {"busy": lambda: True})
+        assert sys.gettrace() is None
+        tracekit.recording().watch(busy=lambda: False)
+        adapters.watch_by_default(tracekit.recording(), {"busy": lambda: True})
+    assert [event.body["busy"] for event in signals("state")] == [True, False]

@@ -57,7 +57,7 @@ class Changes:
     def explain(self, read: Callable[[], dict[str, Any]]) -> tuple[dict[str, Any], Stack]:
         """The values that `read` finds changed, and the lines that changed them."""
         if not self._getters():
-            return {}, stack.EMPTY
+            return read(), stack.EMPTY
         if self not in _tracer.followed:
             self.start()
         _compare()  # the line that called the SDK may not be over

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Mapping
-from typing import Any
 
 from tracekit.capture.places import stack
 from tracekit.capture.places.calls import OpenCall
@@ -46,11 +45,9 @@ def tag(handle: Recording, name: str, value: object) -> None:
         buffer.tag(name, value)
 
 
-@harmless
-def watch_by_default(handle: Recording, getters: Mapping[str, Any]) -> None:
+def watch_by_default(handle: Recording, getters: Mapping[str, object]) -> None:
     """`watch`, for the values that the app does not watch itself."""
-    given = recording.getters_of(handle)
-    handle.watch(**{name: getter for name, getter in getters.items() if name not in given})
+    recording.add_getters(handle, getters, by_default=True)
 
 
 @harmless

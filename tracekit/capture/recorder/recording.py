@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary, ref
 from tracekit.capture.recorder import writer
 from tracekit.capture.recorder.buffer import TraceBuffer
 from tracekit.capture.recorder.warn_once import harmless
-from tracekit.capture.recorder.watch import Getters, Watch
+from tracekit.capture.recorder.watch import Watch
 from tracekit.protocol.places import Place
 from tracekit.protocol.shape import Json
 
@@ -52,8 +52,7 @@ class Recording:
     ) -> None:
         """Record the app's own state whenever it changes. Getters must be quick."""
         getters = {"busy": busy, "pending": pending, "playback_ms": playback_ms, "mic": mic}
-        if self._buffer:
-            _watch(self._watch, self._tap, getters | unknown)
+        add_getters(self, getters | unknown)
 
     def mark(self, event: str, /, **fields: object) -> None:
         """Record a signal, such as `tool_started`, or a note. Safe from any thread."""
@@ -62,10 +61,12 @@ class Recording:
 
 
 @harmless
-def _watch(watch: Watch, tap: "Tap | None", getters: dict[str, object]) -> None:
-    watch.add(getters)
-    if tap and not tap.closed:
-        tap.sample()
+def add_getters(handle: Recording, getters: Mapping[str, object], by_default: bool = False) -> None:
+    """Getters that are given by default give way to the app's own."""
+    if handle._buffer:
+        handle._watch.add(getters, by_default)
+        if handle._tap and not handle._tap.closed:
+            handle._tap.sample()
 
 
 @harmless
@@ -92,8 +93,8 @@ class Conversation(Recording):
     def joined_by(self, tap: "Tap") -> None:
         self._tap = tap
 
-    def getters_for(self, tap: "Tap") -> Getters | None:
-        return self._watch.getters if tap is self._tap else None
+    def watch_for(self, tap: "Tap") -> Watch | None:
+        return self._watch if tap is self._tap else None
 
     def hold(self) -> None:
         self.holders += 1
@@ -162,10 +163,6 @@ def serves(task: "asyncio.Task[Any]", tap: "Tap") -> None:
 
 def buffer_and_tap(handle: Recording) -> "tuple[TraceBuffer | None, Tap | None]":
     return handle._buffer, handle._tap
-
-
-def getters_of(handle: Recording) -> Getters:
-    return handle._watch.getters
 
 
 def tap_of(task: "asyncio.Task[Any] | None", context: Context | None = None) -> "Tap | None":

@@ -1,7 +1,7 @@
 """The app's getters, and which of their values have changed."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextvars import copy_context
 from functools import partial
 from typing import Any
@@ -48,8 +48,9 @@ class Watch:
 
     def __init__(self) -> None:
         self.getters: Getters = {}
+        self.own: Getters = {}  # those that the app gave, and not a framework's adapter
 
-    def add(self, getters: dict[str, object]) -> None:
+    def add(self, getters: Mapping[str, object], by_default: bool) -> None:
         usable: Getters = {}
         for name, getter in getters.items():
             if name not in _CLEAN:
@@ -59,7 +60,11 @@ class Watch:
                 usable[name] = partial(copy_context().run, getter)
             elif getter is not None:
                 warn(f"watch({name}=...) needs a function, such as {name}=lambda: ...")
-        self.getters = self.getters | usable
+        self.own = self.own if by_default else self.own | usable
+        self.getters = self.getters | usable | self.own
+
+    def clear(self) -> None:
+        self.getters, self.own = {}, {}
 
 
 def changes(getters: Getters, reported: dict[str, Any]) -> Json:

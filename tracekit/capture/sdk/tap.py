@@ -48,7 +48,7 @@ class Tap:
         self._conversation, self._thread = conversation, threading.get_ident()
         self._receiver = Receiver(self.tasks)
         self._reader: Callable[[], object] = lambda: None  # weakly, the task that last read
-        self._changes = changes.Changes(self._getters) if changes.enabled else None
+        self._changes = changes.Changes(self._own_getters) if changes.enabled else None
         self._reported: dict[str, Any] = {}
         self._unread: deque[_Unread] = deque(maxlen=_MOST_UNREAD)
         self._read = 0
@@ -156,7 +156,7 @@ class Tap:
             recording.open_taps.update({self.buffer: others} if others else {})
             self._ticker.remove(self)
             self.tasks.stop()
-            self.watch.getters = {}  # they would keep the app's objects alive
+            self.watch.clear()  # getters would keep the app's objects alive
             if self._changes:
                 self._changes.stop()
                 self._changes = None
@@ -213,8 +213,12 @@ class Tap:
             self.tasks.report([call for call in self.tasks.open if call.id not in pending])
 
     def _getters(self) -> watch.Getters:
-        shared = self._conversation and self._conversation.getters_for(self)
-        return shared | self.watch.getters if shared else self.watch.getters
+        shared = self._conversation and self._conversation.watch_for(self)
+        return shared.getters | self.watch.getters if shared else self.watch.getters
+
+    def _own_getters(self) -> watch.Getters:
+        shared = self._conversation and self._conversation.watch_for(self)
+        return shared.own | self.watch.own if shared else self.watch.own
 
     @harmless
     def _report_tasks(self) -> None:
