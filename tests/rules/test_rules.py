@@ -1,14 +1,12 @@
 """The forms that `tests/cases` has no file for, and the near misses that must stay silent."""
 
 import base64
-import json
 
 import pytest
 
 import tracekit
-from tests.logs import CASES, FIELD, ROOT, STANDARD, THINKING, Log
+from tests.logs import STANDARD, THINKING, Log
 from tracekit.replay.server import messages
-from tracekit.rules.catalogue import RULES
 
 MANUAL = {"realtimeInputConfig": {"automaticActivityDetection": {"disabled": True}}}
 GO_AWAY = {"goAway": {"timeLeft": "50s"}}
@@ -296,14 +294,6 @@ def test_it_fires(name):
 @pytest.mark.parametrize("name", SILENT)
 def test_it_is_no_finding(name):
     assert SILENT[name].findings() == []
-
-
-def test_every_rule_has_a_session_that_fires_it():
-    cases = json.loads((CASES / "expected.json").read_text())
-    fired = {rule for rules in cases.values() for rule in rules}
-    fired |= {one["rule"] for one in json.loads((FIELD / "expected.json").read_text()).values()}
-    tests = "".join(path.read_text() for path in (ROOT / "tests").rglob("test_*.py"))
-    assert [name for name in RULES if name not in fired and f'{name}"' not in tests] == []
 
 
 @pytest.mark.parametrize(

@@ -3,11 +3,14 @@
 Each row is a conversation and all that it gives, the same raw and hashed. `a < b` is caused by b.
 """
 
+import json
+
 import pytest
 
 import tracekit
-from tests.logs import STANDARD, THINKING, Log, imported
+from tests.logs import CASES, FIELD, STANDARD, THINKING, Log, imported
 from tests.rules.test_rules import (
+    FIRES,
     GO_AWAY,
     MANUAL,
     calling,
@@ -19,6 +22,7 @@ from tests.rules.test_rules import (
     without_client_frames,
 )
 from tracekit.replay.server import messages
+from tracekit.rules.catalogue import RULES
 
 OLD = "gemini-3.1-flash-live-preview"
 QUIET = 60
@@ -157,6 +161,13 @@ SILENCE = {
 }
 
 TURNS = {
+    "speech that a framework never sends": (
+        goes_on(
+            framework("pipecat").reply().app("state", mic=True).wait(9000).app("user_speech_end"),
+            9000,
+        ),
+        "warning dead-microphone",
+    ),
     "echo, five times": (cut(Log(OLD), 5), "warning repeated-interruption"),
     "echo, seen from the server's side": (
         without_client_frames(cut(Log(OLD), 3)),
@@ -307,6 +318,10 @@ CALLS = {
     "a framework that hangs up with a call open": (
         framework("pipecat").call().turn().close(),
         "warning call-lost-on-disconnect",
+    ),
+    "a tool that raises inside a framework": (
+        task(framework("pipecat").call(), caught_by="framework").result(ok=False).reply(),
+        "warning uncaught-exception",
     ),
     "a real reset": (
         hangs_up(calling().app("state", pending=[]), 3000),
@@ -471,6 +486,16 @@ def test_a_conversation_gives_these_findings(name):
     log, *expected = ROWS[name]
     path = log.write()
     assert given(path) == given(imported(path)) == [*filter(None, expected)]
+
+
+def test_every_rule_has_a_session_that_fires_it():
+    """Each of these lists is compared with what its sessions really give, here or elsewhere."""
+    cases, field = (json.loads((one / "expected.json").read_text()) for one in (CASES, FIELD))
+    fired = {rule for rules in cases.values() for rule in rules}
+    fired |= {one["rule"] for one in field.values()}
+    rows = (*FIRES.values(), *ROWS.values())
+    fired |= {finding.split()[1] for _, *findings in rows for finding in findings if finding}
+    assert fired == {name for name, rule in RULES.items() if not rule.on_request}
 
 
 def test_a_failed_task_leads_with_its_exception_and_its_line():

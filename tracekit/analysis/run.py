@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 
 from tracekit.errors import TracekitError
 from tracekit.lifecycle.cost import total_usd
-from tracekit.lifecycle.measures import Measures, Meter
+from tracekit.lifecycle.measures import Measures
+from tracekit.lifecycle.meter import Meter
 from tracekit.lifecycle.state import State, initial
 from tracekit.lifecycle.steady import Steady
 from tracekit.protocol.event import Event, elapsed

@@ -6,6 +6,7 @@
     steady     the same for many routine frames at once
     waiting    what the caller is waiting for, and since when
     measures   latencies per interaction
+    meter      watches the steps, and gives the measures and the charges
     cost       tokens and prices per turn
 
 States are immutable and share their structure, so keeping one per step is cheap.

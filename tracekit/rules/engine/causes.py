@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
-from tracekit.rules.engine.rule import Cause, Finding, Severity
+from tracekit.rules.engine.finding import Cause, Finding, Severity
 from tracekit.rules.engine.symptoms import Symptom
 
 _LASTING = (Symptom.UNHEARD,)  # what explains these goes on doing so until the connection ends

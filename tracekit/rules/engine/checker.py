@@ -17,8 +17,10 @@ from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event
 from tracekit.protocol.runs import EMPTY, Run
 from tracekit.rules.engine.causes import linked
+from tracekit.rules.engine.finding import IN_PART, Finding, NotChecked
 from tracekit.rules.engine.needs import Need
-from tracekit.rules.engine.rule import IN_PART, Finding, NotChecked, Rule, Step
+from tracekit.rules.engine.rule import Rule
+from tracekit.rules.engine.step import Step
 from tracekit.rules.engine.symptoms import Symptom
 
 _HISTORY = 1024  # how many state-changing frames an app may be behind and still be judged

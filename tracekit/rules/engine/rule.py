@@ -1,162 +1,24 @@
-"""What a rule is, what it can see, and what it reports."""
+"""What a rule is. A rule's module imports all that it needs of the engine from here."""
 
-import heapq
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
-from enum import StrEnum
-from itertools import chain, count, zip_longest
-from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias, TypeVar
+from itertools import chain, zip_longest
+from typing import Any, ClassVar, TypeVar
 
 from tracekit.lifecycle.calls import Call
-from tracekit.lifecycle.state import Connection, State
 from tracekit.lifecycle.steady import Steady
-from tracekit.lifecycle.waiting import Waits
 from tracekit.protocol.event import Event
-from tracekit.protocol.parts import Close, HangUp, MicAudio, ModelAudio, Part
+from tracekit.protocol.parts import MicAudio, ModelAudio, Part
 from tracekit.protocol.places import Place
+from tracekit.rules.engine.finding import Cause, Finding, Links, NotChecked, Severity, Side
 from tracekit.rules.engine.needs import Need
+from tracekit.rules.engine.step import Step
 from tracekit.rules.engine.symptoms import Symptom
 from tracekit.rules.frameworks import Advice
 from tracekit.text import duration, plain
 
-IN_PART = "in part; "
+__all__ = ["Cause", "Finding", "NotChecked", "Rule", "Severity", "Side", "Step", "at", "on"]
 
 _Handler = TypeVar("_Handler", bound=Callable[..., None])
-
-Side: TypeAlias = Literal["client", "framework", "server", "recorder"]
-
-
-class Severity(StrEnum):
-    INFO = "info"
-    WARNING = "warning"
-    ERROR = "error"
-
-    def at_least(self, other: "Severity") -> bool:
-        order = list(Severity)
-        return order.index(self) >= order.index(other)
-
-
-class Cause(NamedTuple):
-    """The finding, in the same trace, that explains another."""
-
-    rule: str
-    seq: int
-
-
-class Links(NamedTuple):
-    """What `causes` needs to know of a finding."""
-
-    shows: tuple[Symptom, ...] = ()
-    explains: tuple[Symptom, ...] = ()
-    call: int | None = None  # the number of the call that it is about
-    note: str = ""  # the end of its message, which it need not repeat after its cause
-
-
-@dataclass(frozen=True, slots=True)
-class Finding:
-    rule: str
-    severity: Severity
-    path: str
-    trace_id: str
-    seq: int
-    t_ms: float | None
-    message: str
-    help: str
-    related: tuple[int, ...]
-    inferred: bool = False
-    evidence: tuple[Event, ...] = field(default=(), repr=False, compare=False)
-    at: tuple[Place, ...] = ()  # in the app's code, the most telling first
-    caused_by: Cause | None = None
-    blames: Side = field(default="client", repr=False, compare=False)
-    # The code that the service closes with over this, if it is known to refuse it.
-    refusal: int | None = field(default=None, repr=False, compare=False)
-    links: Links = field(default=Links(), repr=False, compare=False)
-
-
-@dataclass(frozen=True, slots=True)
-class NotChecked:
-    rule: str
-    path: str
-    reason: str
-    need: str | None = None  # the `Need.key` of what the trace lacks; None if it is a gap
-    in_part: bool = False  # the rule could look for some forms of its fault
-
-    @property
-    def advice(self) -> str:
-        """The reason without the words that `in_part` stands for."""
-        return self.reason.removeprefix(IN_PART)
-
-
-class Step:
-    """What rules see. The checker moves one instance along the trace, part by part."""
-
-    __slots__ = (
-        "_timers_set",
-        "after",
-        "before",
-        "event",
-        "explaining",
-        "findings",
-        "framework",
-        "has",
-        "last_gap",
-        "latest",
-        "seen",
-        "timers",
-        "waits",
-        "wake",
-    )
-
-    event: Event
-    before: State
-    after: State
-    seen: Connection | None  # for a signal: as of the last frame that the app had read
-
-    def __init__(self, state: State) -> None:
-        self.before = self.after = state
-        self.seen = None
-        self.findings: list[Finding] = []
-        self.explaining: dict[tuple[Symptom, int], Finding] = {}  # the latest, by connection
-        self.has: set[Need] = set()  # the evidence so far
-        self.framework: str | None = None  # that the app runs in
-        self.last_gap: Event | None = None
-        self.latest: Event | None = None  # the last event that has a time
-        self.timers: list[tuple[float, int, Callable[[], None]]] = []
-        self._timers_set = count()
-        self.wake = float("inf")
-        self.waits = Waits()  # as they were before this part
-
-    def connection(self, of: Event) -> Connection:
-        """The connection that `of` was on, as it is now."""
-        current = self.after.connection
-        return current if current.number == of.conn else self.after.others[of.conn]
-
-    def goes_on(self, connection: Connection) -> bool:
-        """A log may leave closes out. Then only the newest connection is known to go on."""
-        newest = connection.generation == self.after.generations
-        return not connection.closed and (newest or connection.opened is not None)
-
-    def replaced(self, connection: Connection) -> bool:
-        """Whether the client has opened a newer connection than this one."""
-        return self.after.generations > connection.generation and any(
-            other.generation > connection.generation and (other.ready or not other.closed)
-            for other in self.after.connections
-        )
-
-    def hung_up(self, part: Part) -> bool:
-        """Whether this part is the client ending the call, as opposed to moving it."""
-        was = self.before.connection
-        by_client = isinstance(part, HangUp) or (isinstance(part, Close) and part.by == "client")
-        return by_client and not (was.closed or self.replaced(was))
-
-    def later(self, start: Event, ms: float, callback: Callable[[], None]) -> None:
-        """Call back once the trace reaches `ms` past `start`, with the state just before."""
-        if start.t_ms is not None:
-            self.call_at(start.t_ms + ms, callback)
-
-    def call_at(self, t_ms: float, callback: Callable[[], None]) -> None:
-        heapq.heappush(self.timers, (t_ms, next(self._timers_set), callback))
-        self.wake = self.timers[0][0]
 
 
 def on(*kinds: type[Part | Steady], steady: bool = True) -> Callable[[_Handler], _Handler]:
@@ -176,7 +38,9 @@ def on(*kinds: type[Part | Steady], steady: bool = True) -> Callable[[_Handler],
 
 
 def at(event: Event) -> str:
-    return f"at step {event.seq}" if event.t_ms is None else f"at {duration(event.t_ms)}"
+    if event.t_ms is None:
+        return f"at step {event.seq}"
+    return "at the start" if 0 <= event.t_ms < 1 else f"at {duration(event.t_ms)}"
 
 
 def places(*events: Event | None) -> tuple[Place, ...]:

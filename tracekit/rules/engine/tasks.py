@@ -17,7 +17,7 @@ def sentence(task: Event | None) -> str:
         case TaskReturned(ran_ms=ms):
             return f" Its task returned{_after(ms)}, with no response sent."
         case TaskWaiting(ran_ms=ms):
-            return f" Its task was still waiting{_after(ms)}."
+            return f" Its task was still waiting{_after(ms if ms and ms >= 1 else None)}."
     return ""
 
 
@@ -38,4 +38,6 @@ def advice(task: Event | None) -> str | None:
 
 
 def _after(ms: float | None) -> str:
-    return "" if ms is None else f" {duration(ms)} after it started"
+    if ms is None:
+        return ""
+    return " as soon as it started" if ms < 1 else f" {duration(ms)} after it started"

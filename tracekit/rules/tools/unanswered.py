@@ -161,10 +161,9 @@ class CallLostOnDisconnect(Rule):
             waited = _waited(call, event)
             if waited >= self.threshold_ms or _task_failed(call, event):
                 continue
-            message = (
-                f"The {close.by} ended the connection {at(event)} with {call.label} open, "
-                f"after it had waited {duration(elapsed(call.issued, event))}."
-            )
+            message = f"The {close.by} ended the connection {at(event)} with {call.label} open"
+            open_for = elapsed(call.issued, event) or 0
+            message += f", after it had waited {duration(open_for)}." if open_for >= 1 else "."
             fix: str | None = None
             advice: Mapping[str, frameworks.Advice] = {}
             blames: Side = "client" if close.by == "client" else "server"
