@@ -16,8 +16,7 @@ def rules() -> Iterator[str]:
     yield (
         "`tracekit rules NAME` prints the same. Names are stable, and the times are defaults that "
         "you can [change](checking.md#settings). A call is *open* until it has a final response "
-        "or is cancelled. One more finding, `reducer-disagrees`, comes only from "
-        "[`--reducer`](debugger.md#your-own-reducer)."
+        "or is cancelled."
     )
     groups = {title: [*map(catalogue.explain, group)] for title, group in catalogue.GROUPS.items()}
     rows = (
