@@ -23,9 +23,11 @@ from pathlib import Path
 from google import genai
 import state
 
+os.environ["SETTING"] = "late" if "SETTING" in os.environ else "set"
+import library
 state.runs += 1
 how = Path("how").read_text()
-seen = [state.runs, __name__, sys.argv[1:], random.random()]
+seen = [state.runs, __name__, sys.argv[1:], library.setting, random.random()]
 atexit.register(lambda: Path("seen").write_text(json.dumps(seen)))
 
 async def refund():
@@ -54,6 +56,11 @@ asyncio.run(main())
 async def test_each_fork_starts_afresh_and_ends_as_the_command_would(monkeypatch):
     Path("client.py").write_text(CLIENT)
     Path("state.py").write_text("runs = 0")
+    Path("site-packages").mkdir()
+    Path("site-packages/library.py").write_text(
+        "import os; setting = os.environ.get('SETTING'); open('imports', 'a').write('.')"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(Path("site-packages").absolute()))
     [scenario] = find_scenarios("tool-failure")
 
     async def run(how):
@@ -66,7 +73,8 @@ async def test_each_fork_starts_afresh_and_ends_as_the_command_would(monkeypatch
             outcome = await run("well")
             seen.append(json.loads(Path("seen").read_text()))
             assert (outcome.problem, outcome.virtual, outcome.tapped) == (None, True, True)
-        assert (seen[0][:3], seen[1:]) == ([1, "__main__", ["-x"]], [seen[0]] * 2)
+        assert (seen[0][:4], seen[1:]) == ([1, "__main__", ["-x"], "set"], [seen[0]] * 2)
+        assert Path("imports").read_text() == ".."  # by the first fork, and for all the others
         source = open_source(outcome.traces[0])
         assert (source.header.tags, list(source.events())[-1].t_ms > 15_000) == (
             {"how": "well"},
@@ -77,7 +85,7 @@ async def test_each_fork_starts_afresh_and_ends_as_the_command_would(monkeypatch
         assert (raised.kind, raised.exception, raised.at[0][:3]) == (
             "crash",
             "KeyError",
-            ("client.py", 15, "refund"),
+            ("client.py", 17, "refund"),
         )
         assert raised.output.endswith("KeyError: 'INV-404'") and "harness" not in raised.output
         assert exited.problem.endswith("It crashed with exit code 3.")

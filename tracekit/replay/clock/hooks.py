@@ -7,7 +7,6 @@ import os
 import socket
 import subprocess
 import sys
-import sysconfig
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -17,13 +16,12 @@ from functools import wraps
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+from tracekit.capture.places import files
 from tracekit.capture.recorder import writer
 from tracekit.replay.clock.timeline import real, timeline
 
 if TYPE_CHECKING:
     from tracekit.replay.clock.virtual import Clock
-
-LIBRARY_FOLDERS = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 
 
 class _Reading:
@@ -64,18 +62,18 @@ def replace_clocks() -> None:
     """
     names = [name for name in sys.modules.copy() if name not in _searched]
     _searched.update(names)
-    for module in (time, *filter(_is_the_apps, map(sys.modules.get, names))):
+    for module in (time, *filter(source_of_the_apps, map(sys.modules.get, names))):
         for name, value in vars(module).copy().items():
             if type(value) is type(real) and value in _REPLACEMENTS:
                 setattr(module, name, _REPLACEMENTS[value])
 
 
-def _is_the_apps(module: object) -> bool:
+def source_of_the_apps(module: object) -> str | None:
+    """Its file, unless it is a library's or has none."""
     known = vars(module) if type(module) is ModuleType else {}
-    ours = str(known.get("__name__")).startswith(("tracekit.", "_pytest."))
-    return not (
-        ours or str(known.get("__file__") or LIBRARY_FOLDERS[0]).startswith(LIBRARY_FOLDERS)
-    )
+    file = known.get("__file__")
+    own = isinstance(file, str) and files.origin_of(file, known["__name__"]) is files.Origin.APP
+    return file if own else None
 
 
 def install(clock: "Clock", undo: ExitStack) -> None:

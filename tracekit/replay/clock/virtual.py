@@ -141,7 +141,7 @@ class Clock:
             work = self.work.under_way(loop) or self._backend_at_work()
             if work or due == math.inf:
                 self._wait(loop, due, work)
-            elif not loops.has_work(loop, timeline.now()):  # a thread may have just finished
+            elif loops.about_to_wait(loop):  # a thread may have just finished
                 self.skipped += max(0.0, due - timeline.now())
                 self.stand_still(due)
 

@@ -9,7 +9,6 @@ import asyncio
 import gc
 import os
 import pickle
-import signal
 import socket
 import ssl
 import sys
@@ -24,6 +23,7 @@ from google import genai
 
 from tracekit.capture.recorder.options import Options
 from tracekit.capture.sdk.patch import wrap
+from tracekit.protocol.shape import Json
 from tracekit.replay.clock import virtual
 from tracekit.replay.harness import forked
 from tracekit.replay.harness.command import trusting
@@ -37,6 +37,14 @@ from tracekit.replay.server.conversation import Conversation
 from tracekit.replay.server.deadlines import TIMEOUT, Opening
 
 _REHEARSALS = 8  # Python optimises a function once it has run about this often
+_REHEARSED: tuple[Json, ...] = (
+    messages.handle("1"),
+    messages.tool_call("1", "tool"),
+    messages.audio(80, "Done."),
+    {"toolCallCancellation": {"ids": ["0"]}},
+    {"goAway": {"timeLeft": "9s"}, "voiceActivity": {"voiceActivityType": "ACTIVITY_START"}},
+    messages.turn_complete("IDLE") | {"usageMetadata": {"promptTokensDetails": [{}]}},
+)
 _SPARE_CONTEXTS = 4  # as many as one genai.Client makes, and one more
 
 
@@ -51,32 +59,42 @@ def main() -> None:
         _rehearse(replace(options, folder=scratch / "rehearsal"))
     _keep_spare_tls_contexts()
     gc.freeze()  # or each fork would copy every page that holds an object
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     control.sendall(b".")
     while (request := socket.recv_fds(control, 1, 1))[0]:
         with socket.socket(fileno=request[1][0]) as channel:
             channel.set_inheritable(False)
             if request[0] == b"!" and not _prepare(forked.receive(channel)):
-                return
+                break
             if os.fork() == 0:
                 control.close()
-                signal.signal(signal.SIGCHLD, signal.SIG_DFL)
                 forked.run(channel, program, quiet)
+        _reap(os.WNOHANG)
+    _reap(0)
+    os._exit(0)  # freeing every object would take longer than several runs
+
+
+def _reap(flags: int) -> None:
+    with suppress(ChildProcessError):
+        while os.waitpid(-1, flags)[0]:
+            pass
 
 
 def _prepare(wanted: Unprepared) -> bool:
     """False if a library starts a thread, which no fork would have."""
     before = set(threading.enumerate())
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # an import may run a program and wait for it
+    own = dict(os.environ)
+    os.environ.update(wanted.variables)
     for name in wanted.libraries:
         with suppress(Exception):
             import_module(name)
+    for name in wanted.variables:  # each fork sets them again, and may look whether they are set
+        os.environ.pop(name, None)
+    os.environ.update(own)
     for name in wanted.sdk_types:
         getattr(genai.types, name).model_rebuild()
     for path in wanted.sources:
         with suppress(OSError, SyntaxError, ValueError):
             forked.compiled[path] = forked.compile_file(path)
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     gc.freeze()
     return set(threading.enumerate()) <= before
 
@@ -104,8 +122,7 @@ class _Rehearsal:
     async def play(self, conversation: Conversation) -> None:
         session = await conversation.accepted_after(0)
         assert session
-        call, answer = messages.tool_call("1", "tool"), messages.audio(80, "Done.")
-        for message in (messages.handle("1"), call, answer, messages.turn_complete("IDLE")):
+        for message in _REHEARSED:
             await conversation.send(session, message)
         await conversation.until(lambda: session.close)
 

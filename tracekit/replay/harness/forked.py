@@ -25,7 +25,7 @@ from tracekit.capture.launch import child
 from tracekit.capture.places import changes
 from tracekit.capture.recorder import writer
 from tracekit.replay.clock import virtual
-from tracekit.replay.clock.hooks import LIBRARY_FOLDERS
+from tracekit.replay.clock.hooks import source_of_the_apps
 from tracekit.replay.harness.command import addresses, recording
 from tracekit.replay.harness.forking import NUMBER_BYTES, Reply, Unprepared, sized
 from tracekit.replay.harness.hosted import HostedServer
@@ -84,6 +84,7 @@ class _Run:
     def main(self, program: list[str]) -> None:
         self._server = HostedServer(self._job, self._clock, self._supervise)
         os.environ.update(recording(self._job) | addresses(self._server.admission))
+        self._variables = dict(os.environ)
         child.start(os.environ[child.NOTES], os.environ[child.ORDERS])
         changes.follow(self._job.follows_changes)
         random.seed(0)  # a client's jitter is the same each time
@@ -140,7 +141,9 @@ class _Run:
         try:
             result = served.exception() or self._completed(served.result())
             assert isinstance(result, Outcome | Exception)
-            self._channel.sendall(sized(Reply(result, _unprepared(self._inherited))))
+            self._channel.sendall(
+                sized(Reply(result, _unprepared(self._inherited, self._variables)))
+            )
         finally:
             os._exit(0)
 
@@ -180,18 +183,18 @@ def _from_the_program(traceback: Any) -> Any:
     return traceback
 
 
-def _unprepared(inherited: int) -> Unprepared:
+def _unprepared(inherited: int, variables: dict[str, str]) -> Unprepared:
     new = [*islice(reversed(sys.modules), max(0, len(sys.modules) - inherited)), "__main__"]
     libraries, sources = [], []
     for name in reversed(new):
-        file = str(getattr(sys.modules.get(name), "__dict__", {}).get("__file__"))
-        installed = file.startswith(LIBRARY_FOLDERS) or name.startswith("tracekit.")
-        if installed and not name.endswith("__main__"):
+        module = sys.modules.get(name)
+        if file := source_of_the_apps(module):
+            sources += [file] if file.endswith(".py") and file not in compiled else []
+        elif getattr(module, "__dict__", {}).get("__file__") and not name.endswith("__main__"):
             libraries.append(name)
-        elif file.endswith(".py") and file not in compiled:
-            sources.append(file)
     known = vars(types).items() if sources else ()  # only a first run is worth the search
     built = [
         name for name, one in known if getattr(one, "__dict__", {}).get("__pydantic_complete__")
     ]
-    return Unprepared(libraries, sources, built)
+    changed = dict(os.environ.items() - variables.items()) if libraries else {}
+    return Unprepared(libraries, changed, sources, built)

@@ -39,6 +39,7 @@ class Unprepared(NamedTuple):
     """What a fork had to do for itself, and the fork server can do once for all the others."""
 
     libraries: list[str]  # modules to import
+    variables: dict[str, str]  # that the client set, perhaps for those to read as they load
     sources: list[str]  # the user's own files, to compile
     sdk_types: list[str]  # pydantic builds each on its first use
 
@@ -70,14 +71,19 @@ class ForkServer:
             unseen = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
             streams = unseen if self._quiet else {"stdout": STDERR}
             environment = {"PYTHONHASHSEED": "0", **os.environ}  # a set keeps its order
-            await stack.enter_async_context(runner.running(command, environment, **streams))
+            self._process = await stack.enter_async_context(
+                runner.running(command, environment, **streams)
+            )
             theirs.close()
             await self._handshake()
             self._stack = stack.pop_all()
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._stack.aclose()
+        async with self._stack:
+            self._control.close()  # on which it ends
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._process.wait(), runner.GRACE)
 
     async def play(self, job: Job) -> Outcome:
         """The first run goes alone, to learn what the others can have imported for them."""
@@ -120,7 +126,7 @@ class ForkServer:
             if pid:
                 with suppress(ProcessLookupError, PermissionError):
                     os.killpg(pid, signal.SIGKILL)
-        if any(reply.unprepared):
+        if reply.unprepared.libraries or reply.unprepared.sources:
             self._to_prepare = reply.unprepared
         if isinstance(reply.result, Exception):
             raise reply.result

@@ -21,7 +21,7 @@ from tracekit.lifecycle.state import Connection, State, initial
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Entry, Event, parse
 from tracekit.protocol.shape import Json
-from tracekit.replay.server.deadlines import GRACE, Unmet
+from tracekit.replay.server.deadlines import Unmet
 from tracekit.replay.server.live_server import Peer
 from tracekit.replay.server.refusals import Refusal
 from tracekit.replay.server.turn_detection import TurnDetector
@@ -30,6 +30,7 @@ from tracekit.rules.engine.checker import Checker
 from tracekit.text import duration
 
 _REASON_BYTES = 123
+_AT_ONCE = 1.5  # seconds after a turnComplete, in which a hang-up is taken to be because of it
 # The Python SDK raises on any close, and this is the last line of the client's traceback.
 _THE_END = "tracekit has played the call to its end. This close is not a fault."
 
@@ -207,7 +208,7 @@ class Conversation:
     def _mid_task(self, session: Session) -> bool:
         connection = self.connection(session)
         turn, calls = connection.turn, connection.calls
-        if connection.go_away or turn.ended is None or self.seconds_since(turn.ended) > GRACE:
+        if connection.go_away or turn.ended is None or self.seconds_since(turn.ended) > _AT_ONCE:
             return False
         if turn.status is not None:
             return turn.status is p.Status.IN_PROGRESS
