@@ -1,6 +1,7 @@
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -83,6 +84,20 @@ def test_the_view_command_can_be_pasted(cli):
     path = Log(STANDARD).close("server", 1011).write("-it's $(here).jsonl")
     [line] = (one for one in cli("check", ".").stdout.splitlines() if "view:" in one)
     assert shlex.split(line)[1:] == ["tracekit", "view", f"./{path}", "--at", "3"]
+
+
+def test_filters_choose_what_is_checked_and_exported(cli):
+    shutil.copytree(NAIVE.parent, "traces", ignore=shutil.ignore_patterns(".*"))
+    result = cli("check", "--tag", "agent=correct")
+    assert (result.exit_code, result.stdout.splitlines()[-1]) == (
+        0,
+        "Checked 2 traces: no findings.",
+    )
+    assert "Wrote 1 trace" in cli("export", "perfetto", "--rule", "pending-call-at-idle").stderr
+    assert "Wrote 3 traces" in cli("export", "parquet", "--limit", 3).stderr
+    for command in (["check"], ["view"], ["export", "html"]):
+        result = cli(*command, "--tag", "agent=nobody")
+        assert result.exit_code == 2 and "no trace passes these filters" in result.stderr
 
 
 def test_a_path_can_be_a_folder_or_an_id_prefix(cli):

@@ -1,13 +1,12 @@
 from pathlib import Path
 
 import tracekit
-from tests.logs import ROOT, rules_of
+from tests.logs import rules_of
 
 
-def test_the_demo_finds_a_fault_names_a_line_and_finds_the_next(cli, monkeypatch):
-    folder = Path("traces").resolve()
-    monkeypatch.chdir(ROOT)  # as under `make demo`, where the agents' source is at hand
-    result = cli("demo", "--dir", folder)
+def test_the_demo_finds_a_fault_names_a_line_and_finds_the_next(cli):
+    folder = Path("traces")
+    result = cli("demo")
     assert result.exit_code == 0
     found = {}
     for path in folder.glob("*.jsonl"):
@@ -21,5 +20,5 @@ def test_the_demo_finds_a_fault_names_a_line_and_finds_the_next(cli, monkeypatch
     [scenario] = (folder / "faults").glob("*.yaml")
     assert "the older is cancelled" in result.stdout and scenario.name in result.stdout
     page = Path(result.stdout.split()[-1])
-    assert "KeyError" in page.read_text(encoding="utf-8")
+    assert "INVOICES[invoice_id]" in page.read_text(encoding="utf-8")
     assert "never retrieved" not in result.stderr

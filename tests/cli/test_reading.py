@@ -27,6 +27,18 @@ def test_show_folds_audio_and_flags_findings_in_place(cli):
     assert cli("show", log, "--all").stdout.count("← audio 100 ms") == 2
 
 
+def test_show_gives_every_frame_of_a_stored_run(cli):
+    log = Log(STANDARD).user()
+    for _ in range(20):
+        log.mic().say(100).server({})
+    trace = imported(log.turn().write())
+    assert len(trace.read_bytes().splitlines()) < 20
+    events = [cli("show", one, "--all").stdout.split("\n\n")[1] for one in (trace, "log.jsonl")]
+    assert events[0].splitlines()[4:] == events[1].splitlines()[4:]
+    assert events[0].count("→ mic 20 ms") == events[0].count("← empty frame") == 20
+    assert cli("show", trace, "--at", 35).stdout.startswith("    35    0.35 s ← audio 100 ms")
+
+
 def test_show_at_gives_the_state_at_that_step(cli):
     log = Log(THINKING).user().call().result().say().turn("IDLE").write()
     state = json.loads(cli("show", log, "--at", 4, "--format", "json").stdout)["state"]

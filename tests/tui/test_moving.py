@@ -1,6 +1,6 @@
 import pytest
 
-from tests.logs import STANDARD, THINKING, Log
+from tests.logs import STANDARD, THINKING, Log, imported
 from tests.tui.screen import LARGE, NAIVE, opened
 
 
@@ -16,7 +16,7 @@ def duplex():
     log = Log(STANDARD).user()
     for _ in range(10):
         log.mic().say(100).server({})
-    return log.turn().write()
+    return imported(log.turn().write())  # so its frames are stored as runs
 
 
 async def test_stepping_and_jumping():

@@ -1,9 +1,11 @@
 import asyncio
 import shlex
+from contextlib import chdir
 from pathlib import Path
 
 import click
 
+import tracekit
 from tracekit.analysis.loaded import check
 from tracekit.cli import options, reports
 from tracekit.cli.output import print_table, say
@@ -12,6 +14,7 @@ from tracekit.demo.calls import record
 from tracekit.demo.search import search
 from tracekit.export.html.pages import Calls, write_call
 from tracekit.replay.harness.command import run
+from tracekit.report import code
 from tracekit.report.causes import diagnose
 from tracekit.report.diagnostics import counts
 from tracekit.settings import Settings
@@ -41,7 +44,13 @@ def command(folder: Path) -> None:
     _title("1. Find the fault. The naive agent takes a finished sentence for a finished task.")
     reports.print_findings(diagnose(found["naive-invoice"])[0].findings)
     _title("2. Name the line. The hasty agent's tool fails where nobody sees it.")
-    reports.print_findings(diagnose(found["hasty-unknown"])[0].findings)
+    failed = diagnose(found["hasty-unknown"])[0]
+    page, trace = (folder / "demo.html").resolve(), paths["hasty-unknown"].resolve()
+    # An installed tracekit lies outside the user's project, where no source file is ever read.
+    at_hand = any(map(code.locate, failed.cause.at))
+    with chdir(Path.cwd() if at_hand else Path(tracekit.__file__).parents[1]):
+        reports.print_findings(failed.findings)
+        write_call(page, trace, Calls(Settings(), with_content=True))
 
     _title("3. Search for the next one. `tracekit explore` tries other orders of events.")
     searched = run(search(ready_to_record(folder, None, None, None), folder))
@@ -50,11 +59,9 @@ def command(folder: Path) -> None:
         click.echo(f"{failure.rule}, found in {runs} and shrunk to {steps}:")
         click.echo(f"  {plain(failure.message)}\n  scenario: {plain(failure.scenario)}")
 
-    page = folder / "demo.html"
-    write_call(page, paths["hasty-unknown"], Calls(Settings(), with_content=True))
     click.echo("\nStep through the calls:  tracekit view " + plain(shlex.quote(str(folder))))
     click.echo("Record your own:         tracekit record -- python agent.py")
-    click.secho(f"Open the web page:       {plain(str(page.resolve()))}", bold=True)
+    click.secho(f"Open the web page:       {plain(str(page))}", bold=True)
 
 
 def _title(text: str) -> None:

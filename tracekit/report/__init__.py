@@ -9,6 +9,5 @@ draw from here, and it knows none of their toolkits.
     timeline     who was doing what and when, as lanes of `tracks`
     events       an event, or a run of routine ones, as a line
     state        the state at one step, beside what the app believed
-    sections     tables of calls, latencies and cost, and what was not checked
-    transcript   what was said, where the trace kept it
+    sections     the calls, latencies, cost and transcript, and what was not checked
 """

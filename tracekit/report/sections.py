@@ -1,20 +1,23 @@
-"""A trace as a whole: its calls, latencies and cost, and what was skipped."""
+"""A trace as a whole: its calls, latencies, cost and transcript, and what was skipped."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from tracekit.analysis.run import Summary
 from tracekit.lifecycle.calls import Call
 from tracekit.lifecycle.cost import PRICES_FROM, Charge, total_usd
 from tracekit.lifecycle.measures import LATENCIES, Measures
+from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event
 from tracekit.report.scan import Scan
 from tracekit.rules.engine.rule import NotChecked
 from tracekit.text import counted, dollars, duration
 
+_Speaker = Literal["caller", "model"]
 _SINCE_SPEECH = ("first_audio_ms", "first_substantive_ms", "task_complete_ms")
 
 
@@ -55,6 +58,14 @@ class Bar(NamedTuple):
     end_ms: float
     seq: int
     estimated: bool = False
+
+
+@dataclass
+class Utterance:
+    speaker: _Speaker
+    seq: int
+    text: str = ""
+    cut_off: bool = False  # the caller did not hear its end
 
 
 def trace_name(path: Path | str, trace_id: str) -> str:
@@ -170,6 +181,39 @@ def cost_table(charges: Sequence[Charge]) -> Table:
     rows = [*(row(some[0].turn, some) for some in turns), row("all", charges)] if turns else []
     steps = [some[0].seq for some in turns]
     return Table(("Turn", *kinds, "cost"), rows, steps, price_note(charges))
+
+
+def transcript(scan: Scan) -> list[Utterance]:
+    """What the caller and the model said, joined from the pieces in which it came."""
+    said: list[Utterance] = []
+    speaking: dict[_Speaker, Utterance] = {}
+    reply: Utterance | None = None  # the model's latest, which may still be playing
+
+    def add(speaker: _Speaker, seq: int, text: str) -> Utterance:
+        if speaker not in speaking:
+            speaking[speaker] = Utterance(speaker, seq)
+            said.append(speaking[speaker])
+        speaking[speaker].text += text
+        return speaking[speaker]
+
+    for index, event in enumerate(scan.events):
+        for part in event.parts:
+            match part:
+                case p.InputTranscript(text=text):
+                    add("caller", event.seq, text)
+                case p.ClientContent(text=text) | p.RealtimeText(text=text) if text:
+                    said.append(Utterance("caller", event.seq, text))
+                case p.OutputTranscript(text=text) | p.ModelText(text=text, thought=False):
+                    reply = add("model", event.seq, text)
+                case p.TurnEnd(complete=True):
+                    speaking.clear()
+                case p.Interrupted() | p.Close() if reply:
+                    was = scan.state_after(index - 1).connection
+                    if was.turn.generating or was.playback.queued_ms(event.t_ms):
+                        reply.cut_off = True
+                    speaking.clear()
+                    reply = None
+    return said
 
 
 def skipped(not_checked: Iterable[NotChecked]) -> list[Skipped]:

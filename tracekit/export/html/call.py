@@ -15,7 +15,6 @@ from tracekit.export.wav import NoAudio
 from tracekit.report import code, sections
 from tracekit.report.feed import Feed
 from tracekit.report.scan import Scan
-from tracekit.report.transcript import transcript
 from tracekit.settings import Settings
 from tracekit.trace.redaction.redactor import Redactor
 from tracekit.trace.source import open_source
@@ -58,7 +57,7 @@ class CallView:
         def link(seq: int) -> str:
             return f"{prefix}step={seq}"
 
-        said = transcript(scan) if self._with_words else []
+        said = sections.transcript(scan) if self._with_words else []
         return el(
             "article.view.call",
             self._facts(back),

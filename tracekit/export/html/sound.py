@@ -7,6 +7,7 @@ from tracekit.export import wav
 from tracekit.trace.source import Source
 
 _RATE = 16_000
+_LONGEST_SILENCE_S = 600  # that is added at the end
 _MU_LAW = (
     7  # its format code in a WAV file. Browsers play it, and the `wave` module cannot write it
 )
@@ -16,7 +17,7 @@ def sound(source: Source, length_ms: float) -> bytes:
     """A stereo WAV file. It lasts to the end of the call, since a silence may be the fault."""
     samples = memoryview(wav.stereo(source, _RATE)).cast("B").cast("H")
     data = bytes(map(_mu_law().__getitem__, samples))
-    frames = round(min(length_ms, wav.LONGEST_HOURS * 3_600_000) * _RATE / 1000)
+    frames = min(round(length_ms * _RATE / 1000), len(data) // 2 + _LONGEST_SILENCE_S * _RATE)
     data = data.ljust(2 * frames, bytes(_mu_law()[:1]))
     form = struct.pack("<HHIIHHH", _MU_LAW, 2, _RATE, 2 * _RATE, 2, 8, 0)
     return _chunk(b"RIFF", b"WAVE" + _chunk(b"fmt ", form) + _chunk(b"data", data))

@@ -6,12 +6,11 @@ from tracekit.lifecycle.cost import total_usd
 from tracekit.report import sections
 from tracekit.report.events import clock
 from tracekit.report.scan import Scan
-from tracekit.report.transcript import Utterance
 from tracekit.text import dollars, duration
 
 
-def transcript(scan: Scan, said: list[Utterance], link: Link) -> Html:
-    def line(one: Utterance) -> Html:
+def transcript(scan: Scan, said: list[sections.Utterance], link: Link) -> Html:
+    def line(one: sections.Utterance) -> Html:
         timeline = scan.timeline
         when = clock(timeline.time_of(one.seq)) if timeline.timed else f"step {one.seq}"
         cut = el("span.cut-off", "cut off") if one.cut_off else None

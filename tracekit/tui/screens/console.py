@@ -100,6 +100,8 @@ class Console(Screen[None]):
             if not trace_id:
                 raise TracekitError("To open a row, select its trace_id and, for a step, its seq.")
             path = find(self._workspace.files(), lambda one: one.trace_id == trace_id, trace_id)
+            if path is None and self._workspace.traces.bucket:
+                path = self._workspace.traces.one(trace_id)
             if path is None:
                 raise TracekitError(f"Found no trace {trace_id}.")
             at = int(seq) if seq.isdecimal() and len(seq) < 12 else None
