@@ -270,7 +270,7 @@ async def test_an_adapter_says_which_task_runs_a_tool_and_what_it_raised():
     async def framework(call):
         adapters.tool_task(conversation, call.id, function=TOOLS[call.name])
         try:
-            await run(call)
+            await asyncio.create_task(run(call))
         except KeyError as error:
             adapters.tool_raised(conversation, call.id, error)
 

@@ -6,7 +6,7 @@ factory is left alone, because the app may read or replace it at any time.
 
 import asyncio
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from types import CoroutineType
 from typing import Any
 
@@ -19,12 +19,14 @@ from tracekit.capture.recorder.warn_once import survive
 creators: "weakref.WeakKeyDictionary[Task, weakref.ref[Task]]" = weakref.WeakKeyDictionary()
 
 
-def watch(loop: asyncio.AbstractEventLoop) -> Callable[[], None]:
-    """Returns the function that puts the loop back as it was."""
+def watch(loop: asyncio.AbstractEventLoop, interested: Sized) -> Callable[[], None]:
+    """Idle while `interested` is empty. Returns the function that puts the loop back as it was."""
     create, attributes = loop.create_task, getattr(loop, "__dict__", {})
     was_wrapped = "create_task" in attributes
 
     def create_task(coro: Any, *args: Any, **kwargs: Any) -> Any:
+        if not interested:
+            return create(coro, *args, **kwargs)
         try:
             adopt = _adopter(loop, coro)  # first, because an eager task starts at once
         except BaseException as error:
@@ -52,7 +54,7 @@ def watch(loop: asyncio.AbstractEventLoop) -> Callable[[], None]:
 def _adopter(loop: asyncio.AbstractEventLoop, coroutine: Any) -> Callable[[Task], object] | None:
     creator = asyncio.current_task(loop)
     tap = recording.tap_of(creator)
-    if tap is None or tap.loop is not loop:
+    if tap is None or tap.loop is not loop or not tap.tasks.wants_new_tasks:
         return None
     if type(coroutine) is not CoroutineType:
         return (lambda task: creators.setdefault(task, weakref.ref(creator))) if creator else None

@@ -33,6 +33,11 @@ class ToolTasks:
         self._followed: weakref.WeakKeyDictionary[Task, Followed] = weakref.WeakKeyDictionary()
         self._context = Context()
 
+    @property
+    def wants_new_tasks(self) -> bool:
+        """A framework may start a task for each audio frame, and only a tool's own matter there."""
+        return self.guessing or bool(self.open)
+
     # Calls
 
     def read(self, issued: Iterable[tuple[str | None, str]]) -> None:

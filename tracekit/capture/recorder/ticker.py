@@ -24,15 +24,17 @@ _PERIOD = 0.1
 class Ticker:
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.taps: set[Tap] = set()
+        self.following_tasks: set[Tap] = set()  # those that want to hear of new tasks
         self._loop = loop
         self._ticked = monotonic()
         self._blocked = BlockedLoop(loop)
         self._timer = loop.call_later(_PERIOD, self._tick, context=Context())
-        self._unwatch_tasks = new_tasks.watch(loop)
+        self._unwatch_tasks = new_tasks.watch(loop, self.following_tasks)
         writer.current.probes.add(self._probe)
 
     def remove(self, tap: "Tap") -> None:
         self.taps.discard(tap)
+        self.following_tasks.discard(tap)
         if not self.taps:
             self._timer.cancel()
             self._stop()

@@ -13,10 +13,10 @@ from websockets.frames import Frame, Opcode
 from websockets.protocol import State
 
 from tracekit.capture.recorder.warn_once import harmless, survive
-from tracekit.capture.sdk.handshake import credentials
 from tracekit.capture.sdk.payloads import MEDIA_FRAMES
 from tracekit.capture.sdk.tap import Tap
 from tracekit.protocol.frameworks import framework_of
+from tracekit.trace.handshake import credentials
 
 _TEXT, _BINARY, _OPEN = Opcode.TEXT, Opcode.BINARY, State.OPEN
 

@@ -60,6 +60,7 @@ class Tap:
         self._readable_since: float | None = None
         self._ticker = ticker.of(self.loop)
         self._ticker.taps.add(self)
+        self._follow_tasks()
         self.conn = buffer.connect()
         recording.open_taps[buffer] = (*recording.open_taps.get(buffer, ()), self)
 
@@ -111,10 +112,17 @@ class Tap:
         tasks = self.tasks
         if issued := [(part.id, part.name) for part in parts if type(part) is p.ToolCall]:
             tasks.read(issued)
+            self._follow_tasks()
         if cancelled := {part.id for part in parts if type(part) is p.Cancellation}:
             tasks.settle(call for call in tasks.open if call.id in cancelled)
         if any(type(part) is p.TurnEnd for part in parts):
             self._receiver.last_read = stack.here()
+
+    def _follow_tasks(self) -> None:
+        if self.tasks.wants_new_tasks and not self.left:
+            self._ticker.following_tasks.add(self)
+        else:
+            self._ticker.following_tasks.discard(self)
 
     def _read_late(self, waited: float, payload: bytes) -> None:
         self._ticker.running_again()
@@ -230,6 +238,8 @@ class Tap:
         self.sample()
         if self.tasks.open:
             self.tasks.tick()
+        elif not self.tasks.guessing:
+            self._follow_tasks()
         if self._unread and self.buffer.now_ms() - self._unread[0][1] >= _LATE_MS / 2:
             self._receiver.look()
 
