@@ -28,7 +28,7 @@ def test_a_file_as_people_save_it_reads_the_same():
     Path("tabs.json").write_text(json.dumps({"description": "Mine", "steps": steps}, indent="\t"))
     clean, tabs, typed = find_scenarios(".")
     assert clean.steps == tabs.steps == typed.steps
-    assert clean.steps[1].args == {"day": "2026-01-02"}
+    assert clean.steps[1].requests[0].args == {"day": "2026-01-02"}
 
 
 @pytest.mark.parametrize(
@@ -42,9 +42,12 @@ def test_a_file_as_people_save_it_reads_the_same():
         (CLEAN + "  - cancel: b", "step 3: no earlier step calls b"),
         (CLEAN + "  - send: {toolCall: {functionCalls: [{name: wipe}]}}", "step 3: use `call`"),
         (CLEAN + "fails_on: [stuck-bussy]", "did you mean stuck-busy?"),
-        ("a: &a [1]\nb: *a", "aliases are not supported"),
+        (CLEAN + "  - expect: {no_response: b}", "step 3: no earlier step calls b"),
+        (CLEAN + "  - expect: {}", "step 3: expect: expected exactly one of call, no_response"),
+        (CLEAN + "  - {pause: 1, with: usage}", "step 3: expected it to go with one of say"),
+        (CLEAN + "  - call: {b: {arg: {}}}", "step 3: call: b: Additional properties"),
         ("[" * 500, "nested more than 100 deep"),
-        ("#" * 300_000, "at most 256 KiB"),
+        ("#" * 300_000, "over 256 KiB"),
     ],
     ids=lambda value: value[-20:],
 )

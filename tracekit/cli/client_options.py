@@ -16,7 +16,7 @@ from tracekit.analysis.run import validate
 from tracekit.cli import options
 from tracekit.cli.output import say
 from tracekit.cli.recording import ready_to_record
-from tracekit.cli.replay import timeout_option
+from tracekit.cli.replay import json_objects, timeout_option
 from tracekit.errors import TracekitError
 from tracekit.protocol.shape import Json
 from tracekit.replay.harness.runner import Runner
@@ -25,7 +25,6 @@ from tracekit.replay.scenarios.runs import Tester
 from tracekit.replay.server.deadlines import TIMEOUT
 from tracekit.report.ci import Case
 from tracekit.settings import load_settings
-from tracekit.trace import limits
 
 
 @dataclass(frozen=True)
@@ -66,17 +65,6 @@ class ClientUnderTest:
         return shlex.join([*words, "--", *self.argv])
 
 
-def _objects(_context: object, option: click.Parameter, given: tuple[str, ...]) -> list[Json]:
-    expected = f"""{option.opts[0]} must be a JSON object, such as '{{"invoice_id": "INV-1"}}'"""
-    try:
-        parsed = [limits.loads(text) for text in given]
-    except ValueError as error:
-        raise TracekitError(f"{expected}: {error}") from None
-    if not all(isinstance(one, dict) for one in parsed):
-        raise TracekitError(expected)
-    return parsed
-
-
 _OPTIONS = (
     click.argument("argv", nargs=-1, metavar="-- COMMAND..."),
     click.option(
@@ -90,14 +78,14 @@ _OPTIONS = (
         "--args",
         multiple=True,
         metavar="JSON",
-        callback=_objects,
+        callback=json_objects,
         help="Its arguments, one for each --tool. [default: placeholders that fit its schema]",
     ),
     click.option(
         "--failing-args",
         multiple=True,
         metavar="JSON",
-        callback=_objects,
+        callback=json_objects,
         help="Arguments that make it fail, one for each --tool.",
     ),
     timeout_option,

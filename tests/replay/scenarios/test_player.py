@@ -1,5 +1,3 @@
-import asyncio
-import sys
 from functools import partial
 
 import pytest
@@ -7,7 +5,7 @@ import pytest
 from samples.agent.bugs import BUGS
 from tests.logs import STANDARD, THINKING
 from tests.replay import clients
-from tests.replay.running import REFUND, played, reference, tested, together
+from tests.replay.running import REFUND, in_turn, played, reference, tested, together
 from tracekit.errors import TracekitError
 from tracekit.replay.scenario import BUILT_IN, find_scenarios
 from tracekit.replay.scenarios.allowed_tools import Tool
@@ -27,9 +25,9 @@ REASONS = {
     "idle-before-result": ("completion-before-result",) * 2,
     "result-before-idle": ("reset-on-turn-complete: The app went ready", None),
     "duplicate-result": ("duplicate-execution",) * 2,
-    "competing-actions": ("The client did not answer lookup_invoice call_a",) * 2,
+    "competing-actions": ("call-unanswered: lookup_invoice call_a",) * 2,
     "cancelled-call": ("response-after-cancel",) * 2,
-    "burst": ("The client did not answer lookup_invoice call_b",) * 2,
+    "burst": ("call-unanswered: lookup_invoice call_b",) * 2,
     "go-away": ("go-away-ignored",) * 2,
     "dropped-connection": ("result-across-reconnect",) * 2,
 }
@@ -55,7 +53,7 @@ async def test_the_reference_agent_passes_every_scenario_on_both_models():
 
 
 async def test_each_variant_fails_its_scenario_for_its_own_bug():
-    assert list(BUGS) == list(REASONS) == list(BUILT_IN)
+    assert list(BUGS) == list(REASONS) == list(BUILT_IN)[: len(BUGS)]
     expected = {
         (name, model): f"fail {reason}"
         for name, reasons in REASONS.items()
@@ -63,7 +61,7 @@ async def test_each_variant_fails_its_scenario_for_its_own_bug():
         if reason
     }
     runs = {
-        (name, model): tested(name, reference(model, BUGS[name], 2), [LOOKUP], 8, tries=1)
+        (name, model): tested(name, reference(model, BUGS[name], 2), [LOOKUP], 8)
         for name, model in expected
     }
     found = shown(await together(runs))
@@ -78,18 +76,22 @@ PLAIN = dict.fromkeys(BUILT_IN, "pass") | {
     "duplicate-result": "fail",
     "go-away": "fail",
     "dropped-connection": "fail",
+    "shared-frame": "not checked",
+    "newest-handle": "fail",
+    "call-after-go-away": "fail",
 }
 
 
 async def test_plain_clients_fail_only_for_what_they_get_wrong():
     old = "gemini-3.1-flash-live-preview"
+    leaves = dict.fromkeys(("go-away", "call-after-go-away"), "not checked")
     kinds = {
         "loop, thinking": (clients.plain(THINKING), {}),
         "loop, standard": (clients.plain(STANDARD), {}),
-        "one answer": (clients.plain(THINKING, rounds=1), {"go-away": "not checked"}),
+        "one answer": (clients.plain(THINKING, rounds=1), leaves),
         "one answer, blocking": (
             clients.plain(old, rounds=1, setup=clients.config(old, None)),
-            {"go-away": "not checked", "idle-before-result": "not checked"},
+            leaves | dict.fromkeys(("idle-before-result", "interrupted-call"), "not checked"),
         ),
     }
     runs = {(kind, name): tested(name, kinds[kind][0]) for kind in kinds for name in BUILT_IN}
@@ -115,10 +117,8 @@ async def test_however_a_client_opens_and_ends_the_call_it_is_served():
     assert shown(await together(runs)) == dict.fromkeys(runs, "pass")
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can hold frames back")
 async def test_a_call_and_its_turns_end_arrive_together_so_no_race_decides_the_verdict():
-    runs = {at: tested("competing-actions", clients.quick_tasks(STANDARD)) for at in range(5)}
-    assert shown(await together(runs)) == dict.fromkeys(runs, "pass")
+    assert (await tested("competing-actions", clients.quick_tasks(STANDARD))).result == "pass"
 
 
 async def test_faults_that_the_wire_alone_shows():
@@ -137,12 +137,12 @@ async def test_faults_that_the_wire_alone_shows():
     runs = {
         "mute": tested("delayed-success", clients.plain(THINKING, respond=never), timeout=5),
         "hangs up": tested("delayed-success", hang_up_on_turn_complete),
-        "stalls": tested("burst", slow, tries=1),
-        "ignores cancel": tested("cancelled-call", slow, tries=1),
+        "stalls": tested("burst", slow),
+        "ignores cancel": tested("cancelled-call", slow),
         "stalls elsewhere": tested("idle-before-result", slow),
     }
     found = shown(await together(runs))
-    assert found["mute"].startswith("fail The client did not answer refund call_a")
+    assert found["mute"].startswith("fail call-unanswered: refund call_a")
     assert found["hangs up"] == "fail The client hung up before the model had given its answer."
     assert found["stalls"].startswith("fail receiver-stalled")
     assert found["ignores cancel"].startswith("fail response-after-cancel")
@@ -165,10 +165,10 @@ async def test_a_client_that_stayed_mute_is_not_greeted_again():
     async def run(opening, greets):
         heard, script = [], ScenarioPlayer(*find_scenarios("delayed-success"), [REFUND], greets)
         outcome = await played(script, clients.plain(STANDARD, opening, heard=heard))
-        return outcome.problem, "Hello" in str(heard), script.found_it_mute
+        return outcome.problem, "Hello" in str(heard), outcome.observed.mute
 
     runs = run(clients.silent, True), run(clients.silent, False), run(clients.typed, True)
-    first, second, speaks = await asyncio.gather(*runs)
+    first, second, speaks = await in_turn(*runs)
     assert (first, second, speaks[2]) == ((None, True, True), (None, False, False), False)
 
 

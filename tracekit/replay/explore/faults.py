@@ -40,7 +40,10 @@ def faults_of(verdict: Verdict) -> list[Fault]:
     ]
     if outcome.problem:
         explained = outcome.kind == Problem.NO_RESPONSE and bool(faults)
-        problem = Fault(str(outcome.kind), outcome.problem, outcome.at, False, not explained)
+        message = outcome.problem
+        if outcome.kind == Problem.CRASH and outcome.exception:
+            message = f"The client crashed with {outcome.exception}."
+        problem = Fault(str(outcome.kind), message, outcome.at, False, not explained)
         faults.insert(0 if fatal else len(faults), problem)
     suffix = verdict.observed.id_suffix
     return [fault._replace(message=fault.message.replace(suffix, "")) for fault in faults]

@@ -34,6 +34,7 @@ class Position(NamedTuple):
 
     last: Step | None = None
     active: bool = False  # the model is at work on a request
+    announced: bool = False  # and the client can tell, so it should wait through a silence
     generated: bool = False  # it has sent generationComplete ahead of the turn's end
     owes_answer: bool = False  # it has results that it has not spoken of
     playing: bool = False  # the client may still have audio queued
@@ -61,7 +62,7 @@ class Grammar:
     def after(self, at: Position, step: Step) -> Position | None:
         """None if the step cannot come here."""
         if at.last is None:
-            return Position(step, active=True) if step == START else None
+            return Position(step, active=True, announced=True) if step == START else None
         if at.cut != (step == RECONNECT) and (at.cut or at.time_left is None):
             return None
         if at.generated and not (step.action == "pause" or step.means("turn", "interrupted")):
@@ -97,12 +98,13 @@ class Grammar:
     def finished(self, steps: Iterable[Step]) -> Order:
         """Repaired, and taken on to a quiet end."""
         order = self.repaired(steps)
-        while not self.after(self.position(order), LAST_FINISH):  # it has been quiet for long
-            order = self.repaired(order[:-1])
-        return (*order, LAST_FINISH)
+        # Its last steps go if it has been quiet for too long already.
+        shorter = (self.repaired(order[:end]) for end in range(len(order), 0, -1))
+        fitting = (one for one in shorter if self.after(self.position(one), LAST_FINISH))
+        return (*next(fitting), LAST_FINISH)
 
     def _in_time(self, at: Position) -> bool:
-        thinking = self.extended_thinking and at.active
+        thinking = self.extended_thinking and at.active and at.announced
         return (
             at.silent_for <= (_LONGEST_THINKING if thinking else _LONGEST_SILENCE)
             and at.working_for <= _LONGEST_REQUEST
@@ -124,12 +126,15 @@ class Grammar:
         # A client may use all of goAway's time, and the model would not be silent for so long.
         if not (at.cut or at.settled) and at.silent_for + (at.time_left or 0) > _LONGEST_THINKING:
             return None
-        return Position(active=not at.settled, labels=at.labels, working_for=at.working_for)
+        silent_for = min(at.silent_for, _LONGEST_SILENCE)
+        return Position(
+            active=not at.settled, labels=at.labels, silent_for=silent_for, working_for=at.working_for
+        )
 
     def _caller(self, at: Position, step: Step) -> Position | None:
         if at.active or self._blocked(at):
             return None
-        return _later(at, 0.5)._replace(active=True, silent_for=0)
+        return _later(at, 0.5)._replace(active=True, announced=False)
 
     def _say(self, at: Position, step: Step) -> Position | None:
         if not self._may_speak(at):
@@ -137,7 +142,7 @@ class Grammar:
         seconds = SAY_SECONDS if step.seconds is None else step.seconds
         at = _later(at, 0 if step.at_once else seconds)
         return at._replace(
-            active=True, owes_answer=False, just_answered=(), playing=True, silent_for=0
+            active=True, announced=True, owes_answer=False, just_answered=(), playing=True, silent_for=0
         )
 
     def _call(self, at: Position, step: Step) -> Position | None:
@@ -149,7 +154,7 @@ class Grammar:
         if step.as_part or crowded or not self._may_speak(at):
             return None
         labels = (*at.labels, *(request.label for request in step.requests))
-        return at._replace(active=True, open=at.open + step.requests, labels=labels, silent_for=0)
+        return at._replace(active=True, announced=True, open=at.open + step.requests, labels=labels, silent_for=0)
 
     def _cancel(self, at: Position, step: Step) -> Position | None:
         def others(requests: tuple[Request, ...]) -> tuple[Request, ...]:
@@ -169,9 +174,9 @@ class Grammar:
             can, at = at.active, at._replace(active=False)
         else:  # other models end their turn with a call open, and then wait
             can = at.active and (self.extended_thinking or at.open)
-            at = at._replace(active=self.extended_thinking)
+            at = at._replace(active=self.extended_thinking, announced=True)
         at = at._replace(just_answered=()) if speaks else at
-        return at._replace(silent_for=0) if can else None
+        return at._replace(silent_for=0 if at.announced else at.silent_for) if can else None
 
     def _pause(self, at: Position, step: Step) -> Position | None:
         at = _later(at, step.value)

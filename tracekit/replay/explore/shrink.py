@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import combinations, islice
+from itertools import combinations, islice, takewhile
 from typing import TypeVar
 
 from tracekit.replay.explore.grammar import RESULTS, Grammar, Order, relabelled
@@ -55,32 +55,41 @@ class Shrinker:
         return None
 
     def _simpler(self, order: Order) -> Iterator[Order]:
+        for request in {one.label: one for step in order for one in step.requests}.values():
+            yield _with_call(order, request.label, None)
+            for call in takewhile(replace(request, label="").__ne__, self._calls):
+                yield _with_call(order, request.label, replace(call, label=request.label))
         for at, step in enumerate(order):
-            for simpler in self._simpler_steps(step):
+            for simpler in _simpler_steps(step):
                 yield (*order[:at], simpler, *order[at + 1 :])
         for first, second in combinations((at for at, one in enumerate(order) if one.requests), 2):
             if order[first].requests != order[second].requests:  # two frames of calls as one
                 both = Step("call", order[first].requests + order[second].requests)
                 yield (*order[:first], both, *order[first + 1 : second], *order[second + 1 :])
 
-    def _simpler_steps(self, step: Step) -> Iterator[Step]:
-        if step.action in ("call", "cancel") and len(step.value) > 1:
-            yield from (replace(step, value=rest) for rest in _each_left_out(step.value))
-        for at, request in enumerate(step.requests):
-            for call in self._calls:
-                if replace(request, label="") == call:
-                    break
-                changed = replace(call, label=request.label)
-                yield replace(step, value=(*step.value[:at], changed, *step.value[at + 1 :]))
-        yield from (replace(step, extras=rest) for rest in _each_left_out(step.extras))
-        if step.one_frame:
-            yield replace(step, one_frame=False)
-        if step.action == "say":
-            yield Step("say", WORDS, extras=step.extras)
-        if step.action == "finish":
-            yield from (RESULTS, Step("finish", 0))
-        shorter = {"pause": PAUSES, "go_away": GO_AWAYS, "close": (1006,)}.get(step.action, ())
-        yield from (replace(step, value=value) for value in shorter if value < step.value)
+
+def _with_call(order: Order, label: str, new: Request | None) -> Order:
+    """With that call replaced or left out, in every step that delivers it."""
+
+    def changed(step: Step) -> Step | None:
+        requests = tuple(filter(None, (new if one.label == label else one for one in step.value)))
+        return replace(step, value=requests) if requests else None
+
+    return tuple(filter(None, (changed(step) if step.requests else step for step in order)))
+
+
+def _simpler_steps(step: Step) -> Iterator[Step]:
+    if step.action == "cancel" and len(step.value) > 1:
+        yield from (replace(step, value=rest) for rest in _each_left_out(step.value))
+    yield from (replace(step, extras=rest) for rest in _each_left_out(step.extras))
+    if step.one_frame:
+        yield replace(step, one_frame=False)
+    if step.action == "say":
+        yield Step("say", WORDS, extras=step.extras)
+    if step.action == "finish":
+        yield from (RESULTS, Step("finish", 0))
+    shorter = {"pause": PAUSES, "go_away": GO_AWAYS, "close": (1006,)}.get(step.action, ())
+    yield from (replace(step, value=value) for value in shorter if value < step.value)
 
 
 def _each_left_out(values: tuple[_T, ...]) -> Iterator[tuple[_T, ...]]:

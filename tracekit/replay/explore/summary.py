@@ -10,6 +10,7 @@ from tracekit.replay.explore.from_trace import RecordedCall
 from tracekit.replay.explore.grammar import Order
 from tracekit.replay.harness.runner import clock_used
 from tracekit.replay.scenario import step_lines
+from tracekit.replay.scenarios.evidence import framework_advice
 from tracekit.replay.scenarios.verdict import Verdict
 from tracekit.text import counted, plain
 
@@ -22,6 +23,14 @@ class Failure:
     steps: Order
     scenario: str  # as `tracekit test --scenario` takes it
     verdict: Verdict
+
+    @property
+    def in_framework(self) -> bool:
+        """Whether the framework's own code does it, whatever the app does."""
+        if blamed := [one.blames for one in self.verdict.findings if one.rule == self.rule]:
+            return blamed[0] == "framework"
+        advice = framework_advice(self.verdict.outcome)
+        return advice is not None and advice.its_fault
 
     def as_json(self) -> Json:
         traces = [finding.path for finding in self.verdict.findings if finding.rule == self.rule]
@@ -36,7 +45,9 @@ class Failure:
         }
 
     def text(self, colour: bool) -> str:
-        title = f"── {self.rule}, in {counted(len(self.steps), 'step')} ──\n{plain(self.message)}"
+        whose = ", in the framework's own code" * self.in_framework
+        size = counted(len(self.steps), "step")
+        title = f"── {self.rule}, in {size}{whose} ──\n{plain(self.message)}"
         steps = "\n".join(plain(line, 200) for line in step_lines(self.steps))
         details = f"{self.verdict.details(colour)}\nScenario: {plain(self.scenario)}"
         return "\n\n".join((f"\x1b[1m{title}\x1b[0m" if colour else title, steps, details))
@@ -76,6 +87,8 @@ class Exploration:
                 f"Coverage: {self.states} reducer states and {self.transitions} transitions; "
                 f"the last new state came in order {self.last_new_state}."
             )
+        if flags := " ".join(f"--skip {one.rule}" for one in self.failures if one.in_framework):
+            yield f"To leave out what only the framework can fix: {flags}"
         for rule in self.recorded.rules if self.recorded else ():
             if rule in self.seen_rules:
                 yield f"The recording's {rule} is still there."

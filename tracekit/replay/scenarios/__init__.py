@@ -8,6 +8,7 @@ reconnection   follows the client from one connection to the next
 expectations   the `expect` step
 observed       what the player saw, for the verdict and for `explore`
 problems       the kinds of failure that no rule describes
+evidence       what the traces add: watched values, and places in code
 verdict        pass, fail or not checked
 runs           `tracekit test`: each scenario once
 built_in/      the scenarios that come with tracekit

@@ -1,7 +1,6 @@
 """The `expect` step: a response's fields, no response, the handle used, or a watched value."""
 
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 
 import orjson
 
@@ -18,7 +17,6 @@ from tracekit.replay.scenarios.steps import Step
 from tracekit.replay.server.conversation import Conversation
 from tracekit.replay.server.deadlines import GRACE, Unchecked, Unmet
 from tracekit.text import plain
-from tracekit.trace.source import open_source
 
 _TO_REACT = 0.5  # seconds before a watched value is read
 
@@ -86,9 +84,8 @@ class Expectations:
             raise _unexpected(number, said, used or "none")
 
 
-def check_watched(expected: Watched, traces: Iterable[Path]) -> Unmet | str | None:
+def check_watched(expected: Watched, events: Iterable[Event]) -> Unmet | str | None:
     """What is wrong; or the name of a value that the client does not report."""
-    events = (event for path in traces for event in open_source(path).events())
     reported = _reported_at(expected.moment, events)
     for name, wanted in expected.values.items():
         value = reported.get(name)

@@ -5,8 +5,7 @@ from collections.abc import Callable
 
 from tracekit.lifecycle.calls import Call
 from tracekit.lifecycle.state import Connection
-from tracekit.protocol import parts as p
-from tracekit.protocol.event import elapsed
+from tracekit.protocol.event import Event, elapsed
 from tracekit.protocol.shape import Json
 from tracekit.replay.scenarios.observed import Moment
 from tracekit.replay.scenarios.problems import Problem
@@ -94,11 +93,22 @@ class Client:
         """Whether the call's connection ended before a good client could have answered."""
         if call.lost is None:
             return False
-        connection = self._conversation.connection(self._conversation.sessions[call.lost.conn - 1])
+        connection = self._connection_of(call.lost)
         if connection.close and connection.close.by != "client":
             return True
-        left = None if connection.deadline_ms is None else connection.deadline_ms - _ms(call)
-        return _crossed(call) or (left is not None and left < _AMPLE_MS)
+        deadline, lost_at = connection.deadline_ms, call.lost.t_ms or 0
+        return self._crossed(call) or (deadline is not None and deadline - lost_at < _AMPLE_MS)
+
+    def _connection_of(self, event: Event) -> Connection:
+        return self._conversation.connection(self._conversation.sessions[event.conn - 1])
+
+    def _crossed(self, call: Call) -> bool:
+        """Whether the client may have been closing already, and so never read the call."""
+        connection = self._connection_of(call.issued)
+        if connection.go_away and connection.go_away.seq > call.issued.seq:
+            return False
+        by_client = connection.close is not None and connection.close.by == "client"
+        return by_client and (elapsed(call.issued, call.lost) or 0) < _CROSSING_MS
 
     async def _send(self, frame: Json) -> bool:
         if sent := await self._conversation.send(self.session, frame):
@@ -171,8 +181,8 @@ class Client:
                 deadline - time.monotonic(),
             ):
                 raise Unmet(
-                    f"The client resumed without answering {stuck[0].label}, which was lost, "
-                    "so the model stays stuck and gives only empty turns.",
+                    f"The client resumed and sent no error response for {stuck[0].label}, which "
+                    "was lost, so the model stays stuck and gives only empty turns.",
                     'After resuming, first answer each lost call with {"error": ...} under its '
                     "old id. Then tell the model any result in a new turn.",
                     kind=Problem.SESSION_STUCK,
@@ -185,20 +195,9 @@ class Client:
         return [
             call
             for call in conversation.state.calls
-            if call.lost and call.number >= self._first_of_session and not _crossed(call)
+            if call.lost and call.number >= self._first_of_session and not self._crossed(call)
             if not any(map(_is_error, conversation.responses.get(call.number, ())))
         ]
-
-
-def _ms(call: Call) -> float:
-    return (call.lost and call.lost.t_ms) or 0
-
-
-def _crossed(call: Call) -> bool:
-    by_client = call.lost and any(
-        isinstance(part, p.Close) and part.by == "client" for part in call.lost.parts
-    )
-    return bool(by_client) and (elapsed(call.issued, call.lost) or 0) < _CROSSING_MS
 
 
 def _is_error(response: Json) -> bool:

@@ -8,24 +8,16 @@ from tracekit.analysis.run import Report
 from tracekit.protocol import parts as p
 from tracekit.replay.harness.outcome import Outcome, failing
 from tracekit.replay.scenario import Scenario
-from tracekit.replay.scenarios.expectations import check_watched
+from tracekit.replay.scenarios.evidence import SIGNALS, completed, how_to_report, observed_in
 from tracekit.replay.scenarios.observed import Observed
-from tracekit.replay.scenarios.problems import ABOUT_CONNECTING, Problem
+from tracekit.replay.scenarios.problems import Problem
 from tracekit.report import code
 from tracekit.report.diagnostics import MOST_PLACES, render_all
 from tracekit.rules import catalogue
-from tracekit.rules.engine.needs import Need
 from tracekit.rules.engine.rule import Finding, Severity
 from tracekit.rules.engine.symptoms import Symptom
 from tracekit.settings import Settings
 from tracekit.text import plain
-from tracekit.trace.source import open_source
-
-_SIGNALS = {"busy": Need.BUSY, "playback_ms": Need.PLAYBACK}
-_WATCH = "The app does not report {0}: rec.watch({0}=lambda: ...)"
-_AS_A_FRAME = (
-    'The client does not report {0}: send {{"tracekit": {{"event": "state", "{0}": ...}}}}'
-)
 
 
 class Result(StrEnum):
@@ -56,12 +48,9 @@ class Verdict:
         return self.result is Result.FAIL and timed and not self.outcome.problem
 
     def details(self, colour: bool = False) -> str:
-        return explain(self.outcome, [*self.findings, *self.warnings], colour)
-
-
-def observed_in(outcome: Outcome) -> Observed:
-    """Empty if the scenario never got going."""
-    return outcome.observed if isinstance(outcome.observed, Observed) else Observed()
+        """One finding for each rule: three calls that went wrong alike need no three reports."""
+        first = {one.rule: one for one in reversed((*self.findings, *self.warnings))}
+        return explain(self.outcome, list(first.values()), colour)
 
 
 def judge(
@@ -76,7 +65,7 @@ def judge(
     """
     elsewhere = {rule: by for rule, by in (caught or {}).items() if rule not in scenario.fails_on}
     report = outcome.report(_as_patient_as_the_player(settings, outcome))
-    outcome = _with_place(_with_watched_values(outcome))
+    outcome = completed(outcome)
     own = [
         finding
         for finding in failing(report, "warning")
@@ -86,8 +75,8 @@ def judge(
     faults.sort(key=lambda fault: fault.rule not in scenario.fails_on)
     left_early = outcome.kind == Problem.LEFT_AT_TURN_COMPLETE
     described_by = catalogue.showing(Symptom.READY_EARLY) if left_early else frozenset()
-    unreported = tuple(name for name in _SIGNALS if _lacks(name, outcome, report))
-    missing = (_how_to_report(name, outcome) for name in scenario.needs if name in unreported)
+    unreported = tuple(name for name in SIGNALS if _lacks(name, outcome, report))
+    missing = (how_to_report(name, outcome) for name in scenario.needs if name in unreported)
     if faults:
         result, reason = Result.FAIL, f"{faults[0].rule}: {faults[0].message}"
     elif same := next((by for rule, by in elsewhere.items() if rule in described_by), None):
@@ -151,37 +140,6 @@ def _as_patient_as_the_player(settings: Settings, outcome: Outcome) -> Settings:
     return replace(settings, thresholds={**settings.thresholds, **lowered})
 
 
-def _with_watched_values(outcome: Outcome) -> Outcome:
-    for expected in observed_in(outcome).watched:
-        wrong = check_watched(expected, outcome.traces)
-        if isinstance(wrong, str):
-            outcome = replace(outcome, unchecked=_how_to_report(wrong, outcome))
-        elif wrong and not outcome.problem:
-            return replace(outcome, problem=str(wrong), kind=wrong.kind)
-    return outcome
-
-
-def _with_place(outcome: Outcome) -> Outcome:
-    """The line that sent a wrong response, or that made the connection which went wrong."""
-    call_id = observed_in(outcome).wrong_response
-    if outcome.at or not (call_id or outcome.kind in ABOUT_CONNECTING):
-        return outcome
-
-    def guilty(part: p.Part) -> bool:
-        return type(part) is p.ToolResponse and part.id == call_id if call_id else type(part) is p.Setup
-
-    events = (event for path in outcome.traces for event in open_source(path).events())
-    places = [event.at for event in events if any(map(guilty, event.parts))]
-    return replace(outcome, at=places[-1] if places else ())
-
-
 def _lacks(signal: str, outcome: Outcome, report: Report) -> bool:
-    without = {one.path for one in report.not_checked if one.need == _SIGNALS[signal].key}
+    without = {one.path for one in report.not_checked if one.need == SIGNALS[signal].key}
     return len(without) == len(outcome.traces)
-
-
-def _how_to_report(signal: str, outcome: Outcome) -> str:
-    if not outcome.tapped:
-        return _AS_A_FRAME.format(signal)
-    advice = _SIGNALS[signal].value if signal in _SIGNALS else _WATCH.format(signal)
-    return advice[0].upper() + advice[1:]
