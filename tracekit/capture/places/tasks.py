@@ -129,7 +129,8 @@ class ToolTasks:
         self, call: OpenCall, error: BaseException, by: Followed | None, caught_by: str | None
     ) -> None:
         identity = id(stack.first_of(error))
-        if call.failure and call.failure.identity == identity:
+        same = call.failure if call.failure and call.failure.identity == identity else None
+        if same and same.body.get("caught_by") in (caught_by, "framework"):
             return  # it has only moved on, to the task that awaited this one
         body = self._about(call, by) | exception_fields(error)
         body |= {"caught_by": caught_by} if caught_by else {}
