@@ -126,6 +126,24 @@ SILENCE = {
         STALL,
     ),
     "a result that is never spoken": (hangs_up(calling().result()), "warning result-never-spoken"),
+    "a typed barge-in whose answer has only a transcript": (
+        hangs_up(
+            Log(OLD)
+            .user()
+            .say()
+            .user()
+            .interrupted()
+            .turn()
+            .server(messages.content(outputTranscription={"text": "4"}))
+            .done()
+            .turn()
+        ),
+        "",
+    ),
+    "dictation to a model that is not named": (
+        hangs_up(mutes(Log().voice(1200)).heard().done()),
+        "",
+    ),
     "a quick hang-up": (hangs_up(spoke().heard(), 9000), ""),
     "a trace that simply ends": (goes_on(spoke().heard(), 12_000), ""),
     "the server ends it": (spoke().heard().wait(12_000).close("server"), ""),

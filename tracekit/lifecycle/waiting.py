@@ -82,6 +82,7 @@ class Waits:
         # Each by the connection's generation.
         self._speech: defaultdict[int, Speech] = defaultdict(Speech)
         self._asked: dict[int, Event] = {}  # the first of the turns that have had no answer
+        self._cut_off: dict[int, Event] = {}  # ended the turn that a typed one interrupted
         self._resumed: dict[int, Event] = {}  # when the status or the open calls last changed
 
     def speech(self, connection: Connection) -> Speech:
@@ -99,8 +100,13 @@ class Waits:
                     self._resumed[now.generation] = event
                 if now.turn.progress is event:
                     self._forget(now)
+                cut_off = was.turn.interrupted_by_client and was.turn.queued
+                if cut_off and now.turn.phase is Server.AWAITING_SERVER:
+                    self._cut_off[now.generation] = event
             case p.GenerationComplete() | p.WaitingForInput():
                 self._forget(now)
+                if not now.turn.generating:  # it has finished with the request, saying nothing
+                    self._asked.pop(now.generation, None)
             case p.InputTranscript():
                 self._transcribed(now, event)
             case p.VoiceActivity(started=True):
@@ -156,8 +162,8 @@ class Waits:
             return For.WORK, turn.progress
         if turn.asked and (asked := self._asked.get(now.generation)):
             return For.HEARD if asked.dir == "app" else For.TURN, asked
-        if turn.phase is Server.AWAITING_SERVER and turn.interrupted_by_client:
-            return For.TURN, turn.progress  # that turnComplete only ended the turn that was cut off
+        if turn.progress and turn.progress is self._cut_off.get(now.generation):
+            return For.TURN, turn.progress
         if turn.generating and not (turn.generated or turn.interrupted):
             called = turn.progress is not None and turn.progress.kind == p.ToolCall.kind
             return None if called else (For.REST, turn.progress)
