@@ -3,9 +3,10 @@
 import asyncio
 import sys
 import time
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 
 from agent import THINKING, TOOLS, Agent, main
+from google import genai
 from websockets.exceptions import ConnectionClosed
 
 
@@ -109,6 +110,62 @@ class Threads(Agent):
     async def work(self, call):
         await asyncio.to_thread(time.sleep, 0.002)
         await super().work(call)
+
+
+class Batches(Agent):
+    """It sends finished results together, five times a second."""
+
+    done = ()
+
+    async def finish(self, call, response):
+        self.done += ({"id": call.id, "name": call.name, "response": response},)
+        await asyncio.sleep(0.2)
+        due, self.done = [one for one in self.done if one["id"] in self.open], ()
+        if due:
+            await self.session.send_tool_response(function_responses=due)
+        for one in due:
+            self.open.pop(one["id"], None)
+
+
+class BacksOff(Agent):
+    """It waits before it connects again, and drains for five seconds at most."""
+
+    async def listen(self):
+        try:
+            await super().listen()
+        except Exception:
+            self.disconnected()
+            await asyncio.sleep(2)
+            raise
+
+    def on_go_away(self, seconds):
+        super().on_go_away(min(seconds, 6))
+
+
+class Overlaps(Agent):
+    """After goAway it opens the next connection before it closes the last."""
+
+    async def run(self):
+        client, old = genai.Client(), None
+        while True:
+            new = AsyncExitStack()
+            connecting = client.aio.live.connect(model=self.model, config=self.config())
+            session = await new.enter_async_context(connecting)
+            if old:
+                await old.aclose()
+            self.connected(session)
+            try:
+                while self.lost:
+                    await self.respond(self.lost.pop(0), {"error": "The connection was lost."})
+                if not old:
+                    self.working = True
+                    await session.send_realtime_input(text="Please refund INV-1.")
+                await self.listen()
+            except genai.errors.APIError as closed:
+                if closed.code == 1000:
+                    return
+            self.disconnected()
+            old = new
 
 
 class HangsUpWhenDone(Agent):

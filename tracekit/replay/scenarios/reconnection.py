@@ -17,7 +17,8 @@ _SETTLE = 0.3  # seconds for a client to say its first words on a new connection
 # Not a round number, so that on a virtual clock no tool ends at the very moment of a cut.
 _BEFORE_CUT = 0.0137
 _CROSSING_MS = 250  # a call this close to the client's own close may never have been read
-_AMPLE_MS = 15_000  # with this much of goAway's time left, open calls can be finished first
+# After goAway, only a client that leaves at once with time to spare is blamed for open calls.
+_TRIED_MS, _AMPLE_MS = 1500, 15_000
 
 
 class Client:
@@ -96,8 +97,11 @@ class Client:
         connection = self._connection_of(call.lost)
         if connection.close and connection.close.by != "client":
             return True
-        deadline, lost_at = connection.deadline_ms, call.lost.t_ms or 0
-        return self._crossed(call) or (deadline is not None and deadline - lost_at < _AMPLE_MS)
+        if connection.go_away is None or self._crossed(call):
+            return self._crossed(call)
+        stayed = elapsed(connection.go_away, call.lost) or 0
+        left = (connection.deadline_ms or 0) - (call.lost.t_ms or 0)
+        return stayed > _TRIED_MS or left < _AMPLE_MS
 
     def _connection_of(self, event: Event) -> Connection:
         return self._conversation.connection(self._conversation.sessions[event.conn - 1])
