@@ -4,11 +4,13 @@ Whatever cannot be shown to be idle counts as work: that costs speed, and never 
 """
 
 import asyncio
+import os
 import socket
 import subprocess
 import sys
 import threading
 from concurrent.futures import Future
+from contextlib import suppress
 from enum import Enum
 from types import FrameType
 from typing import Any
@@ -17,8 +19,8 @@ from weakref import WeakSet
 from tracekit.replay.clock import loops
 
 _OUR_THREADS = ("tracekit", "pytest_timeout")
-# These do their work on threads of their own, which Python cannot see.
-_NATIVE = ("sounddevice", "pyaudio")
+# A sound card takes its samples in real time, on a thread that Python cannot see.
+_AUDIO = ("sounddevice", "pyaudio")
 
 
 class Work(Enum):
@@ -27,6 +29,7 @@ class Work(Enum):
     IO = "the client has a socket or a pipe of its own open"
     THREAD = "the client has a thread at work"
     SUBPROCESS = "the client runs a subprocess"
+    NATIVE = "the client has a network connection and threads outside Python"
     AUDIO = "the client may use an audio device"
 
 
@@ -47,7 +50,30 @@ class RealWork:
         workers = sys.modules.get("multiprocessing.process")
         if self.processes or (workers and workers.active_children()):
             return Work.SUBPROCESS
-        return Work.AUDIO if any(name in sys.modules for name in _NATIVE) else None
+        if _has_native_threads() and _has_a_connection():
+            return Work.NATIVE
+        return Work.AUDIO if any(name in sys.modules for name in _AUDIO) else None
+
+
+def _has_native_threads() -> bool:
+    """Such as those of a library in Rust or C, whose requests Python cannot see. Linux only."""
+    with suppress(OSError):
+        return os.stat("/proc/self/task").st_nlink - 2 > threading.active_count()  # noqa: PTH116
+    return False
+
+
+def _has_a_connection() -> bool:
+    for name in os.listdir("/proc/self/fd"):  # noqa: PTH208
+        with suppress(OSError):  # it has closed, is no socket, or is not connected
+            # With this flag, Python leaves the descriptor's mode alone.
+            sock = socket.socket(socket.AF_INET6, socket.SOCK_NONBLOCK, 0, int(name))
+            try:
+                family = sock.getsockopt(socket.SOL_SOCKET, socket.SO_DOMAIN)
+                if family in (socket.AF_INET, socket.AF_INET6) and sock.getpeername():
+                    return True
+            finally:
+                sock.detach()
+    return False
 
 
 def _a_thread_works() -> bool:
