@@ -341,6 +341,14 @@ CALLS = {
         task(framework("pipecat").call(), caught_by="framework").result(ok=False).reply(),
         "warning uncaught-exception",
     ),
+    "calls dropped at an interruption": (
+        goes_on(calling().interrupted().turn().app("state", pending=[]), 1500),
+        "warning call-forgotten",
+    ),
+    "a blocking call dropped at an interruption": (
+        goes_on(blocked(OLD).app("state", pending=["c1"]).turn().app("state", pending=[]), 1500),
+        "",
+    ),
     "a real reset": (
         hangs_up(calling().app("state", pending=[]), 3000),
         "error reset-on-turn-complete",

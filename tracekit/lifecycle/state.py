@@ -160,6 +160,12 @@ class State(NamedTuple):
     def open_calls(self) -> list[Call]:
         return [self.calls[number] for number in self.connection.calls.open]
 
+    def blocks_on(self, call: Call) -> bool:
+        """Whether the model waits for this call's result before it goes on."""
+        declared = self.connection.tools.get(call.name)
+        behavior = declared and declared.behavior
+        return behavior == "BLOCKING" if behavior else self.connection.profile.blocking_default
+
     def unanswered(self) -> list[Call]:
         """Of the latest calls, those with no response and no cancellation, open or lost."""
         return [call for call in self.calls.latest() if not (call.response or call.cancelled)]

@@ -63,6 +63,13 @@ class MalformedFrame(Rule):
             if now.opened and not self.step.last_gap:
                 self.emit(self._no_setup(self._first.pop(now.number)))
 
+    @on(
+        *(p.SetupComplete, p.NewHandle, p.GoAway, p.Usage, p.VoiceActivity, p.InputTranscript),
+        *(p.GenerationComplete, p.Interrupted),
+    )
+    def _server_carries_on(self, part: p.Part) -> None:
+        self._first.pop(self.step.event.conn, None)
+
     @on(p.Setup)
     def _setup(self, setup: p.Setup) -> None:
         first = self._first.pop(self.step.event.conn, None)
@@ -138,7 +145,7 @@ class MalformedFrame(Rule):
 
     def _unanswered(self, connection: Connection) -> bool:
         """If the server carried on, the log has only left the setup out."""
-        return not (connection.ready or connection.has_handle or connection.turn.progress)
+        return connection.turn.progress is None
 
     def _logs_setups(self) -> bool:
         return Need.SETUP in self.step.has

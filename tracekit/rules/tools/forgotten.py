@@ -59,11 +59,16 @@ class CallForgotten(Rule):
 
     def _unanswered(self, call: Call, drop: Drop) -> None:
         if drop.reset_by is None:
+            when = (
+                ", at an interruption that did not cancel it,"
+                if drop.interrupted
+                else " while it was open,"
+            )
             message = (
-                f"The app dropped {call.label} from pending {at(drop.event)} while it was open, "
+                f"The app dropped {call.label} from pending {at(drop.event)}{when} "
                 f"and did not answer it."
             )
-            self.report(drop.event, message, call.issued, **about(call))
+            self.report(drop.event, message, call.issued, drop.interrupted, **about(call))
 
 
 class CallDroppedByInterruption(Rule):
@@ -80,8 +85,8 @@ class CallDroppedByInterruption(Rule):
     threshold_ms = 250
     rests_on_timing = True
     help = (
-        "Treat interrupted as the cancellation of each open blocking call. If its action has "
-        "already happened, tell the model so in a new turn."
+        "On interrupted, stop each open blocking call and answer it with an error. If its action "
+        "has already happened, tell the model so in a new turn."
     )
     bad = """
         if content.interrupted:
@@ -90,8 +95,9 @@ class CallDroppedByInterruption(Rule):
     good = """
         if content.interrupted:
             player.flush()
-            for task in blocking_calls.values():
+            for call, task in blocking_calls:
                 task.cancel()
+                await respond(call, {"error": "interrupted"})
     """
 
     _CANCELLED_WITHIN_MS = 1000
@@ -105,13 +111,8 @@ class CallDroppedByInterruption(Rule):
     def _interrupted(self, part: p.Interrupted) -> None:
         state = self.step.before
         for call in state.open_calls:
-            declared = state.connection.tools.get(call.name)
-            behavior = declared and declared.behavior
-            blocks = (
-                behavior == "BLOCKING" if behavior else state.connection.profile.blocking_default
-            )
             # A model that ended its turn with the call open was not waiting for it.
-            if blocks and not call.while_out(state.tally).turn_completes:
+            if state.blocks_on(call) and not call.while_out(state.tally).turn_completes:
                 self._interruptions.setdefault(call.number, self.step.event)
 
     @on(p.ToolResponse, p.SideEffect)

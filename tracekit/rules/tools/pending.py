@@ -18,6 +18,7 @@ _AT_ONCE_MS = 100  # a reset follows the read of its turnComplete within this
 class Drop(NamedTuple):
     event: Event
     reset_by: Event | None  # the turnComplete on which the app cleared its calls, if it did
+    interrupted: Event | None  # what it had last read, if that was an interruption
 
 
 class Drops:
@@ -52,16 +53,21 @@ class Drops:
         if not gone or step.seen is None or step.seen.closed or was.app.gave_up:
             return
         for call in step.after.open_calls:
-            if call.id in gone:
+            # The model itself may have dropped a blocking call at an interruption.
+            let_go = step.seen.turn.interrupted and step.after.blocks_on(call)
+            if call.id in gone and not let_go:
                 reset = not pending and self._is_reset(call, step.seen, went_ready)
+                turn = step.seen.turn
                 self._waiting[call.number] = Drop(
-                    step.event, step.seen.turn.ended if reset else None
+                    step.event, turn.ended if reset else None, turn.interrupted
                 )
                 step.later(step.event, self._rule.threshold_ms, partial(self._judge, call.number))
 
     def _is_reset(self, call: Call, seen: Connection, went_ready: bool) -> bool:
         ended, event = seen.turn.ended, self._step.event
         if ended is None or ended.seq < call.issued.seq or call.shares_id:
+            return False
+        if seen.turn.interrupted and seen.turn.interrupted.seq > call.issued.seq:
             return False
         raised = self._logged is not None and self._logged.seq > call.issued.seq
         task_ended = call.task is not None and call.task.kind in (
