@@ -19,7 +19,7 @@ import tracekit
 from tests.bucket.s3 import use_endpoint
 from tests.index.calls import dropped, healthy, write_call, write_releases
 from tests.index.fleet import wait_until
-from tests.logs import ROOT, SAMPLES
+from tests.logs import SAMPLES
 from tracekit.bucket.cache import Bucket
 
 URL = "s3://calls/voice"
@@ -170,7 +170,7 @@ def test_a_wrong_password_or_bucket_is_one_line_and_deletes_nothing(minio, cli, 
 def test_dask_workers_read_the_bucket_themselves(minio, cli, tmp_path):
     write_releases("traces", 50)
     cli("ship", URL)
-    node = sys.executable, "-P", ROOT / "tests/index/dask_node.py"
+    node = sys.executable, "-P", Path(__file__).with_name("dask_node.py")
     own = os.environ | {"XDG_CACHE_HOME": "/dev/null", "DASK_TEMPORARY_DIRECTORY": str(tmp_path)}
     with running(*node, stdout=subprocess.PIPE, env=own) as scheduler:
         address = scheduler.stdout.readline().decode().strip()

@@ -8,9 +8,11 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Generator, Sequence
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
-from typing import TypeVar
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
 
 from tracekit.errors import TracekitError
 
@@ -27,30 +29,46 @@ def cores() -> int:
 
 def run(work: Callable[[_Job], _Result], jobs: Sequence[_Job]) -> Generator[_Result, None, None]:
     """The result of each job, in order. Close the generator to stop the workers early."""
-    if len(jobs) < 2 or cores() < 2:
+    pool = _pool(min(cores(), len(jobs))) if len(jobs) > 1 else None
+    if pool is None:
         yield from map(work, jobs)
         return
-    import loky
-
-    count = min(cores(), len(jobs))
-    pool = loky.ProcessPoolExecutor(count, initializer=_follow_parent, initargs=(os.getpid(),))
     try:
-        for future in [pool.submit(work, job) for job in jobs]:
-            yield future.result()
+        with _ctrl_c_held_back():
+            futures = deque(pool.submit(work, job) for job in jobs)
+        while futures:
+            yield futures.popleft().result()
     except BrokenExecutor:
         raise TracekitError("a worker process was killed, perhaps for lack of memory") from None
     finally:
         pool.shutdown(kill_workers=True)
 
 
-def _follow_parent(parent: int) -> None:
-    """Ctrl-C is the parent's to handle, and a worker must not outlive a parent that was killed."""
+def _pool(count: int) -> Any:
+    import loky
+
+    if count > 1:
+        with suppress(OSError, NotImplementedError):  # a sandbox may have no semaphores
+            return loky.ProcessPoolExecutor(count, initializer=_end_with, initargs=(os.getpid(),))
+    return None
+
+
+@contextmanager
+def _ctrl_c_held_back() -> Iterator[None]:
+    """Ctrl-C is the parent's to handle. A worker that starts inside this block never gets it."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _end_with(parent: int) -> None:
+    """A worker must not outlive a parent that was killed."""
 
     def watch() -> None:
         while os.getppid() == parent:
             time.sleep(0.2)
         os._exit(1)
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    if os.name == "posix":  # on Windows, a virtual environment's launcher is the parent
-        threading.Thread(target=watch, daemon=True).start()
+    threading.Thread(target=watch, daemon=True).start()

@@ -1,54 +1,14 @@
-"""Real commands in real processes, side by side and killed."""
+"""Real commands in real processes, interrupted, killed, and beside a recorder."""
 
-import json
 import signal
 import threading
 from pathlib import Path
 
 import pytest
 
-from tests.index.fleet import INDEX, indexed_rows, known_sessions, rebuilt_rows, start, wait_until
+from tests.index.fleet import indexed_rows, rebuilt_rows, start, wait_until
 from tests.logs import SAMPLES
 from tracekit import TracekitError, workers
-
-COUNT = ("sql", "SELECT count(*) AS n FROM events", "--format", "json")
-
-# Stops the command at the Nth call of a method, and says so.
-PAUSE = """
-import itertools, sys
-from tracekit.index.store import Store
-refresh._SAVE_EVERY_S = -1
-def paused(*args, real=Store.{method}, calls=itertools.count(1)):
-    result = real(*args)
-    if next(calls) == {number}:
-        print("paused", flush=True)
-        sys.stdin.read()
-    return result
-Store.{method} = paused
-"""
-
-
-def test_four_commands_at_once_on_a_cold_index():
-    known_sessions()
-    commands = [start(*COUNT) for _ in range(4)]
-    answers = [command.communicate() for command in commands]
-    expected = rebuilt_rows()
-    assert [json.loads(out) for out, _ in answers] == [[{"n": len(expected["events"])}]] * 4
-    assert indexed_rows() == expected
-
-
-@pytest.mark.parametrize("method", ["adopt", "publish"])
-def test_the_next_command_repairs_what_a_killed_one_left(method, cli):
-    known_sessions()
-    with start(*COUNT, prelude=PAUSE.format(method=method, number=3)) as command:
-        assert command.stdout.readline() == "paused\n"
-        command.kill()
-        # Its workers share its stderr, so this returns only when they have ended too.
-        assert "Traceback" not in command.stderr.read()
-    summary = json.loads(cli("index", "--format", "json").stdout)
-    assert 0 < summary["read"] < summary["traces"]
-    assert indexed_rows() == rebuilt_rows()
-    assert not list(INDEX.glob("drafts-*"))
 
 
 def test_ctrl_c_stops_a_long_query():

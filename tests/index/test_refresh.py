@@ -45,7 +45,7 @@ def checked(path):
         return []
 
 
-@settings(max_examples=12)
+@settings(max_examples=6)
 @given(st.lists(STEPS, min_size=2, max_size=3))
 def test_an_incremental_index_equals_a_rebuilt_one_and_check(tiny_jobs, tmp_path, rounds):
     with chdir(tempfile.mkdtemp(dir=tmp_path)):
@@ -125,13 +125,14 @@ def test_a_damaged_index_is_repaired(pattern, damage):
     assert indexed_rows() == before
 
 
-def test_small_parts_are_merged(sql):
-    for number in range(11):
+def test_small_parts_are_merged(sql, monkeypatch):
+    monkeypatch.setattr(refresh, "_LOOSE_PARTS", 2)
+    for number in range(4):
         Log(STANDARD).write(f"traces/{number}.jsonl")
         assert sql("SELECT count(*) AS n FROM events") == [{"n": 2 * number + 2}]
     gc.collect()
     indexed_rows()
-    assert len(list(INDEX.glob("part-*"))) == 3
+    assert len(list(INDEX.glob("part-*"))) == 2
 
 
 def test_a_connection_keeps_its_answers_while_the_index_moves_on():

@@ -137,7 +137,7 @@ _FILTERS = (
         help="Only calls in which a tool's argument or result was exactly this. Repeatable.",
     ),
     click.option(
-        "--limit", type=click.IntRange(1, 10**12), metavar="N", help="Only the newest N calls."
+        "--limit", type=click.IntRange(min=1), metavar="N", help="Only the newest N calls."
     ),
 )
 

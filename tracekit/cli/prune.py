@@ -20,6 +20,9 @@ class _RequiredWithoutFilters(click.Option):
     def value_is_missing(self, value: object) -> bool:
         return False
 
+    def get_help_record(self, ctx: click.Context) -> tuple[str, str]:
+        return "--older-than AGE", str(self.help)
+
 
 @click.command("prune")
 @click.option(
@@ -29,7 +32,7 @@ class _RequiredWithoutFilters(click.Option):
     default=None,
     metavar="AGE",
     callback=options.parsed_by(parse_age),
-    help="Such as 30d. A filter can take its place.",
+    help="Such as 30d. Required unless you give a filter.",
 )
 @click.option("--dry-run", is_flag=True, help="Only list what would be deleted.")
 @options.output_format()

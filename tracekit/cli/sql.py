@@ -13,6 +13,7 @@ from tracekit.cli import options
 from tracekit.cli.index import indexed
 from tracekit.cli.output import print_json, print_table, say
 from tracekit.errors import TracekitError
+from tracekit.index.connection import add_comments
 from tracekit.index.named import named_queries
 from tracekit.index.tables import TABLES
 from tracekit.query.results import Answer
@@ -66,6 +67,7 @@ def command(
     else:
         text = _statement(_read(file or sys.stdin.buffer) if query in (None, "-") else str(query))
         with indexed(traces) as (db, _):
+            add_comments(db)
             _interruptibly(db, lambda: _print(Answer(db, text), output))
 
 

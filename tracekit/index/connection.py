@@ -44,7 +44,8 @@ def connect(dir: StrPath | None = None) -> duckdb.DuckDBPyConnection:
     The connection sees the traces as they are now. Connect again to see later ones.
     """
     finish_writing()
-    return open_index(place_of(dir), _Warn())
+    add_comments(db := open_index(place_of(dir), _Warn()))
+    return db
 
 
 def open_index(
@@ -127,18 +128,23 @@ def _queries(prefix: str, parts: dict[Path, Part]) -> dict[Table, str]:
 
 
 def _views(queries: dict[Table, str]) -> str:
-    statements = []
-    for table, query in queries.items():
-        if table not in TABLES:
-            statements.append(f"CREATE OR REPLACE MACRO {table.name}() AS TABLE {query}")
-            continue
-        statements.append(f"CREATE OR REPLACE VIEW {table.name} AS {query}")
-        statements.append(f"COMMENT ON VIEW {table.name} IS {database.literal(table.comment)}")
-        statements += (
-            f'COMMENT ON COLUMN {table.name}."{column.name}" IS {database.literal(column.comment)}'
+    return ";".join(
+        f"CREATE OR REPLACE VIEW {table.name} AS {query}"
+        if table in TABLES
+        else f"CREATE OR REPLACE MACRO {table.name}() AS TABLE {query}"
+        for table, query in queries.items()
+    )
+
+
+def add_comments(db: duckdb.DuckDBPyConnection) -> None:
+    """For a person's own queries. It takes as long as the rest of opening a small index."""
+    for table in TABLES:
+        statements = (
+            f'COMMENT ON COLUMN {table.name}."{column.name}" IS {database.literal(column.comment)};'
             for column in table.columns
         )
-    return ";".join(statements)
+        db.execute(f"COMMENT ON VIEW {table.name} IS {database.literal(table.comment)}")
+        db.execute("".join(statements))
 
 
 def _digest_macro() -> str:

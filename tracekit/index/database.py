@@ -3,6 +3,7 @@
 import glob
 import tempfile
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
 import duckdb
@@ -12,12 +13,28 @@ from tracekit.errors import TracekitError
 from tracekit.index.tables import FRAMES, RUNS, STORED, Table
 
 
-def database(spill: Path, **settings: str | int) -> duckdb.DuckDBPyConnection:
+def database(spill: Path | str, **settings: str | int) -> duckdb.DuckDBPyConnection:
     """In memory. What does not fit goes to `spill`, not to the working folder."""
     fixed = {"autoinstall_known_extensions": "false", "temp_directory": str(spill)}
     db = duckdb.connect(config={**fixed, **settings})
     db.execute("SET enable_progress_bar = false")
     return db
+
+
+def for_writing() -> duckdb.DuckDBPyConnection:
+    """A connection for writing parts, which only streams rows and so needs nowhere to spill."""
+    return _writing_database().cursor().execute("SET enable_progress_bar = false")
+
+
+@cache
+def _writing_database() -> duckdb.DuckDBPyConnection:
+    """There is a worker for each core, so each keeps to one, and gives back what it frees."""
+    return database(
+        "",
+        threads="1",
+        allocator_flush_threshold="4MB",
+        allocator_bulk_deallocation_flush_threshold="4MB",
+    )
 
 
 def literal(text: object) -> str:

@@ -22,13 +22,6 @@ from tracekit.index.rows import TraceRows, counted_rows
 from tracekit.settings import Settings
 from tracekit.trace import keys
 
-# There is a worker for each core, so each keeps to one, and gives back the memory that it frees.
-_FRUGAL = {
-    "threads": "1",
-    "allocator_flush_threshold": "4MB",
-    "allocator_bulk_deallocation_flush_threshold": "4MB",
-}
-
 
 @dataclass(frozen=True)
 class Job:
@@ -60,7 +53,7 @@ def build(job: Job) -> Built:
     if job.url:
         Bucket(job.url).download((one for item in job.items for one in item.objects), job.folder)
     try:
-        with database.database(Path(tempfile.mkdtemp(dir=job.drafts)), **_FRUGAL) as db:
+        with database.for_writing() as db:
             return _build(db, job)
     except duckdb.Error as error:
         raise database.failure(error) from None

@@ -110,7 +110,9 @@ def _code() -> str:
 
 def _batches(items: list[Item]) -> Iterator[tuple[Item, ...]]:
     weights = [weight(item.file, item.stamp) for item in items]
-    limit = min(LARGEST_JOB, max(SMALLEST_JOB, sum(weights) // (workers.cores() * _JOBS_PER_CORE)))
+    limit = SMALLEST_JOB
+    if sum(weights) > limit:
+        limit = min(LARGEST_JOB, max(limit, sum(weights) // (workers.cores() * _JOBS_PER_CORE)))
     start, size = 0, 0
     for end, more in enumerate(weights, 1):
         size += more

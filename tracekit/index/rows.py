@@ -24,7 +24,7 @@ from tracekit.trace.source import open_source
 Row: TypeAlias = dict[str, object]
 
 # Digests, ids and counts, which differ between two closes with one cause.
-_PARTICULARS = re.compile(rf"{TOKEN.pattern}|[\w-]*\d[\w-]*")
+_PARTICULARS = re.compile(r"[\w-]*\d(?:[\w-]|[.:]\d)*")
 
 
 class TraceRows:
@@ -188,7 +188,7 @@ def _close_reason(finding: Finding) -> str | None:
     for event in finding.evidence:
         for part in event.parts if event.seq == finding.seq else ():
             if isinstance(part, p.Close) and part.by != "client":
-                reason = _PARTICULARS.sub("…", part.reason)
+                reason = _PARTICULARS.sub("…", TOKEN.sub("0", part.reason))
                 return f"{part.code or ''} {reason}".strip() or None
     return None
 

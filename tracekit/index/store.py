@@ -94,7 +94,7 @@ class Store:
         self.drafts.mkdir(mode=0o700, exist_ok=True)
         folders = [self.root / part.name for part in parts]
         try:
-            with database.database(self.drafts / "spill", threads=1) as db:
+            with database.for_writing() as db:
                 return [self.adopt(database.merge(db, folders, list(traces), self.drafts), traces)]
         except duckdb.Error:
             return []  # the index is only a cache: those traces will be read again

@@ -29,7 +29,7 @@ def matching(filters: Filters, progress: Progress, db: duckdb.DuckDBPyConnection
         for table in ("sessions", "sampled_out()")
     )
     if filters.limit:
-        kept += f" ORDER BY started_at DESC NULLS LAST, path DESC LIMIT {filters.limit}"
+        kept += f" ORDER BY started_at DESC NULLS LAST, path DESC LIMIT {min(filters.limit, 2**60)}"
         dropped += f" AND started_at >= (SELECT min(started_at) FROM ({kept}))"
     return f"({kept}) UNION ALL ({dropped})"
 
