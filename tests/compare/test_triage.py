@@ -11,8 +11,8 @@ from tests.index.calls import (
     healthy,
     raises,
     write_call,
-    write_releases,
 )
+from tests.logs import STANDARD, Log
 from tracekit.compare import releases, statistics
 from tracekit.compare.releases import Releases
 
@@ -28,9 +28,13 @@ def triage(cli):
 
 
 def test_three_planted_faults_are_three_groups_and_one_is_new(triage, cli):
-    write_releases("traces", 500, seed=3)
+    before = [raises(line=88), dropped("Request 9f3c10aa"), *[healthy()] * 10]
+    after = [raises(line=91), dropped("Request 5551230987"), dropped("Request 6a4155512")]
+    after += [*[answers_twice()] * 6, *[healthy()] * 3]
+    for number, log in enumerate(before + after):
+        write_call(log, number, hours=number, tags={"release": "1.9" if number < 12 else "1.10"})
     found = triage("--by", "Release", exit_code=1)
-    assert (found["calls"], found["before"], found["after"]) == (500, "1.9", "1.10")
+    assert (found["calls"], found["before"], found["after"]) == (24, "1.9", "1.10")
     assert {one["rule"]: one["change"] for one in found["groups"]} == {
         "call-unanswered": "same",
         "abnormal-close": "same",
@@ -69,6 +73,13 @@ def test_another_tool_place_or_close_reason_is_another_cause(triage):
     assert [one["calls"] for one in triage()["groups"]] == [2, 1, 1, 1, 1, 1]
     chosen = triage("--rule", "abnormal-close")["groups"]
     assert [one["share"] for one in chosen] == [2 / 7, 1 / 7]
+
+
+def test_of_two_parallel_calls_the_one_at_fault_names_the_group(triage):
+    calls = [{"id": "c1", "name": "lookup", "args": {}}, {"id": "c2", "name": "refund", "args": {}}]
+    log = Log(STANDARD).user().server({"toolCall": {"functionCalls": calls}}).result()
+    write_call(log.wait(40_000).close(), 1)
+    assert [one["tool"] for one in triage()["groups"]] == ["refund"]
 
 
 def test_with_nothing_to_look_at_or_to_compare_it_says_so(cli):

@@ -176,12 +176,12 @@ def _places(finding: Finding) -> list[Row]:
 
 
 def _tool(finding: Finding, analysis: Analysis) -> str | None:
-    """The tool of the call that the finding's own step is about, or else its other evidence."""
-    for event in sorted(finding.evidence, key=lambda event: event.seq != finding.seq):
-        for part in event.parts:
-            if isinstance(part, p.ToolCall | p.ToolResponse) and part.name:
-                return part.name
-    return None
+    """That of the call that the finding is about. A response may name a call that never was."""
+    if finding.links.call:
+        return analysis.state.calls[finding.links.call].name
+    parts = (part for event in finding.evidence for part in event.parts)
+    names = {part.name for part in parts if isinstance(part, p.ToolCall | p.ToolResponse)}
+    return names.pop() if len(names) == 1 else None
 
 
 def _close_reason(finding: Finding) -> str | None:
