@@ -21,10 +21,11 @@ def run(scratch: Path) -> list[Row]:
         in_turn(players, [Round(2, 20, FLAT_OUT)])
         for _ in range(3):
             trial = players[0].run(Round(count, _SECONDS, lag=True))
-            count = round(count * _BUSY * trial.wall_s / trial.loop_cpu_s)
+            # Not the round's own length, which a loaded machine stretches without bound.
+            count = round(count * _BUSY * _SECONDS / trial.loop_cpu_s)
         rounds = [Round(count, _SECONDS, first=count * turn, lag=True) for turn in range(_ROUNDS)]
         results = in_turn(players, rounds)
-    busy = median(one.loop_cpu_s / one.wall_s for one in results[0])
+    busy = median(one.loop_cpu_s / _SECONDS for one in results[0])
     bare, recorded = ([one.lag_ms for one in side] for side in results)
     added = sorted(one - other for one, other in zip(recorded, bare, strict=True))
     usual = median(bare)

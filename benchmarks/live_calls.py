@@ -52,7 +52,6 @@ class Round(NamedTuple):
 class Result(NamedTuple):
     cpu_s: float  # of the whole process, until the traces are on disk
     loop_cpu_s: float
-    wall_s: float
     lag_ms: float | None  # p99
 
 
@@ -193,7 +192,7 @@ async def _round(call: Callable, round_: Round) -> Result:
         await asyncio.wait([connected, running[-1]], return_when=asyncio.FIRST_COMPLETED)
     print(flush=True)
     await asyncio.to_thread(sys.stdin.readline)
-    clocks = time.process_time, time.thread_time, time.monotonic
+    clocks = time.process_time, time.thread_time
     before = [clock() for clock in clocks]
     start.set()
     lag = await _lag_p99(round_.seconds) if round_.lag else None
