@@ -16,6 +16,13 @@ GOODBYE = "Goodbye, it is ten days overdue."
 
 _BAD_INVOICES = ("raises", "hangs", "blocks", "forgets", "declines")
 _NEVER_ANSWERED = ("hangs", "forgets")
+_INSTRUMENTED = """
+import runpy, sys, tracekit
+tracekit.instrument()
+assert not [name for name in sys.modules if name.endswith(("pipecat", "livekit", "adk"))]
+del sys.argv[0]
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
 
 
 def command(name):
@@ -76,16 +83,18 @@ class Model:
         await asyncio.sleep(2)
 
 
-async def record(name, *variants, model=STANDARD, source="tap"):
-    """The trace of each variant's call."""
+async def record(name, *variants, model=STANDARD, source="record"):
+    """The trace of each variant's call, made by `record`, its `proxy`, or `instrument`."""
     async with LiveServer(lambda peer: Model(peer).play()) as server:
         environment = {"GOOGLE_API_KEY": DUMMY_KEY, "PYTHONPATH": str(HERE.parent)}
-        environment |= trusting(server)
-        flags = ("--proxy", "--upstream", server.url) if source == "proxy" else ()
-        if source == "tap":
-            environment["GOOGLE_GEMINI_BASE_URL"] = server.url
-        argv = (*command(name), model, *variants)
-        result = await run(*RECORD, *flags, "--", *argv, environment=environment)
+        environment |= {"GOOGLE_GEMINI_BASE_URL": server.url, **trusting(server)}
+        program, *arguments = *command(name), model, *variants
+        argv = {
+            "record": (*RECORD, "--", program),
+            "proxy": (*RECORD, "--proxy", "--upstream", server.url, "--", program),
+            "instrument": (program, "-c", _INSTRUMENTED),
+        }[source]
+        result = await run(*argv, *arguments, environment=environment)
     print(result.stderr)
     assert result.code == 0 and result.stdout.count(GOODBYE) == len(variants)
     assert "cannot follow" not in result.stderr and "the call is not affected" not in result.stderr

@@ -11,7 +11,7 @@ from tracekit.replay.server.live_server import DUMMY_KEY
 from tracekit.replay.server.messages import STANDARD, THINKING
 
 HEALTHY = {
-    "pipecat": ("healthy", "speaks", "reconnects", "caller-leaves"),
+    "pipecat": ("healthy", "speaks", "reconnects", "bridged", "caller-leaves"),
     "livekit": ("healthy", "speaks", "reconnects", "declines"),
     "adk": ("healthy", "reconnects", "declines"),
     "node": ("healthy",),
@@ -74,7 +74,7 @@ async def test_healthy_calls_get_no_warning_and_one_trace_each(name, model, cli)
         assert parts(trace, p.ToolFinished)[-1].ok == (variant != "declines")
         assert len(parts(trace, p.UserSpeechEnd)) == (variant == "speaks")
         assert parts(trace, p.HangUp)[-1].by == ("caller" if variant == "caller-leaves" else "app")
-        assert len(parts(trace, p.Open)) == 1 + (variant == "reconnects")
+        assert len(parts(trace, p.Open)) == 1 + (variant in ("reconnects", "bridged"))
     if name != "adk":
         assert parts(traces["healthy"], p.PlaybackFlushed) and parts(
             traces["healthy"], p.PlaybackDrained
@@ -118,8 +118,9 @@ async def test_seven_calls_at_once_each_get_their_own_fault_and_line(name, cli):
 
 
 @pytest.mark.parametrize("name", FRAMEWORKS)
-async def test_a_blocking_tool_is_named_with_its_line(name):
-    traces = await record(name, "blocks", "healthy")
+async def test_under_instrument_a_blocking_tool_is_named_with_its_line(name):
+    traces = await record(name, "blocks", "healthy", source="instrument")
+    assert all(parts(trace, p.ToolFinished) for trace in traces.values())
     guilty = only(traces["blocks"], "receiver-stalled")
     assert_names_line(guilty, "billing.py", "blocks")
     for finding in findings(traces["healthy"]):

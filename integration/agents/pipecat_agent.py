@@ -5,6 +5,7 @@ import os
 
 import billing
 from pipecat.audio.vad.vad_analyzer import VADAnalyzer, VADParams
+from pipecat.bus import BusBridgeProcessor
 from pipecat.frames import frames
 from pipecat.pipeline.pipeline import Pipeline
 from pipecat.pipeline.worker import PipelineWorker
@@ -106,13 +107,22 @@ class Filter(FrameProcessor):
             await self.push_frame(frame, direction)
 
 
-async def call(variant):
-    tools = [lookup_invoice, refund]
-    llm = GeminiLiveLLMService(
-        api_key=os.environ["GOOGLE_API_KEY"],
-        settings=GeminiLiveLLMService.Settings(model=f"models/{billing.MODEL}"),
-        tools=tools,
+def service(tools):
+    settings = GeminiLiveLLMService.Settings(model=f"models/{billing.MODEL}")
+    return GeminiLiveLLMService(
+        api_key=os.environ["GOOGLE_API_KEY"], settings=settings, tools=tools
     )
+
+
+async def call(variant):
+    tools, runner = [lookup_invoice, refund], WorkerRunner()
+    llm = middle = service(tools)
+    if variant == "bridged":  # two agents behind one transport, of which the first is active
+        middle = BusBridgeProcessor(bus=runner.bus, worker_name=variant)
+        await runner.add_workers(
+            PipelineWorker(Pipeline([llm]), bridged=()),
+            PipelineWorker(Pipeline([service(tools)]), bridged=(), active=False),
+        )
     if variant == "async-tool":
         llm.register_direct_function(lookup_invoice, cancel_on_interruption=False)
     context = LLMContext([{"role": "user", "content": variant}])
@@ -125,8 +135,8 @@ async def call(variant):
     phone = Phone(variant)
     before = [Filter(frames.InputAudioRawFrame)] if variant == "dead-mic" else []
     after = [Filter(frames.InterruptionFrame)] if variant == "stale" else []
-    pipeline = Pipeline([phone.input(), user, *before, llm, *after, phone.output(), assistant])
-    worker = PipelineWorker(pipeline, conversation_id=variant)
+    pipeline = Pipeline([phone.input(), user, *before, middle, *after, phone.output(), assistant])
+    worker = PipelineWorker(pipeline, name=variant, conversation_id=variant)
 
     @phone.event_handler("on_client_disconnected")
     async def disconnected(*_):
@@ -143,8 +153,16 @@ async def call(variant):
             else:
                 await worker.stop_when_done()
 
-    await worker.queue_frame(frames.LLMRunFrame())
-    runner = WorkerRunner()
+    @worker.event_handler("on_pipeline_started")
+    async def started(*_):
+        await asyncio.sleep(1 if variant == "bridged" else 0)
+        await worker.queue_frame(frames.LLMRunFrame())
+
+    @worker.event_handler("on_pipeline_finished")
+    async def finished(*_):
+        if variant == "bridged":
+            await runner.end()
+
     await runner.add_workers(worker)
     await runner.run()
 

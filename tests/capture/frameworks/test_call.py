@@ -65,6 +65,7 @@ async def test_the_apps_own_conversation_and_watch_win(connect):
 async def test_a_hang_up_says_what_was_unplayed_unless_the_caller_or_the_call_has_gone(connect):
     call = calls.begin("pipecat")
     await connect(call)
+    call.has_output()
     call.playback.queued(60)
     call.hang_up("app", drops_speech=True)
     call.hang_up("caller")

@@ -27,7 +27,7 @@ async def test_a_grandchild_in_another_folder_is_recorded_as_the_flags_say():
     Path("elsewhere").mkdir()
     script = f"cd elsewhere && {shlex.join(APP)}; exit 7"
     async with LiveServer(tool_round) as server:
-        flags = ("--keep", "lookup.args.id")
+        flags = ("--keep", "lookup.args.id", "--tag", "release=1.4")
         result = await run(*RECORD, *flags, "--", "sh", "-c", script, environment=direct(server))
     (trace,), (path,) = traces(), Path("traces").glob("*.jsonl")
     assert (result.code, result.stdout) == (7, "done\n")
@@ -37,7 +37,7 @@ async def test_a_grandchild_in_another_folder_is_recorded_as_the_flags_say():
         "Checked 1 trace: no findings.",
         f"Next: tracekit view {path}",
     ]
-    assert trace.header.source == "tap"
+    assert (trace.header.source, trace.header.tags) == ("tap", {"release": "1.4"})
     assert '"args":{"id":"7"}' in path.read_text() and "Found it" not in path.read_text()
 
 

@@ -25,7 +25,10 @@ def begin(framework: str, joining: "Call | None" = None) -> "Call":
         conversation = adapters.begin({"framework": framework})
     if conversation is not apps_own:
         _begun_here.add(conversation)
-    return Call(framework, conversation)
+    call = Call(framework, conversation)
+    if joining and joining.recording is conversation:
+        call.playback = joining.playback
+    return call
 
 
 class Call:
@@ -36,7 +39,7 @@ class Call:
         self.recording = conversation
         self.playback = Playback(conversation)
         self.ended_by: str | None = None
-        self._finished = False
+        self._plays = self._finished = False
 
     @contextmanager
     def current(self) -> Iterator[None]:
@@ -56,13 +59,19 @@ class Call:
     def watch(self, **getters: Callable[[], object]) -> None:
         adapters.watch_by_default(self.recording, getters)
 
+    def has_output(self) -> None:
+        """The framework plays this call's audio, and `playback` will be told of it."""
+        self._plays = True
+        self.watch(playback_ms=self.playback.playing_ms)
+
     @harmless
     def hang_up(self, by: Literal["app", "caller"], drops_speech: bool = False) -> None:
         """What the app does once the caller has gone cuts nothing short, so it is left out."""
         if self._finished or self.ended_by == "caller":
             return
         self.ended_by = by
-        unplayed = {"unplayed_ms": round(self.playback.unplayed_ms())} if drops_speech else {}
+        lost = drops_speech and self._plays
+        unplayed = {"unplayed_ms": round(self.playback.unplayed_ms())} if lost else {}
         adapters.mark_here(self.recording, "hang_up", by=by, **unplayed)
 
     def finish(self) -> None:

@@ -146,7 +146,7 @@ class _Listener:
         output.on("playback_started", harmless(lambda event: playback.started()))
         output.on("playback_finished", harmless(lambda event: playback.stopped(event.interrupted)))
         output.capture_frame = FunctionWrapper(output.capture_frame, capture)
-        self._call.watch(playback_ms=playback.playing_ms)
+        self._call.has_output()
 
     @harmless
     def _captured(self, output: object, frame: Any) -> None:

@@ -1,4 +1,4 @@
-"""Pipecat: one run of a pipeline worker is one call.
+"""Pipecat: a run of a pipeline worker is one call, as are the bridged workers of one runner.
 
 It listens to the events of two processors, the Gemini service and the output transport. An
 observer would see the same frames, but later, from another task, and at a cost for every hop of
@@ -10,6 +10,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from pipecat.bus import BusBridgeProcessor
 from pipecat.frames import frames
 from pipecat.pipeline.worker import PipelineWorker
 from pipecat.services.google.gemini_live.llm import GeminiLiveLLMService
@@ -26,7 +27,7 @@ _ENDINGS = (frames.EndFrame, frames.CancelFrame)
 _CALLER_LEFT = ("on_client_disconnected", "on_participant_left", "on_dialin_stopped")
 
 _calls: WeakKeyDictionary[object, Call] = WeakKeyDictionary()  # by worker and output transport
-_bridged: WeakKeyDictionary[object, Call] = WeakKeyDictionary()  # by runner
+_shared: WeakKeyDictionary[object, Call] = WeakKeyDictionary()  # by runner
 
 
 def attach() -> None:
@@ -49,17 +50,17 @@ async def _run(run: Callable[..., Awaitable[Any]], worker: Any, args: Any, kwarg
 @harmless
 def _begin(worker: Any) -> Call | None:
     processors = list(_processors(worker.pipeline))
-    if not any(isinstance(one, GeminiLiveLLMService) for one in processors):
+    if not any(isinstance(one, GeminiLiveLLMService | BusBridgeProcessor) for one in processors):
         return None
-    # Bridged workers are the agents of one call, which hand the caller to each other.
-    sibling = _bridged.get(worker.worker_runner) if worker.bridged else None
-    call = begin("pipecat", joining=sibling)
+    shared = worker.bridged or any(isinstance(one, BusBridgeProcessor) for one in processors)
+    call = begin("pipecat", joining=_shared.get(worker.worker_runner) if shared else None)
     if call is None:
         return None
     with call.hooking():
-        _calls[worker] = call
-        if worker.bridged:
-            _bridged[worker.worker_runner] = call
+        if shared:
+            _shared[worker.worker_runner] = call
+        if not worker.bridged:  # an agent behind the bridge can end, and the call go on
+            _calls[worker] = call
         if session := getattr(worker, "_conversation_id", None):
             adapters.tag(call.recording, "session", session)
         _listen(call, processors)
@@ -76,15 +77,15 @@ def _listen(call: Call, processors: list[Any]) -> None:
     def of(kind: type) -> list[Any]:
         return [processor for processor in processors if isinstance(processor, kind)]
 
-    listener, services = _Listener(call, bool(of(BaseOutputTransport))), of(GeminiLiveLLMService)
+    listener, services = _Listener(call), of(GeminiLiveLLMService)
     for service in services:
         service.add_event_handler("on_before_push_frame", listener.service_pushes)
         service.add_event_handler("on_error", listener.service_fails)
     for output in of(BaseOutputTransport)[:1]:
         output.add_event_handler("on_before_push_frame", listener.output_pushes)
-        call.watch(playback_ms=call.playback.playing_ms)
+        call.has_output()
         _calls[output] = call
-    if of(BaseInputTransport):
+    if services and of(BaseInputTransport):
         call.watch(mic=lambda: not any(map(_paused, services)))
 
 
@@ -114,16 +115,15 @@ def _caller_left(transport: Any, *_: object) -> None:
 class _Listener:
     """Pipecat calls these at once, in the task that pushes the frame."""
 
-    def __init__(self, call: Call, plays: bool) -> None:
+    def __init__(self, call: Call) -> None:
         self._recording, self._playback = call.recording, call.playback
-        self._plays = plays
         self._running: dict[str, asyncio.Task[Any] | None] = {}  # by call id
         self._interrupted = False
 
     @harmless
     def service_pushes(self, service: Any, frame: Any) -> None:
         if isinstance(frame, frames.AudioRawFrame):
-            if self._plays and isinstance(frame, frames.TTSAudioRawFrame):
+            if isinstance(frame, frames.TTSAudioRawFrame):
                 self._playback.queued(frame.num_frames / frame.sample_rate)
         elif _is_upstream_copy(frame):
             return
