@@ -8,6 +8,7 @@ import hmac
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from itertools import chain
 
 from tracekit.trace.redaction import masks
@@ -20,8 +21,15 @@ _PROJECT = re.compile(r"projects/([^/]{1,100})/")
 
 
 def digest_token(key: bytes, kind: str, text: str) -> str:
-    digest = hmac.digest(key, f"{kind}:{text}".encode(errors="replace"), "sha256")
-    return f"<{kind}:{len(text)}:{digest[:8].hex()}>"
+    mac = _keyed(key).copy()
+    mac.update(f"{kind}:{text}".encode(errors="replace"))
+    return f"<{kind}:{len(text)}:{mac.hexdigest()[:16]}>"
+
+
+@lru_cache(maxsize=8)
+def _keyed(key: bytes) -> hmac.HMAC:
+    """`hmac.digest` releases the GIL each time, and beside a busy loop it is slow to get back."""
+    return hmac.new(key, digestmod="sha256")
 
 
 class Masker:
