@@ -49,8 +49,12 @@ def faults_of(verdict: Verdict) -> list[Fault]:
     return [fault._replace(message=fault.message.replace(suffix, "")) for fault in faults]
 
 
-def trigger(order: Order) -> frozenset[str]:
-    """Its kinds of awkward event. Shrunk orders with the same ones most likely show one bug."""
+def needs_the_events_of(order: Order, other: Order) -> bool:
+    """If so, and both are shrunk, it most likely shows another symptom of the other's bug."""
+    return frozenset() < _awkward_events(other) <= _awkward_events(order)
+
+
+def _awkward_events(order: Order) -> frozenset[str]:
     kinds = {step.action for step in order if step.action in _AWKWARD}
     kinds |= {"interrupted" for step in order if step.means("turn", "interrupted")}
     return frozenset(kinds.union(*(step.extras for step in order)))

@@ -14,7 +14,7 @@ from typing import Any
 
 from tracekit.errors import TracekitError
 from tracekit.replay.explore.describe import sentence
-from tracekit.replay.explore.faults import Fault, Key, faults_of, trigger
+from tracekit.replay.explore.faults import Fault, Key, faults_of, needs_the_events_of
 from tracekit.replay.explore.from_trace import RecordedCall
 from tracekit.replay.explore.generate import Generator
 from tracekit.replay.explore.grammar import Grammar, Order, relabelled
@@ -110,7 +110,9 @@ class _Search:
             raise TracekitError(f"nothing was explored. {outcome.problem}{said}")
         self._grammar = Grammar(observed.extended_thinking, observed.blocking)
         cores = os.cpu_count() or 1
-        self._jobs = min(self._plan.jobs or (cores if outcome.virtual else REAL_TIME_JOBS_PER_CORE * cores), _LAG)
+        self._jobs = min(
+            self._plan.jobs or (cores if outcome.virtual else REAL_TIME_JOBS_PER_CORE * cores), _LAG
+        )
         self._slots = asyncio.Semaphore(self._jobs)
         self._result.unreported = verdict.unreported if outcome.started else ()
         if not outcome.virtual:
@@ -203,7 +205,7 @@ class _Search:
             orders.insert(0, await shrinker.shrink(suspect.order))
         for order in orders:
             found = await keys(order)
-            known = trigger(order) in {trigger(one.steps) or None for one in self._result.failures}
+            known = any(needs_the_events_of(order, one.steps) for one in self._result.failures)
             if key in found and (known or await self._keep(order, suspect)):
                 self._explained |= found
                 return

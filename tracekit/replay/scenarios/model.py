@@ -36,7 +36,7 @@ class Model:
         self, conversation: Conversation, client: Client, tools: Sequence[Tool], id_suffix: str
     ) -> None:
         self.used_placeholders = False
-        # How many calls there were when the client last had a whole answer, and so could leave.
+        # How many calls there were when the client first had a whole answer, and so could leave.
         self.answered: int | None = None
         self._conversation, self._client, self._tools = conversation, client, tools
         self._id_suffix = id_suffix
@@ -84,7 +84,7 @@ class Model:
             await self._client.send(frame if chunk else self._with(frame, step.extras))
             self._responses_spoken = self._responses
             if final and not self.open_calls:
-                self.answered = len(self._conversation.state.calls)
+                self._has_answered()
             if not step.at_once:
                 await self._conversation.until(lambda: self._client.session.close, _CHUNK_SECONDS)
 
@@ -122,7 +122,7 @@ class Model:
             await self._blocking_results()
             connection = self._client.connection
         if thinking or not (connection.calls.open or connection.calls.unspoken):
-            self.answered = len(self._conversation.state.calls)
+            self._has_answered()
         await self._end_turn(step, "IDLE" * thinking)
         if not self.open_calls:
             await self._client.new_handle()
@@ -144,6 +144,10 @@ class Model:
     @property
     def _responses(self) -> int:
         return sum(call.response is not None for call in self._conversation.state.calls)
+
+    def _has_answered(self) -> None:
+        if self.answered is None:
+            self.answered = len(self._conversation.state.calls)
 
     async def _blocking_results(self) -> None:
         if any(map(self.blocks, self.open_calls)):

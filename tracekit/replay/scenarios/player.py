@@ -163,6 +163,8 @@ class ScenarioPlayer:
         # The tool of a lost call may still be running, and its result must not turn up.
         lost = any(call.lost for call in list(conversation.state.calls)[-1:])
         await conversation.until(lambda: not conversation.open_sessions, GRACE if lost else 0.5)
+        if self._client.session.close and not self._client.connection.go_away:
+            self._free_to_leave = self._model.answered
 
     async def _judge_leaving(self, remaining: list[Step]) -> None:
         conversation, model, session = self._conversation, self._model, self._client.session
