@@ -15,7 +15,7 @@ from tracekit.capture.proxy.server import Proxy
 from tracekit.capture.recorder import trace_file
 from tracekit.capture.recorder.options import Options
 from tracekit.cli import options
-from tracekit.cli.recorded import say_nothing_recorded, summarise
+from tracekit.cli.output import say
 from tracekit.cli.recording import ready_to_record, tag_option, upstream_options
 from tracekit.errors import TracekitError
 
@@ -65,8 +65,11 @@ def command(
             recording = _tapped(argv, chosen, Path(scratch, "notes"))
         code, traces, why_none = asyncio.run(recording)
     if not traces:
-        say_nothing_recorded(why_none)
+        for line in f"tracekit: nothing was recorded: {why_none}".splitlines():
+            say(line)
     elif dest is None:  # the shipper has given its own account, and may have deleted them
+        from tracekit.cli.recorded import summarise  # the app need not wait for the rules to load
+
         summarise(traces)
     raise SystemExit(code)
 

@@ -1,4 +1,4 @@
-"""What `record` says when its command has ended. It is all on stderr: stdout is the command's."""
+"""The summary of the traces that `record` made. It is on stderr: stdout is the command's."""
 
 import shlex
 from collections.abc import Sequence
@@ -49,11 +49,6 @@ def summarise(files: Sequence[Path]) -> None:
 def _line(finding: Finding) -> str:
     place = f" ({label(finding.at[0])})" if finding.at else ""
     return f"{finding.severity}[{finding.rule}]: {finding.message}{place}"
-
-
-def say_nothing_recorded(why: str) -> None:
-    for line in f"tracekit: nothing was recorded: {why}".splitlines():
-        say(line)
 
 
 def _say_some(lines: Sequence[str]) -> None:

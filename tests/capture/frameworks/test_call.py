@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 import tracekit
-from tests.capture.launch.apps import python
+from tests.capture.launch.apps import python, stand_ins
 from tests.capture.proxy.rig import traces
 from tracekit.capture.frameworks import call as calls
 from tracekit.capture.frameworks import loader
@@ -122,16 +122,13 @@ def test_a_framework_whose_hooks_have_moved_is_logged_once_and_still_imports(mon
 @pytest.mark.parametrize("module", loader.ADAPTERS)
 def test_record_waits_for_the_whole_of_a_framework_that_imports_the_sdk(module, cli, capfd):
     """With stand-ins for all three, so that the child loads nothing slow."""
-    sources = {
-        module: "import google.genai.live; print('framework')",
-        "google.genai.live": "print('sdk')",
-        "google.genai.__init__": "",
-        "tracekit.__init__": "",
-        "tracekit.capture.launch.child": "def start(*_): print('instrumented')",
-    }
-    for name, source in sources.items():
-        path = Path(name.replace(".", "/") + ".py")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(source)
+    stand_ins(
+        {
+            module: "import google.genai.live; print('framework')",
+            "google.genai.live": "print('sdk')",
+            "tracekit.__init__": "",
+            "tracekit.capture.launch.child": "def start(*_): print('instrumented')",
+        }
+    )
     cli("record", *python(f"import {module}"))
     assert capfd.readouterr().out.split() == ["sdk", "framework", "instrumented"]

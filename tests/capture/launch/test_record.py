@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.capture.launch.apps import APP, RECORD, python, run
+from tests.capture.launch.apps import APP, RECORD, python, raw_client, run, stand_ins
 from tests.capture.proxy.rig import tool_round, traces, trusting
 from tracekit.capture.launch import environment
 from tracekit.capture.launch.child import read_notes
@@ -52,7 +52,12 @@ async def test_through_the_proxy_with_a_finding_and_the_commands_own_exit_code()
     Path("traces/another-run.ndjson").write_text("{}")
     async with LiveServer(script) as server:
         flags = ("--proxy", "--upstream", server.url)
-        result = await run(*RECORD, *flags, *APP, environment=trusting(server))
+        app = raw_client(
+            "socket.send(json.dumps({'setup': {'model': 'gemini-3.8-live'}}))\n"
+            "socket.send(json.dumps({'clientContent': {'turnComplete': True}}))\n"
+            "[socket.recv() for _ in range(3)]; socket.close(); print('done')"
+        )
+        result = await run(*RECORD, *flags, *app, environment=trusting(server))
     (trace,) = traces()
     assert (result.code, result.stdout, trace.header.source) == (0, "done\n", "proxy")
     assert "recorded 1 trace\n" in result.stderr and "warning[turn-rejected]" in result.stderr
@@ -88,23 +93,23 @@ async def test_imposed_options_beat_the_apps_own(tmp_path):
         (["true"], "started no Python"),
         ([sys.executable, "-I", "-c", ""], "ignores PYTHONPATH"),
         (python(""), "never imported google-genai"),
-        (python("import google.genai"), "opened no Live connection"),
+        (python("import google.genai.live"), "opened no Live connection"),
         (["--proxy", "--upstream", NOWHERE, "true"], "no connection reached the proxy"),
     ],
 )
 def test_it_says_why_nothing_was_recorded(cli, argv, why):
+    stand_ins({"google.genai.live": "class AsyncLive:\n    def connect(self): ..."})
     result = cli("record", *argv)
     assert result.exit_code == 0
     assert result.stderr.startswith("tracekit: nothing was recorded: ") and why in result.stderr
     assert not Path("traces").exists()
 
 
-async def test_a_python_without_tracekit_runs_unharmed_and_is_named():
+def test_a_python_without_tracekit_runs_unharmed_and_is_named(cli, capfd):
     venv.create("bare", symlinks=True)
-    Path("google/genai").mkdir(parents=True)
-    Path("google/genai/live.py").touch()  # the import is all that matters here
-    result = await run(*RECORD, "bare/bin/python", "-c", "import google.genai.live; print('ran')")
-    assert (result.code, result.stdout) == (0, "ran\n")
+    stand_ins({"google.genai.live": ""})
+    result = cli("record", "bare/bin/python", "-c", "import google.genai.live; print('ran')")
+    assert (result.exit_code, capfd.readouterr().out) == (0, "ran\n")
     assert "bare/bin/python cannot import tracekit.\nInstall tracekit" in result.stderr
 
 
@@ -121,6 +126,7 @@ def test_a_child_keeps_its_own_sitecustomize_and_path_and_loads_nothing(cli, cap
     [
         (["no-such-program"], "cannot run no-such-program: No such file or directory"),
         (["--upstream", NOWHERE, "true"], "add --proxy"),
+        (["--ship", "archive", "--content", "full", "true"], "are not shipped"),
     ],
 )
 def test_mistakes_are_one_line(cli, argv, message):

@@ -3,10 +3,9 @@ import os
 import pty
 import signal
 import subprocess
+from pathlib import Path
 
-import pytest
-
-from tests.capture.launch.apps import RECORD, finish, python, start
+from tests.capture.launch.apps import RECORD, finish, python, raw_client, start
 from tests.capture.proxy.rig import echo, rules, traces, trusting
 from tracekit.capture.launch import runner
 from tracekit.replay.server.live_server import LiveServer
@@ -20,11 +19,18 @@ async def started(*argv, **options):
     return process
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1])
-async def test_a_signal_reaches_the_command_whose_exit_code_comes_back(number):
-    app = f"import signal, sys, time; signal.signal({number:d}, lambda *_: sys.exit(42)); {READY}"
+async def test_signals_reach_the_command_whose_exit_code_comes_back():
+    numbers = [signal.SIGUSR1, signal.SIGHUP, signal.SIGINT, signal.SIGTERM]
+    app = (
+        f"import signal; numbers = {list(map(int, numbers))}\n"
+        "signal.pthread_sigmask(signal.SIG_BLOCK, numbers); print('ready')\n"
+        "for _ in numbers: print(int(signal.sigwait(numbers)))\n"
+        "exit(42)"
+    )
     process = await started(*python(app))
-    process.send_signal(number)
+    for number in numbers:
+        process.send_signal(number)
+        assert int(await process.stdout.readline()) == number
     result = await finish(process)
     assert result.code == 42 and "nothing was recorded" in result.stderr
 
@@ -35,22 +41,24 @@ async def test_a_command_that_is_terminated_takes_its_children_along():
     assert (await finish(process)).code == 128 + signal.SIGTERM
 
 
-@pytest.mark.parametrize(
-    ("end", "found"), [("time.sleep(100)", []), ("os._exit(1)", ["abnormal-close"])]
-)
-async def test_a_socket_that_drops_is_a_finding_unless_the_user_stopped_the_command(end, found):
-    app = (
-        "import os, time; from websockets.sync.client import connect\n"
-        "socket = connect(os.environ['GOOGLE_GEMINI_BASE_URL'].replace('http', 'ws'))\n"
-        f"print('ready'); {end}"
-    )
+async def test_a_socket_that_drops_is_a_finding():
     async with LiveServer(echo) as server:
         flags = ("--proxy", "--upstream", server.url)
-        process = await started(*flags, *python(app), environment=trusting(server))
-        if not found:
-            process.terminate()
-        await finish(process)
-    assert [rules(trace) for trace in traces()] == [found]
+        app = raw_client("print('ready'); os._exit(1)")
+        await finish(await started(*flags, *app, environment=trusting(server)))
+    assert [rules(trace) for trace in traces()] == [["abnormal-close"]]
+
+
+async def test_a_call_that_the_user_stops_is_no_finding_and_is_shipped_before_the_exit(cli):
+    async with LiveServer(echo) as server:
+        flags = ("--proxy", "--upstream", server.url, "--ship", "archive")
+        process = await started(*flags, *raw_client(READY), environment=trusting(server))
+        process.terminate()
+        assert await process.wait() == 128 + signal.SIGTERM
+        assert len(list(Path("archive").rglob("*.jsonl.zst"))) == 1
+        assert "Shipped 1 trace to archive" in (await finish(process)).stderr
+    assert [rules(trace) for trace in traces()] == [[]]
+    assert cli("verify", "--dir", "archive").exit_code == 0
 
 
 async def test_a_group_that_ignores_sigterm_is_killed():
