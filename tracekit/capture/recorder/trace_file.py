@@ -46,6 +46,7 @@ class TraceFile:
         self._encoder = Encoder(header, options.privacy, _keys())
         masked = options.privacy.content == "masked"
         self._lookahead = Lookahead[Item](self._encoder.streams) if masked else None
+        self._hidden: Sequence[str] = ()
         self._part = 1
         self._lock: writers.WriterLock | None = None
         self._size = 0
@@ -63,9 +64,16 @@ class TraceFile:
         """Whether there is a file on disk that still needs its footer."""
         return self._size > 0 and not self._signed
 
-    def hide(self, credentials: Iterable[str]) -> None:
-        for credential in credentials:
-            self._encoder.hide(credential)
+    def hide(self, credentials: Sequence[str]) -> None:
+        if credentials is not self._hidden:
+            self._hidden = credentials
+            for credential in credentials:
+                self._encoder.hide(credential)
+
+    def release_lock(self) -> None:
+        lock, self._lock = self._lock, None
+        if lock:
+            lock.release()
 
     def write(
         self, items: Sequence[Item], tags: Mapping[str, str], now_ms: float, end_ms: float | None
@@ -114,11 +122,6 @@ class TraceFile:
         where = self._path.parent
         self._why_lost = f"the disk refused them ({cause(error)})"
         warn(f"cannot write to {where} ({cause(error)}); the call goes on", f"write {where}")
-
-    def release_lock(self) -> None:
-        lock, self._lock = self._lock, None
-        if lock:
-            lock.release()
 
     def _append(
         self, descriptor: int, items: Sequence[Item], tags: Mapping[str, str], end_ms: float | None

@@ -18,7 +18,7 @@ from tracekit.trace import writers
 PERIOD = 0.2  # seconds; what a kill can lose. Each wake costs as much as many frames
 _STALLED = 1.0  # seconds spent on one buffer
 _MOST_BUFFERS = 10_000
-_BUFFERS_PER_WAKE = 8
+_ALL_AT_ONCE = 20  # buffers
 _MOST_WAKES = 32  # in one period
 
 
@@ -89,7 +89,7 @@ class Writer:
                 else:
                     self._drain_if_wanted(wanted)
                     continue
-            wakes = min(_MOST_WAKES, len(self.buffers) // _BUFFERS_PER_WAKE + 1)
+            wakes = _wakes(len(self.buffers))
             due = monotonic() + PERIOD / wakes
             for probe in self.probes.copy():
                 _guarded(probe)
@@ -99,7 +99,6 @@ class Writer:
                 self._drain_if_wanted(self._requests.get())
 
     def _next_share(self, wakes: int) -> list[Drainable]:
-        """Spread many buffers over the period: all at once, they would hold up the loop."""
         with self.lock:
             share = list(islice(self.buffers, math.ceil(len(self.buffers) / wakes)))
             for buffer in share:
@@ -126,6 +125,15 @@ class Writer:
 
 
 current = Writer()
+
+
+def _wakes(buffers: int) -> int:
+    """Over how many wakes a period's work is spread.
+
+    One long wake is cheapest, since its code stays in the processor's cache. But it holds up the
+    event loop, and the more calls the loop has, the shorter the pause that it can make up for.
+    """
+    return min(_MOST_WAKES, math.ceil((buffers / _ALL_AT_ONCE) ** 2)) or 1
 
 
 def _guarded(function: Callable[..., object], *arguments: object) -> None:
