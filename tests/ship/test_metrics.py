@@ -15,7 +15,7 @@ pytest.importorskip("prometheus_client")
 def watched(store=None, **policy):
     observer = metrics.Metrics()
     store = store or FolderStore(Path("out"))
-    shipper = Shipper(Path("traces"), store, Policy(**policy), Settings(), (observer,))
+    shipper = Shipper(Path("traces"), store, Policy(**policy), Settings(), observer)
     return shipper, lambda name, **labels: observer.registry.get_sample_value(
         f"tracekit_{name}", labels
     )

@@ -84,6 +84,15 @@ def test_what_an_earlier_run_shipped_is_confirmed_before_it_is_deleted(ship):
     assert (len(shipped()), left()) == (1, [])
 
 
+def test_it_ships_even_if_it_cannot_keep_its_journal(cli):
+    write_call(dropped(), 1), write_call(healthy(), 2)
+    Path("traces/.tracekit-ship").mkdir()
+    Path("traces/.tracekit-ship/journal.sqlite").write_text("damaged " * 100)
+    result = cli("ship", "out", "--delete", "--sample", "0")
+    assert (result.exit_code, "going on without" in result.stderr, left()) == (0, True, [])
+    assert sorted(path.suffix for path in Path("out").glob("2026*/*")) == [".gz", ".zst"]
+
+
 def test_two_shippers_at_once(s3, sql):
     for number in range(40):
         write_call(dropped() if number % 4 else healthy(), number)

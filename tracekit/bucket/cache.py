@@ -5,6 +5,7 @@ gone from the bucket.
 """
 
 import os
+import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -60,12 +61,12 @@ class Bucket:
     @cached_property
     def objects(self) -> dict[str, Object]:
         """By key, in order: the traces and the counts, as they were when first asked for."""
-        folders, listed = self.store.top()
+        began, (folders, listed) = time.time(), self.store.top()
         with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
             for found in pool.map(self.store.under, filter(self.days.may_hold, folders)):
                 listed += found
         objects = {one.key: one for one in sorted(listed) if _is_readable(one.key)}
-        self._remove_copies(lambda key: self.days.may_hold(key) and key not in objects)
+        self._remove_copies(lambda key: self.days.may_hold(key) and key not in objects, began)
         return objects
 
     def download(
@@ -97,7 +98,8 @@ class Bucket:
         for key in keys:
             self.objects.pop(key, None)
 
-    def _remove_copies(self, gone: Callable[[str], bool]) -> None:
+    def _remove_copies(self, gone: Callable[[str], bool], listed_at: float) -> None:
+        """One that came after the listing is another command's, which has seen a newer one."""
         start = len(str(self.folder)) + 1
         for parent, folders, names in os.walk(self.folder):
             folders[:] = [
@@ -107,7 +109,9 @@ class Bucket:
                 # A hidden file is the draft of a download, named after its object.
                 meant = name if _is_visible(name) else name[1:].rpartition("-")[0]
                 if gone(f"{parent}/{meant}"[start:]):
-                    Path(parent, name).unlink(missing_ok=True)
+                    with suppress(FileNotFoundError):
+                        if (path := Path(parent, name)).stat().st_ctime <= listed_at:
+                            path.unlink()
 
 
 def place_of(given: StrPath | None) -> Path | Bucket:

@@ -1,7 +1,9 @@
 """Where things are in a bucket.
 
 2026-10-15/20261015T091500-431c3cda9b1e77f0.jsonl.zst    a trace, under the day that it began
-2026-10-15/sampled-out-8c1f02d4a7be9013.json.gz          calls that were counted and not kept
+2026-10-15/sampled-out-8c1f02d4a7be9013.counts.gz        calls that were counted and not kept
+
+A file of counts is JSON: a `version`, and `calls`, each a row of `sessions` with its `faults`.
 """
 
 import gzip
@@ -21,7 +23,7 @@ from tracekit.trace.folder import file_name
 from tracekit.trace.format.header import Header
 
 UNDATED = "undated"
-_COUNTS = re.compile(r"(?:^|/)sampled-out-[0-9a-f]{16}\.json\.gz$")
+_COUNTS = re.compile(r"(?:^|/)sampled-out-[0-9a-f]{16}\.counts\.gz$")
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _TRACE = re.compile(r"(?:^|/)\d{4}-\d\d-\d\d/(\d{8}T\d{6})-[^/]+\.jsonl\.zst$")
 
@@ -72,7 +74,7 @@ def is_counts(key: str) -> bool:
 def pack_counts(calls: Iterable[Json]) -> tuple[str, bytes]:
     """The name and the content of a file of sampled-out calls. Equal calls give an equal name."""
     text = orjson.dumps({"version": 1, "calls": list(calls)})
-    name = f"sampled-out-{hashlib.sha256(text).hexdigest()[:16]}.json.gz"
+    name = f"sampled-out-{hashlib.sha256(text).hexdigest()[:16]}.counts.gz"
     return name, gzip.compress(text, mtime=0)
 
 

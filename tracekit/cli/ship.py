@@ -8,6 +8,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -19,6 +20,7 @@ from tracekit.cli.progress import Shown
 from tracekit.errors import TracekitError
 from tracekit.settings import load_settings
 from tracekit.ship import following
+from tracekit.ship.calls import CheckedCall
 from tracekit.ship.metrics import Metrics
 from tracekit.ship.shipper import Backlog, Observer, Outcome, Policy, Shipper
 from tracekit.text import counted
@@ -44,19 +46,30 @@ def _share(text: str) -> float:
 
 
 class _Log(Observer):
-    def __init__(self, shown: Shown | None) -> None:
-        self._shown, self._in_outage, self._over_budget = shown, False, 0
+    """Says on stderr what needs saying, and passes the rest to the metrics."""
 
-    def handled(self, outcome: Outcome, problem: str | None = None) -> None:
+    def __init__(self, shown: Shown | None, metrics: Observer) -> None:
+        self._shown, self._metrics = shown, metrics
+        self._in_outage, self._over_budget, self._last_problem = False, 0, ""
+
+    def checked(self, call: CheckedCall, seen: int) -> None:
+        self._metrics.checked(call, seen)
+
+    def handled(self, outcome: Outcome) -> None:
+        self._metrics.handled(outcome)
         self._over_budget += outcome == "over_budget"
-        if problem:
+
+    def warn(self, problem: str) -> None:
+        if problem != self._last_problem:
             complain(problem)
+        self._last_problem = problem
 
     def progress(self, done: int, total: int) -> None:
         if self._shown:
             self._shown.advance("Shipping", done, total)
 
     def passed(self, backlog: Backlog) -> None:
+        self._metrics.passed(backlog)
         if backlog.outage and not self._in_outage:
             complain(f"cannot upload: {backlog.outage}")
         elif self._in_outage and not backlog.outage:
@@ -123,14 +136,14 @@ def command(
     validate(settings)
     if not follow:
         require_folder(folder)
+    metrics = Observer()
+    if metrics_port is not None:
+        metrics = Metrics()
+        port = metrics.serve(metrics_host, metrics_port)
+        say(f"tracekit: metrics are at http://{metrics_host}:{port}/metrics")
     with Shown() as shown:
-        observers: tuple[Observer, ...] = (_Log(None if follow else shown),)
-        if metrics_port is not None:
-            observers += (metrics := Metrics(),)
-            port = metrics.serve(metrics_host, metrics_port)
-            say(f"tracekit: metrics are at http://{metrics_host}:{port}/metrics")
         policy = Policy(delete, sample, with_content, disk_budget)
-        shipper = Shipper(folder, store, policy, settings, observers)
+        shipper = Shipper(folder, store, policy, settings, _Log(None if follow else shown, metrics))
         backlog = _follow(shipper, f"{folder} to {dest}") if follow else shipper.ship()
     _conclude(shipper, backlog, dest, output)
 
@@ -203,8 +216,8 @@ def beside(dest: str, folder: Path, content: str) -> Iterator[None]:
             "`hashed` with --seal-to, or set TRACEKIT_SHIP_WITH_CONTENT=1"
         )
     program = [sys.executable, "-P", "-m", "tracekit", "ship", *arguments]
-    environment = os.environ | {_UNDER_RECORD: "1"}
-    with subprocess.Popen(
-        program, stdin=subprocess.PIPE, stdout=2, env=environment, start_new_session=True
-    ):
+    how: dict[str, Any] = {"env": os.environ | {_UNDER_RECORD: "1"}, "start_new_session": True}
+    with subprocess.Popen(program, stdin=subprocess.PIPE, stdout=2, **how) as shipper:
         yield
+        if (status := shipper.poll()) is not None and status < 0:  # killed, as for lack of memory
+            subprocess.run(program, stdin=subprocess.DEVNULL, stdout=2, **how)

@@ -1,6 +1,5 @@
 """What the shipper has done, in SQLite, which keeps it whole through a kill or a second shipper."""
 
-import os
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -36,17 +35,25 @@ class Note(NamedTuple):
     events: int  # those that the metrics have seen
 
 
+class JournalError(TracekitError):
+    pass
+
+
 class Journal:
-    def __init__(self, folder: Path, destination: str, sample: float) -> None:
+    def __init__(self, folder: Path | None, destination: str, sample: float) -> None:
+        """With no folder it remembers nothing, which costs only another look at each trace."""
         # With another sample, every trace is looked at again.
         self._destination, self._target = destination, f"{destination} {sample}"
-        self._path = folder / FOLDER / "journal.sqlite"
-        # On a read-only mount nothing is remembered, which costs only a look at each trace.
-        if writable := os.access(folder, os.W_OK):
-            self._path.parent.mkdir(mode=0o700, exist_ok=True)
-            self._path.touch(mode=0o600)
-            self._path.with_name(".gitignore").write_text("*\n")
-        self._db = sqlite3.connect(self._path if writable else ":memory:", timeout=60)
+        self._path = folder and folder / FOLDER / "journal.sqlite"
+        try:
+            if self._path:
+                self._path.parent.mkdir(mode=0o700, exist_ok=True)
+                if not self._path.exists():
+                    self._path.with_name(".gitignore").write_text("*\n")
+                    self._path.touch(mode=0o600)
+            self._db = sqlite3.connect(self._path or ":memory:", timeout=10)
+        except (OSError, sqlite3.Error) as error:
+            raise JournalError(f"{self._path}: {error}") from None
         with self._transaction() as db:
             db.executescript(_SCHEMA)
 
@@ -110,4 +117,4 @@ class Journal:
             with self._db:
                 yield self._db
         except sqlite3.Error as error:
-            raise TracekitError(f"{self._path}: {error}") from None
+            raise JournalError(f"{self._path}: {error}") from None

@@ -102,7 +102,7 @@ class Metrics(Observer):
             if charge.seq > seen and charge.usd:
                 self._cost.labels(self._model(charge.model)).inc(max(0, charge.usd))
 
-    def handled(self, outcome: Outcome, problem: str | None = None) -> None:
+    def handled(self, outcome: Outcome) -> None:
         self._traces.labels(outcome).inc()
 
     def passed(self, backlog: Backlog) -> None:

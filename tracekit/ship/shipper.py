@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from tracekit.index import listing
 from tracekit.settings import Settings
 from tracekit.ship import calls
 from tracekit.ship.calls import CheckedCall
-from tracekit.ship.journal import Journal, Note
+from tracekit.ship.journal import Journal, JournalError, Note
 from tracekit.ship.upload import upload
 from tracekit.trace import conversation
 
@@ -43,7 +43,9 @@ class Observer:
     def checked(self, call: CheckedCall, seen: int) -> None:
         """`seen` of its events were told of before, if the conversation has grown since."""
 
-    def handled(self, outcome: Outcome, problem: str | None = None) -> None: ...
+    def handled(self, outcome: Outcome) -> None: ...
+
+    def warn(self, problem: str) -> None: ...
 
     def progress(self, done: int, total: int) -> None: ...
 
@@ -66,11 +68,11 @@ class Shipper:
         store: CloudStore | FolderStore,
         policy: Policy,
         settings: Settings,
-        observers: tuple[Observer, ...] = (),
+        observer: Observer | None = None,
     ) -> None:
         self.tally: Counter[Outcome] = Counter()
         self._folder, self._store, self._policy = folder, store, policy
-        self._settings, self._observers = settings, observers
+        self._settings, self._observer = settings, observer or Observer()
         self._refused: dict[str, str] = {}  # stamps, so that each is reported once
         self._counts_sent = time.monotonic()
         self._outage: StoreError | None = None
@@ -81,10 +83,18 @@ class Shipper:
         """`patient` leaves to a later pass what is better done a little later."""
         if not self._folder.is_dir():
             return Backlog()
+        try:
+            return self._pass(self._folder, patient, open_calls_too)
+        except JournalError as error:  # on a full disk, shipping is what makes room
+            problem = f"{error}; going on without this record of what has been shipped"
+            self._observer.warn(problem)
+            return self._pass(None, False, open_calls_too)
+
+    def _pass(self, journal_in: Path | None, patient: bool, open_calls_too: bool) -> Backlog:
         items = listing.of_folder(self._folder).items
         self._items = {name: one for name, one in items.items() if not layout.is_counts(name)}
         self._outage, still_open = None, []
-        journal = Journal(self._folder, self._store.identity, self._policy.sample)
+        journal = Journal(journal_in, self._store.identity, self._policy.sample)
         with closing(journal), ThreadPoolExecutor(_UPLOADS_AT_ONCE) as pool:
             self._notes = journal.notes()
             journal.forget(self._notes.keys() - items.keys())
@@ -93,7 +103,7 @@ class Shipper:
                 names = due[start : start + _AT_A_TIME]
                 still_open += self._check(journal, names, patient)
                 self._upload(journal, pool, names, patient)
-                self._tell(lambda one: one.progress(start + len(names), len(due)))  # noqa: B023
+                self._observer.progress(start + len(names), len(due))
             if open_calls_too:
                 list(pool.map(self._try_upload, still_open))
             if not patient or time.monotonic() - self._counts_sent > COUNTS_EVERY_S:
@@ -103,7 +113,7 @@ class Shipper:
         waiting = self._waiting()
         size = sum(self._items[name].stamp[0] for name in waiting)
         backlog = Backlog(len(waiting), size, len(still_open), self._outage)
-        self._tell(lambda one: one.passed(backlog))
+        self._observer.passed(backlog)
         return backlog
 
     def _stamp(self, name: str) -> str:
@@ -142,7 +152,7 @@ class Shipper:
                 earlier = self._notes.get(name)
                 notes[name] = Note(self._stamp(name), "waiting", False, False, 0)
                 if call := self._read(name):
-                    self._tell(lambda one: one.checked(call, earlier.events if earlier else 0))  # noqa: B023
+                    self._observer.checked(call, earlier.events if earlier else 0)
                     begun = earlier is not None and earlier.state == "shipped"
                     kept = begun or not call.is_healthy or call.is_in_sample(self._policy.sample)
                     facts = call.is_healthy, call.may_resume, call.analysis.events
@@ -228,13 +238,10 @@ class Shipper:
             self._outage = error
         except (TracekitError, OSError) as error:
             if all(file.exists() for file in self._files(name)):  # else another shipper took it
-                self._handled("refused", str(error))
+                self._observer.warn(str(error))
+                self._handled("refused")
             self._refused[name] = self._stamp(name)
 
-    def _handled(self, outcome: Outcome, problem: str | None = None) -> None:
+    def _handled(self, outcome: Outcome) -> None:
         self.tally[outcome] += 1
-        self._tell(lambda one: one.handled(outcome, problem))
-
-    def _tell(self, news: Callable[[Observer], None]) -> None:
-        for observer in self._observers:
-            news(observer)
+        self._observer.handled(outcome)
