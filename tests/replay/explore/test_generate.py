@@ -76,14 +76,19 @@ def test_each_awkward_event_comes_in_many_orders():
         befores = [BEFORE, *(at for _, at in THINKING.walk(order))]
         events = set()
         for step, at in zip(order, befores, strict=False):
-            name = f"{step.action} {step.value}" if step.action in ("turn", "handle") else step.action
+            name = (
+                f"{step.action} {step.value}" if step.action in ("turn", "handle") else step.action
+            )
             events |= {name, *step.extras, (name, "call open" * bool(at.open))}
             events |= {(name, "just answered" * bool(at.just_answered))}
             events |= {(name, "after goAway" * bool(at.time_left))}
         seen.update(events)
     wanted = [
         *("caller", "handle new", "handle unresumable", "send", "usage", "thought", "transcript"),
-        *((name, "call open") for name in ("call", "cancel", "turn interrupted", "go_away", "close")),
+        *(
+            (name, "call open")
+            for name in ("call", "cancel", "turn interrupted", "go_away", "close")
+        ),
         ("cancel", "just answered"),
         ("call", "after goAway"),
     ]

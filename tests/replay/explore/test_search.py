@@ -53,9 +53,12 @@ def test_the_command_saves_a_fault_that_test_then_fails_on(cli):
 
 
 async def test_a_saved_fault_is_tried_first_until_it_is_fixed():
-    first = await explored(wrong.CancelExpectsAnOpenCall, **starting_with(
-        "say: Hi, {call: a, tool: refund}, await: results, {cancel: a, may_cross: true}"
-    ))
+    first = await explored(
+        wrong.CancelExpectsAnOpenCall,
+        **starting_with(
+            "say: Hi, {call: a, tool: refund}, await: results, {cancel: a, may_cross: true}"
+        ),
+    )
     again = await explored(wrong.CancelExpectsAnOpenCall, seed=2, runs=1)
     [failure], [repeated] = first.failures, again.failures
     assert (failure.rule, failure.at[0].function) == ("crash", "on_cancellation")

@@ -91,7 +91,9 @@ async def test_a_value_that_the_app_does_not_report_is_not_checked():
 
 
 @pytest.mark.parametrize(("time_left", "rules"), [(30, ["call-lost-on-disconnect"]), (5, [])])
-async def test_a_call_lost_at_go_away_is_held_against_a_client_only_if_it_had_time(time_left, rules):
+async def test_a_call_lost_at_go_away_is_held_against_a_client_only_if_it_had_time(
+    time_left, rules
+):
     order = steps(f"call: a, pause: 0.5, go_away: {time_left}, await: reconnect")
     found = await verdict(order, wrong.LeavesAtOnceOnGoAway, THINKING)
     assert [one.rule for one in found.warnings] == rules

@@ -128,7 +128,10 @@ class Grammar:
             return None
         silent_for = min(at.silent_for, _LONGEST_SILENCE)
         return Position(
-            active=not at.settled, labels=at.labels, silent_for=silent_for, working_for=at.working_for
+            active=not at.settled,
+            labels=at.labels,
+            silent_for=silent_for,
+            working_for=at.working_for,
         )
 
     def _caller(self, at: Position, step: Step) -> Position | None:
@@ -142,7 +145,12 @@ class Grammar:
         seconds = SAY_SECONDS if step.seconds is None else step.seconds
         at = _later(at, 0 if step.at_once else seconds)
         return at._replace(
-            active=True, announced=True, owes_answer=False, just_answered=(), playing=True, silent_for=0
+            active=True,
+            announced=True,
+            owes_answer=False,
+            just_answered=(),
+            playing=True,
+            silent_for=0,
         )
 
     def _call(self, at: Position, step: Step) -> Position | None:
@@ -154,7 +162,9 @@ class Grammar:
         if step.as_part or crowded or not self._may_speak(at):
             return None
         labels = (*at.labels, *(request.label for request in step.requests))
-        return at._replace(active=True, announced=True, open=at.open + step.requests, labels=labels, silent_for=0)
+        return at._replace(
+            active=True, announced=True, open=at.open + step.requests, labels=labels, silent_for=0
+        )
 
     def _cancel(self, at: Position, step: Step) -> Position | None:
         def others(requests: tuple[Request, ...]) -> tuple[Request, ...]:

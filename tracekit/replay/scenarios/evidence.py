@@ -36,7 +36,9 @@ def framework_advice(outcome: Outcome) -> frameworks.Advice | None:
     """For a problem that a framework's own code causes."""
     if outcome.kind != Problem.SESSION_STUCK:
         return None
-    names = (part.framework for event in _events(outcome) for part in event.parts if type(part) is p.Open)
+    names = (
+        part.framework for event in _events(outcome) for part in event.parts if type(part) is p.Open
+    )
     return frameworks.LOST_CALL.get(next(filter(None, names), ""))
 
 
