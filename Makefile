@@ -7,7 +7,9 @@ BIN := $(VENV)/bin
 demo: $(VENV)/.run
 	$(BIN)/tracekit demo
 
+# Many tests start Python, which would compile tracekit each time where it may not store bytecode.
 test: $(VENV)/.dev
+	@$(BIN)/python -m compileall -q -j 0 tracekit samples
 	$(BIN)/pytest -q -n auto
 
 $(BIN)/python:
@@ -31,7 +33,7 @@ lint: $(VENV)/.dev
 oldest:
 	$(PYTHON) -m venv $(VENV)-oldest
 	$(VENV)-oldest/bin/python -m pip install -q -e . google-genai==2.0.0 websockets==14.0 \
-		pytest pytest-asyncio hypothesis
+		pytest pytest-asyncio pytest-timeout hypothesis
 	$(VENV)-oldest/bin/pytest -q tests/capture/sdk tests/capture/recorder
 
 integration: $(VENV)/.dev

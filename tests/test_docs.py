@@ -67,9 +67,9 @@ def test_each_item_of_the_checklist_names_a_rule():
 
 
 def test_the_example_logs_and_settings_are_read():
-    [settings] = blocks("checking.md", "toml")
-    Path("pyproject.toml").write_text(settings)
+    Path("pyproject.toml").write_text("".join(blocks("checking.md", "toml")))
     assert load_settings().thresholds == {"call_unanswered": 45000}
+    assert load_settings().models == {"gemini-5-live": "gemini-4-live"}
     for log, rules in zip(blocks("format.md", "json"), (["abnormal-close"], []), strict=True):
         Path("log.jsonl").write_text(log)
         assert rules_of("log.jsonl") == rules

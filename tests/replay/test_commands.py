@@ -100,14 +100,14 @@ def test_a_client_may_prompt_for_input_and_is_told_how_to_signal_without_the_sdk
     prompts = "import select; assert not select.select([sys.stdin], [], [], 0)[0]"
     flags = ("--tool", "refund", "--scenario", "progress-speech", *PATIENT)
     result = cli("test", *flags, "--", *bare(f"{prompts}; {ANSWER}"))
-    assert result.exit_code == 0
+    assert result.exit_code == 2  # nothing failed, and nothing could be checked
     assert 'does not report busy: send {"tracekit": {"event": "state", "busy"' in result.stdout
 
 
 def test_a_tool_that_raises_on_placeholders_is_pointed_to_args(cli):
     schema = {"type": "OBJECT", "properties": {"id": {"type": "STRING"}}, "required": ["id"]}
     setup = {"tools": [{"functionDeclarations": [{"name": "refund", "parameters": schema}]}]}
-    crash = 'print("Both GOOGLE_API_KEY and GEMINI_API_KEY are set."); 1 / 0'
+    crash = 'print("Both", "GOOGLE_API_KEY and GEMINI_API_KEY are set."); 1 / 0'
     flags = ("--tool", "refund", "--scenario", "competing-actions", *PATIENT)
     shown = cli("test", *flags, "--", *bare(crash, setup)).stdout
     assert ("--args gives real ones" in shown, "Both GOOGLE" in shown) == (True, False)
@@ -170,7 +170,7 @@ def test_a_client_that_hangs_gets_a_verdict(cli):
     reason = verdicts(result)["progress-speech"]["reason"]
     assert result.exit_code == 1
     # On a very slow machine it has not even connected by then.
-    assert reason.startswith(("The client did not answer refund", "The client never connected"))
+    assert reason.startswith(("call-unanswered: refund", "The client never connected"))
     assert not Path("pids").exists() or left_behind() == []
 
 
@@ -191,7 +191,7 @@ def test_with_no_command_it_prints_the_variables_and_waits():
         exports = ""
         for line in process.stderr:
             exports += line if "export" in line else ""
-            if "GEMINI_API_KEY" in line:
+            if "TRACEKIT_PLAIN_URL" in line:  # the last of them
                 break
         subprocess.run(["sh", "-c", exports + '"$@"', "sh", *bare(ANSWER)], check=True)
     os.kill(int(Path("pids").read_text().split()[1]), signal.SIGTERM)

@@ -122,8 +122,8 @@ async def test_it_survives_any_size_of_terminal():
     async with opened(NAIVE) as ui:
         for size in ((10, 4), (30, 12), LARGE, SMALL):
             await ui.pilot.resize_terminal(*size)
+            await ui.until(lambda height=size[1]: len(ui.lines) == height)
             await ui.press("e", "E")
-            assert len(ui.lines) == size[1]
         assert "busy true → false" in ui.row and "✖ ready" in ui.state("server")
 
 
