@@ -163,7 +163,7 @@ class Debugger(Panels):
 
     def action_scroll_tab(self, direction: int) -> None:
         half = max(1, self.tabs.size.height // 2)
-        self.tabs.scroll_to(y=self.tabs.scroll_y + direction * half, animate=False)
+        self.tabs.scroll_to(y=self.tabs.scroll_y + direction * half, animate=False, immediate=True)
 
     def action_zoom(self, direction: int) -> None:
         self.timeline.zoom(direction)
