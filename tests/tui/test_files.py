@@ -60,7 +60,8 @@ async def test_text_from_a_trace_stays_text():
         assert "你好，世界" in ui.text and "আমার চালান" in ui.text
         await ui.press("right", "y")
         assert "\u202e" not in ui.app.clipboard and "\x1b" not in ui.app.clipboard
-        await ui.press("right", "right", "right", "y", "J", "J")
+        await ui.press("right", "right", "right", "y")
+        await ui.press("J", "J")
         assert "more characters" in ui.text and "x" * 1_000_000 in ui.app.clipboard
         for key in ("e", "1", "3", "b"):
             await ui.press(key)

@@ -162,8 +162,7 @@ class Debugger(Panels):
             self.action_tab(names[min(after, len(names) - 1) if self.tab_open else 0])
 
     def action_scroll_tab(self, direction: int) -> None:
-        half = max(1, self.tabs.size.height // 2)
-        self.tabs.scroll_to(y=self.tabs.scroll_y + direction * half, animate=False, immediate=True)
+        self.tabs.scroll_by(direction * max(1, self.tabs.size.height // 2))
 
     def action_zoom(self, direction: int) -> None:
         self.timeline.zoom(direction)

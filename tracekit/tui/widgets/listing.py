@@ -41,6 +41,9 @@ class Listing(ScrollView, can_focus=False, inherit_bindings=False):
             self._reveal()
         self.refresh()
 
+    def scroll_by(self, lines: int) -> None:
+        self._scroll_now(self.scroll_offset.y + lines)
+
     def render(self) -> Content:
         if not self.count():
             return Content.styled(f" {self.nothing()}", "$faint")
@@ -67,4 +70,8 @@ class Listing(ScrollView, can_focus=False, inherit_bindings=False):
         if abs(wanted - top) > margin:
             wanted = self._current - height // 2
         if height:
-            self.scroll_target_y = self.scroll_y = max(0, min(wanted, self.count() - height))
+            self._scroll_now(wanted)
+
+    def _scroll_now(self, top: int) -> None:
+        """Textual's own scrolling waits for a redraw, and so loses keys that are typed fast."""
+        self.scroll_target_y = self.scroll_y = max(0, min(top, self.count() - self.size.height))
