@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 import pytest
 
-from tests.logs import ROOT, SAMPLES, rules_of
+from tests.logs import ROOT, rules_of
 from tracekit.cli import main
 from tracekit.rules.catalogue import RULES
 from tracekit.settings import load_settings
@@ -52,12 +52,6 @@ def test_every_command_shown_has_its_flags_and_every_command_is_shown():
         command.make_parser(click.Context(command, root)).parse_args(arguments)
         shown.add(name)
     assert shown == set(main.list_commands(root))
-
-
-def test_the_readmes_finding_is_what_check_prints(cli, monkeypatch):
-    monkeypatch.chdir(ROOT)
-    [shown] = re.findall("^error.*?--at 17\n", text("README.md"), re.MULTILINE | re.DOTALL)
-    assert shown in cli("check", (SAMPLES / "traces").relative_to(ROOT)).stdout
 
 
 def test_each_item_of_the_checklist_names_a_rule():

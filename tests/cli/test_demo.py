@@ -1,7 +1,8 @@
+import re
 from pathlib import Path
 
 import tracekit
-from tests.logs import rules_of
+from tests.logs import ROOT, rules_of
 
 
 def test_the_demo_finds_a_fault_names_a_line_and_finds_the_next(cli):
@@ -22,3 +23,8 @@ def test_the_demo_finds_a_fault_names_a_line_and_finds_the_next(cli):
     page = Path(result.stdout.split()[-1])
     assert "INVOICES[invoice_id]" in page.read_text(encoding="utf-8")
     assert "never retrieved" not in result.stderr
+
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    [finding] = re.findall("^error.*?(?=```)", readme, re.MULTILINE | re.DOTALL)
+    for lines in finding.split("  ...\n"):
+        assert re.sub(r"\d+", "N", lines) in re.sub(r"\d+", "N", result.stdout)

@@ -1,4 +1,4 @@
-"""An acceptance suite for choosing between models, or checking a client. See docs/suite.md.
+"""An acceptance suite for choosing between models, or checking a client. See docs/compare.md.
 
 suite.yaml   twelve tasks, as data
 command      `python -m tracekit.suite`: runs a client through them
