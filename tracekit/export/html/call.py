@@ -64,12 +64,17 @@ class CallView:
             findings.verdict(scan, link, self._with_source),
             [el("p.assumed", el("b", "Assumed "), one.text) for one in scan.assumed],
             self._timeline(),
-            tables.transcript(scan, said, link) if said else None,
-            el("div.columns.inspector", _event_list(), _step()),
-            findings.other_findings(scan, link, self._with_source),
-            tables.calls(scan, link),
-            el("div.columns", tables.latency(scan, link), tables.cost(scan, link)),
-            self._not_checked(),
+            # With scripts on, this is skipped as text, and the script adds it once the first screen
+            # is drawn. So a long call opens as fast as a short one.
+            el(
+                "noscript.below",
+                tables.transcript(scan, said, link) if said else None,
+                el("div.columns.inspector", _event_list(), _step()),
+                findings.other_findings(scan, link, self._with_source),
+                tables.calls(scan, link),
+                el("div.columns", tables.latency(scan, link), tables.cost(scan, link)),
+                self._not_checked(),
+            ),
             packed("timeline", orjson.dumps(timeline_data(scan))),
             packed("steps", orjson.dumps(steps_data(scan))),
             packed("audio", self._audio) if self._audio else None,

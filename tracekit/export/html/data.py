@@ -11,7 +11,7 @@ from tracekit.protocol.shape import Json
 from tracekit.report import code
 from tracekit.report.events import brief, folded, is_folded, pretty, run_line
 from tracekit.report.scan import Scan
-from tracekit.report.state import Row, busy_is_wrong, state_rows
+from tracekit.report.state import Row, busy_is_wrong, playback_row, state_rows
 from tracekit.report.stops import CALLS, TURNS, Breakpoint
 from tracekit.report.timeline import LEVELS, Lane
 from tracekit.report.tracks import Track
@@ -132,19 +132,25 @@ def _message(event: Event) -> str:
 
 
 def _states(scan: Scan, rows: _Table, states: _Table) -> Iterator[int]:
-    """Through a run of frames only the playback queue and a finding can change what is shown."""
-    timeline, flagged = scan.timeline, {finding.seq for finding in scan.findings}
-    number, last, before, unchanged = 0, None, scan.state_after(-1), 0
-    for index, t_ms in enumerate(timeline.times):
+    """Most frames change no state, and then only the playback queue has to be worded again."""
+    flagged = {finding.seq for finding in scan.findings}
+    shown: dict[object, int] = {}
+    before, unchanged, was_wrong, was_queued = scan.state_after(-1), 0, False, ""
+    for index, t_ms in enumerate(scan.timeline.times):
         state = scan.state_after(index)
-        now = state.connection
+        playback, wrong = state.connection.playback, busy_is_wrong(scan, state.connection, t_ms)
+        queued = duration(playback.queued_ms(t_ms))
         unchanged = unchanged + 1 if state is before else 0
-        passing = duration(now.playback.queued_ms(t_ms)), busy_is_wrong(scan, now, t_ms)
-        if unchanged < 2 or passing != last or scan.events[index].seq in flagged:
-            shown = state_rows(scan, index, index - 1, t_ms)
-            number = states.number(tuple(rows.number(_row(row)) for row in shown))
-        last, before = passing, state
-        yield number
+        # The first unchanged step still differs from the last: its marks of change are gone.
+        if unchanged < 2 or not shown or wrong != was_wrong or scan.events[index].seq in flagged:
+            every = enumerate(state_rows(scan, index, index - 1, t_ms))
+            shown = {
+                n if row.kind == "call" else row.kind: rows.number(_row(row)) for n, row in every
+            }
+        elif queued != was_queued and scan.timeline.timed:
+            shown["playback"] = rows.number(_row(playback_row(playback, playback, t_ms)))
+        before, was_wrong, was_queued = state, wrong, queued
+        yield states.number(tuple(shown.values()))
 
 
 def _row(row: Row) -> Hashable:

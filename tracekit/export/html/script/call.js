@@ -27,6 +27,8 @@ export async function openCall(root, moved) {
     ?.addEventListener("click", () => one(root, ".others").scrollIntoView());
   const opened = painted().then(async () => {
     performance.mark("first screen");
+    const below = one(root, ".below");
+    below.outerHTML = below.textContent ?? ""; // markup that Python wrote and escaped
     const steps = new Steps(await unpacked(root, "steps").json(), data.timed);
     return steps.length ? new Call(root, timeline, steps, moved) : null;
   });

@@ -1,4 +1,4 @@
-// Small helpers. Text only ever reaches the page as text nodes.
+// Small helpers. They put text on the page only as text nodes.
 
 /**
  * @template {Element} [T=HTMLElement]
