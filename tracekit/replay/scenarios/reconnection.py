@@ -92,15 +92,18 @@ class Client:
 
     def unavoidably_lost(self, call: Call) -> bool:
         """Whether the call's connection ended before a good client could have answered."""
-        if call.lost is None:
+        ended = call.lost
+        if ended is None and call.response and call.response.conn != call.issued.conn:
+            ended = call.response  # on the next connection, it can overtake the old one's close
+        if ended is None:
             return False
-        connection = self._connection_of(call.lost)
+        connection = self._connection_of(call.issued)
         if connection.close and connection.close.by != "client":
             return True
         if connection.go_away is None or self._crossed(call):
             return self._crossed(call)
-        stayed = elapsed(connection.go_away, call.lost) or 0
-        left = (connection.deadline_ms or 0) - (call.lost.t_ms or 0)
+        stayed = elapsed(connection.go_away, ended) or 0
+        left = (connection.deadline_ms or 0) - (ended.t_ms or 0)
         return stayed > _TRIED_MS or left < _AMPLE_MS
 
     def _connection_of(self, event: Event) -> Connection:
