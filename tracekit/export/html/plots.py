@@ -79,7 +79,7 @@ def findings_over_time(db: DuckDBPyConnection) -> Html:
         "Findings over time",
         el(
             "figure",
-            el("p.axis", el("span", f"up to {most:,} each {name}")),
+            el("p.axis", el("span", f"up to {most:,} per {name}")),
             el("svg", (column(*row) for row in rows), role="img", aria_label=label),
             el("p.axis", el("span", _moment(start)), el("span", f"{_moment(axis_end)} UTC")),
         ),

@@ -42,7 +42,8 @@ class AbnormalClose(Rule):
     shows = (Symptom.CLOSE,)
     explains = (Symptom.CALL_LOST,)
     help = (
-        "Fix what the reason or its cause names. Otherwise connect again, with the newest handle."
+        "Catch the close, and connect again with the newest resumption handle. If it keeps "
+        "happening, give its code and reason to `tracekit explain` for the known causes."
     )
     bad = """
         async with client.aio.live.connect(model=model, config=config) as session:
