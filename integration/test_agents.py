@@ -1,11 +1,12 @@
 """Agents in each framework, with no tracekit code in them, recorded against the local server."""
 
+import json
 from pathlib import Path
 
 import pytest
 
 import tracekit
-from integration.agent_calls import FRAMEWORKS, HERE, call_ids, parts, record
+from integration.agent_calls import FRAMEWORKS, HERE, call_ids, command, parts, record
 from tracekit.protocol import parts as p
 from tracekit.replay.server.live_server import DUMMY_KEY
 from tracekit.replay.server.messages import STANDARD, THINKING
@@ -138,3 +139,19 @@ async def test_the_settings_that_the_docs_warn_of(name, variant, rule, blames, s
     """When a release mends one, take it out of docs/frameworks.md."""
     finding = only((await record(name, variant, model=THINKING))[variant], rule)
     assert finding.blames == blames and setting in finding.help
+
+
+@pytest.mark.parametrize("name", FRAMEWORKS)
+def test_the_faults_that_the_docs_find_in_every_framework(name, cli):
+    expected = {
+        "duplicate-result": "duplicate-response",
+        "dropped-connection": "result-across-reconnect",
+        "cancelled-call": "response-after-cancel",
+    }
+    tool = ("--tool", "lookup_invoice", "--args", '{"invoice_id": "INV-slow"}')
+    chosen = (word for scenario in expected for word in ("--scenario", scenario))
+    result = cli("test", *tool, *chosen, "--format", "json", "--", *command(name), STANDARD)
+    verdicts = {one["name"]: one for one in json.loads(result.stdout)["scenarios"]}
+    for scenario, rule in expected.items():
+        helps = {one["rule"]: one["help"] for one in verdicts[scenario]["findings"]}
+        assert helps[rule].startswith("This is a fault in")

@@ -13,7 +13,7 @@ import time
 MODEL, VARIANTS = sys.argv[1], sys.argv[2:] or ["plain"]
 RATE, FRAME_SECONDS = 16_000, 0.02
 
-_DAYS_LATE = {"INV-2041": 10, "INV-1": 3, "INV-2": 0}
+_DAYS_LATE = {"INV-2041": 10, "INV-1": 3, "INV-2": 0, "INV-slow": 1}
 
 
 async def look_up(invoice_id):
@@ -22,7 +22,7 @@ async def look_up(invoice_id):
     if invoice_id == "INV-blocks":
         time.sleep(1.5)  # blocks
         invoice_id = "INV-2041"
-    await asyncio.sleep(0.1)
+    await asyncio.sleep(2 if invoice_id == "INV-slow" else 0.1)
     return {"invoice_id": invoice_id, "days_late": _DAYS_LATE[invoice_id]}  # raises
 
 

@@ -1,7 +1,7 @@
 """What to tell someone whose agent runs inside a framework, in that framework's own terms.
 
 A rule names one of these tables as its `in_framework`. Keys are those of `protocol.frameworks`.
-`make integration` shows that each fault of a framework's own is still there.
+docs/frameworks.md says how to see whether a fault of a framework's own is still there.
 """
 
 from typing import NamedTuple

@@ -43,6 +43,11 @@ def at(event: Event) -> str:
     return "at the start" if 0 <= event.t_ms < 1 else f"at {duration(event.t_ms)}"
 
 
+def twice(first: Event, second: Event) -> str:
+    same = at(first) == at(second)
+    return f"twice {at(first)}" if same else f"{at(first)} and again {at(second)}"
+
+
 def places(*events: Event | None) -> tuple[Place, ...]:
     """The first place of each event, then the second of each, and so on."""
     ranked = zip_longest(*(event.at for event in events if event))

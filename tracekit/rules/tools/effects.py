@@ -8,7 +8,7 @@ from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event
 from tracekit.rules import frameworks
 from tracekit.rules.engine.needs import Need
-from tracekit.rules.engine.rule import Finding, Rule, Severity, Step, at, on
+from tracekit.rules.engine.rule import Finding, Rule, Severity, Step, at, on, twice
 from tracekit.rules.engine.symptoms import Symptom
 
 
@@ -42,7 +42,7 @@ class DuplicateExecution(Rule):
     def _started(self, part: p.ToolStarted) -> None:
         call, event = actions.to_start(self.step.before, part.call_id), self.step.event
         if call and call.started:
-            message = f"{call.label} was started {at(call.started)} and again {at(event)}."
+            message = f"{call.label} was started {twice(call.started, event)}."
             advice = frameworks.REDELIVERED_CALL if call.redelivered else {}
             self.report(
                 event,
@@ -64,7 +64,7 @@ class DuplicateExecution(Rule):
             self._committed[key] = event
             if first:
                 what = f"of {call.label}" if call else "with one key"
-                message = f"The side effect {what} was committed {at(first)} and again {at(event)}."
+                message = f"The side effect {what} was committed {twice(first, event)}."
                 self.report(event, message, first)
 
 

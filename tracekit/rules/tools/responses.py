@@ -5,7 +5,7 @@ from tracekit.protocol import parts as p
 from tracekit.protocol.event import elapsed
 from tracekit.rules import frameworks
 from tracekit.rules.engine.needs import Need
-from tracekit.rules.engine.rule import Rule, Severity, at, on
+from tracekit.rules.engine.rule import Rule, Severity, on, twice
 from tracekit.rules.engine.symptoms import Symptom
 from tracekit.text import duration
 
@@ -44,7 +44,7 @@ class DuplicateResponse(Rule):
         now = self.step.after.connection
         resumed = now.setup and now.setup.handle and now.generation > call.generation
         if not (resumed and call.response.seq < self._connected):
-            message = f"{call.label} was answered {at(call.response)} and again {at(event)}."
+            message = f"{call.label} was answered {twice(call.response, event)}."
             since = call.response.seq if call.id else 0  # a gap shifts matching by name
             resent = frameworks.RESENT_RESULT if call.generation < now.generation else {}
             advice = frameworks.REDELIVERED_CALL if call.redelivered else resent
