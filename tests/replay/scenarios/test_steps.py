@@ -60,8 +60,9 @@ async def test_the_setup_decides_how_gemini_4_is_played(level, sent):
 async def test_every_expectation_that_holds_passes():
     order = steps(
         f"{BOTH}, {{expect: {{watched: {{busy: true, pending: [b, a]}}}}, seconds: 0.1}},"
-        "expect: {call: b, response: {output: {amount: 120}}}, {cancel: a}, expect: {no_response: a},"
-        "finish: 0, expect: {watched: {busy: false, pending: [], playback_ms: 0}},"
+        "expect: {call: b, response: {output: {amount: 120}}}, {cancel: a},"
+        "expect: {no_response: a}, finish: 0,"
+        "expect: {watched: {busy: false, pending: [], playback_ms: 0}},"
         f"expect: {{handle: none}}, {OWN_HANDLE}, {DROP}, expect: {{handle: mine}},"
         "expect: {handle: latest}, say: Hello, expect: {watched: {busy: true}}"
     )
