@@ -57,7 +57,7 @@ def _workers(paths: Sequence[Path]) -> int:
 
 
 @contextmanager
-def _no_cycle_collection() -> Iterator[None]:
+def no_cycle_collection() -> Iterator[None]:
     """Events make no reference cycles, and looking for some takes a fifteenth of a check's time."""
     was_on = gc.isenabled()
     gc.disable()
@@ -72,7 +72,7 @@ def _check(settings: Settings, theirs: UserReducer | None, path: Path) -> Report
     try:
         source = open_source(path)
         if theirs is None:
-            with _no_cycle_collection():
+            with no_cycle_collection():
                 return check_source(source, settings)
         analysis, comparison = Analysis(source, settings), Comparison(theirs, source)
         for event in source.events():

@@ -93,9 +93,9 @@ def thresholds(settings: Settings) -> dict[str, float]:
         if not ms > 0:
             raise TracekitError(f"the threshold of {rule.name} must be above 0")
         found[rule.name] = ms
-    # One rule starts where the other ends.
-    if "call-unanswered" in found:
-        found.setdefault("call-lost-on-disconnect", found["call-unanswered"])
+    for rule in catalogue.RULES.values():
+        if rule.threshold_follows and rule.threshold_follows.name in found:
+            found.setdefault(rule.name, found[rule.threshold_follows.name])
     return found
 
 

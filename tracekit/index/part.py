@@ -12,6 +12,7 @@ from pathlib import Path
 import duckdb
 
 from tracekit._version import __version__
+from tracekit.analysis.batch import no_cycle_collection
 from tracekit.bucket import layout
 from tracekit.bucket.cache import Bucket
 from tracekit.errors import TracekitError
@@ -82,7 +83,8 @@ def _build(db: duckdb.DuckDBPyConnection, job: Job) -> Built:
                 rows = list(counted_rows(path))
             else:
                 trace = TraceRows(path, job.settings, digest_key)
-                writer.add_events(trace, name)
+                with no_cycle_collection():
+                    writer.add_events(trace, name)
                 rows = list(trace.results())
         except TracekitError as error:
             built.skipped[name] = trace_name(str(error).removeprefix(f"{path}: "))

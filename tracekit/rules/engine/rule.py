@@ -69,6 +69,7 @@ class Rule:
     needs: ClassVar[tuple[Need, ...]] = ()  # silent without these
     wants: ClassVar[tuple[Need, ...]] = ()  # sees only some forms without these
     threshold_ms: float = 0  # 0: it has none
+    threshold_follows: ClassVar["type[Rule] | None"] = None  # unless the user sets its own
     gap_proof: ClassVar[bool] = False  # rests only on events that are there
     rests_on_timing: ClassVar[bool] = False  # a busy machine can cause it in a correct client
     on_request: ClassVar[bool] = False  # it runs only when a flag asks for it

@@ -139,6 +139,7 @@ class CallLostOnDisconnect(Rule):
     severity = Severity.WARNING
     needs = (Need.TIMES, Need.CLIENT)
     threshold_ms = CallUnanswered.threshold_ms
+    threshold_follows = CallUnanswered  # which starts where this one ends
     shows = (Symptom.NO_ANSWER, Symptom.CALL_LOST)
     explains = (Symptom.SILENCE, Symptom.LATE_RESULT)
     help = (
