@@ -7,10 +7,9 @@ BIN := $(VENV)/bin
 demo: $(VENV)/.run
 	$(BIN)/tracekit demo
 
-# Many tests start Python, which would compile tracekit each time where it may not store bytecode.
+# Many tests start Python, which without stored bytecode would compile tracekit each time.
 test: $(VENV)/.dev
-	@$(BIN)/python -m compileall -q -j 0 tracekit samples
-	$(BIN)/pytest -q -n auto
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n auto --dist worksteal
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

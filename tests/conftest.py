@@ -1,3 +1,4 @@
+import gc
 import ipaddress
 import os
 import socket
@@ -9,6 +10,7 @@ from hypothesis import HealthCheck, settings
 
 from tracekit.capture.recorder import warn_once, writer
 from tracekit.cli import main
+from tracekit.workers import cores
 
 settings.register_profile(
     "quick",
@@ -18,6 +20,18 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, because some tests wait for another process."""
+    return cores() + 1
+
+
+def pytest_collection_finish():
+    """Or the cycle collector walks through the SDK's thousands of classes again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(autouse=True)

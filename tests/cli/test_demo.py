@@ -5,6 +5,10 @@ import tracekit
 from tests.logs import ROOT, rules_of
 
 
+def without_times(text):
+    return re.sub(r"as soon as|[\d.]+ m?s after|\d+", "N", text)
+
+
 def test_the_demo_finds_a_fault_names_a_line_and_finds_the_next(cli):
     folder = Path("traces")
     result = cli("demo")
@@ -27,4 +31,4 @@ def test_the_demo_finds_a_fault_names_a_line_and_finds_the_next(cli):
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     [finding] = re.findall("^error.*?(?=```)", readme, re.MULTILINE | re.DOTALL)
     for lines in finding.split("  ...\n"):
-        assert re.sub(r"\d+", "N", lines) in re.sub(r"\d+", "N", result.stdout)
+        assert without_times(lines) in without_times(result.stdout)
