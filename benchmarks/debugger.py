@@ -1,17 +1,19 @@
 """The debugger on a one-hour synthetic call of 200,000 events, in a headless 160x48 terminal.
 
 First screen: the time from opening the file to the first drawn frame, against a call of 300
-events; the best of five, with imports done beforehand so that they do not hide the difference.
+events; the median of nine, with imports done beforehand so that they do not hide the difference.
 Step: the CPU time of a real key press and its redraw, over 100 presses of Left from the end and
 of Right from the start. Memory: the peak resident size of a fresh process (Linux) that reads the
 whole call, then steps, filters and searches.
 """
 
 import asyncio
+import gc
 import multiprocessing
 import re
 import time
 from pathlib import Path
+from statistics import median
 
 from textual.pilot import Pilot
 
@@ -43,11 +45,12 @@ def run(scratch: Path) -> list[Row]:
 
 
 def _first_screens(long: Path, short: Path) -> tuple[float, float]:
-    rounds = [(_first_screen(long), _first_screen(short)) for _ in range(5)]
-    return min(ms for ms, _ in rounds), min(ms for _, ms in rounds)
+    rounds = [(_first_screen(long), _first_screen(short)) for _ in range(9)]
+    return median(ms for ms, _ in rounds), median(ms for _, ms in rounds)
 
 
 def _first_screen(path: Path) -> float:
+    gc.collect()  # or this one would pay for clearing the last away
     start = time.perf_counter()
     app, taken = prepare(Selection(path.parent, only=[path]), [path]), []
 

@@ -12,7 +12,7 @@ from benchmarks.live_calls import FLAT_OUT, Round, clients
 from benchmarks.recorder import in_turn
 from benchmarks.rows import Row
 
-_BUSY, _SECONDS, _ROUNDS = 0.7, 2.5, 8
+_BUSY, _SECONDS, _ROUNDS = 0.7, 2.5, 20
 
 
 def run(scratch: Path) -> list[Row]:

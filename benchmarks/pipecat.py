@@ -14,7 +14,7 @@ from benchmarks.rows import Row
 
 _INTEGRATION = Path(__file__).parent.parent / "integration"
 _AGENT = [str(_INTEGRATION / ".venv-pipecat/bin/python"), "-m", "benchmarks.pipecat_agent"]
-_ROUNDS = [Round(10, 2, first=10 * turn) for turn in range(10)]
+_ROUNDS = [Round(10, 2, first=10 * turn) for turn in range(30)]
 
 
 def run(scratch: Path) -> list[Row]:

@@ -16,8 +16,8 @@ from benchmarks.rows import Row
 from tracekit.trace.format.sealing import public_seal_key
 from tracekit.trace.keys import key_text
 
-_REAL_TIME = [Round(20, 1.5, first=20 * turn) for turn in range(8)]
-_FLAT_OUT = [Round(1, 20, FLAT_OUT, first=turn) for turn in range(12)]
+_REAL_TIME = [Round(20, 1.5, first=20 * turn) for turn in range(30)]
+_FLAT_OUT = [Round(1, 20, FLAT_OUT, first=turn) for turn in range(100)]
 _LEVELS = {
     "hashed": ({}, 1.1),
     "sealed": ({"seal_to": key_text("seal-public", public_seal_key(bytes(32)))}, 1.3),
