@@ -1,21 +1,24 @@
 import socket
+import subprocess
 import sys
 
 import pytest
 
 from tests.index.fleet import known_sessions
-from tracekit.index import cluster
 
 pytest.importorskip("distributed")
 
 
-def test_no_scheduler_is_one_clear_line(cli, monkeypatch):
+def test_no_scheduler_is_one_clear_line():
+    """In a process of its own: Dask leaves a thread running, which would stop the virtual clock."""
     known_sessions()
-    monkeypatch.setattr(cluster, "_CONNECT_S", 0.2)
+    code = "import tracekit.cli as cli, tracekit.index.cluster as c; c._CONNECT_S = 0.2; cli.main()"
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
-        result = cli("index", "--cluster", f"tcp://127.0.0.1:{unused.getsockname()[1]}")
-    assert result.exit_code == 2
+        address = f"tcp://127.0.0.1:{unused.getsockname()[1]}"
+        command = [sys.executable, "-c", code, "index", "--cluster", address]
+        result = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert result.returncode == 2
     assert result.stderr.startswith("tracekit: cannot reach a Dask scheduler at tcp://127.0.0.1:")
 
 

@@ -10,6 +10,8 @@ from samples.agent.bugs import BUGS
 from tests.logs import SAMPLES, STANDARD, THINKING
 from tests.replay import clients
 from tests.replay.running import reference
+from tracekit.replay.clock.real_work import Work
+from tracekit.replay.harness.function import FunctionRunner
 
 NAIVE = SAMPLES / "traces" / "naive-invoice.jsonl"
 
@@ -76,6 +78,12 @@ async def test_it_explores_a_function(tracekit_server):
             clients.plain(STANDARD, respond=crashes_on_a_call), out="out", **options
         )
     assert list(Path("out").glob("*.yaml"))
+
+
+def test_a_search_says_why_it_ran_in_real_time(tracekit_server, monkeypatch):
+    monkeypatch.setattr(FunctionRunner, "why_real_time", Work.THREAD.value)
+    with pytest.warns(UserWarning, match="in real time, because the client has a thread at work"):
+        tracekit_server.explore(reference(STANDARD), runs=1)
 
 
 def test_what_cannot_be_checked_is_skipped(tracekit_server):

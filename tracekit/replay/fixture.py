@@ -15,6 +15,7 @@ from tracekit.replay.explore.search import RUNS, Plan, explore
 from tracekit.replay.harness.function import Agent, FunctionRunner, on_a_new_loop
 from tracekit.replay.harness.in_process import Block
 from tracekit.replay.harness.outcome import Outcome, failing
+from tracekit.replay.harness.runner import clock_used, virtual_clock_wanted
 from tracekit.replay.recorded.replay import Replay, recurrence_lines
 from tracekit.replay.scenario import find_scenarios
 from tracekit.replay.scenarios.allowed_tools import Tool, unplayable
@@ -135,6 +136,8 @@ class Server:
         found = on_a_new_loop(
             explore(Tester(FunctionRunner(agent, timeout), named, settings), plan)
         )
+        if found.why_real_time and virtual_clock_wanted():
+            warnings.warn(f"This search was slow. {clock_used(found.why_real_time)}", stacklevel=2)
         if found.failures:
             pytest.fail(_as_arguments(found.text()), pytrace=False)
         if found.not_checked.total() == found.runs:

@@ -62,9 +62,7 @@ def find_scenarios(given: StrPath) -> list[Scenario]:
     """By a built-in name, a file, or a folder of files."""
     name, path = spelled_name(str(given)), Path(given)
     if name in BUILT_IN:
-        return [
-            replace(load_scenario(_HERE / "scenarios" / "built_in" / f"{name}.yaml"), source=name)
-        ]
+        return [_built_in(name)]
     if path.is_file():
         return [load_scenario(path)]
     if path.is_dir():
@@ -74,6 +72,11 @@ def find_scenarios(given: StrPath) -> list[Scenario]:
     close = difflib.get_close_matches(name, BUILT_IN, n=1)
     hint = f"did you mean {close[0]}?" if close else "`tracekit test --list` lists them"
     raise TracekitError(f"{given}: no such scenario or file; {hint}")
+
+
+@cache
+def _built_in(name: str) -> Scenario:
+    return replace(load_scenario(_HERE / "scenarios" / "built_in" / f"{name}.yaml"), source=name)
 
 
 def spelled_name(name: str) -> str:

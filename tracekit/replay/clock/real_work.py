@@ -6,6 +6,7 @@ Whatever cannot be shown to be idle counts as work: that costs speed, and never 
 import asyncio
 import os
 import socket
+import stat
 import subprocess
 import sys
 import threading
@@ -21,6 +22,7 @@ from tracekit.replay.clock import loops
 _OUR_THREADS = ("tracekit", "pytest_timeout")
 # A sound card takes its samples in real time, on a thread that Python cannot see.
 _AUDIO = ("sounddevice", "pyaudio")
+_INTERNET = (socket.AF_INET, socket.AF_INET6)
 
 
 class Work(Enum):
@@ -39,6 +41,7 @@ class RealWork:
         self.processes: list[subprocess.Popen[Any]] = []
         self.jobs: set[Future[Any]] = set()  # given to thread pools
         self.used_network = False
+        self._local_sockets: set[int] = set()  # by inode, as asking at every jump is slow
 
     def under_way(self, loop: asyncio.AbstractEventLoop) -> Work | None:
         if loops.watched_files(loop) - {one.fileno() for one in self.own_sockets}:
@@ -50,29 +53,32 @@ class RealWork:
         workers = sys.modules.get("multiprocessing.process")
         if self.processes or (workers and workers.active_children()):
             return Work.SUBPROCESS
-        if _has_native_threads() and _has_a_connection():
+        if _has_native_threads() and self._has_a_connection():
             return Work.NATIVE
         return Work.AUDIO if any(name in sys.modules for name in _AUDIO) else None
+
+    def _has_a_connection(self) -> bool:
+        for descriptor in map(int, os.listdir("/proc/self/fd")):  # noqa: PTH208
+            with suppress(OSError):  # it has closed, or is not connected
+                file = os.fstat(descriptor)
+                if not stat.S_ISSOCK(file.st_mode) or file.st_ino in self._local_sockets:
+                    continue
+                # With this flag, Python leaves the descriptor's mode alone.
+                sock = socket.socket(socket.AF_INET6, socket.SOCK_NONBLOCK, 0, descriptor)
+                try:
+                    if sock.getsockopt(socket.SOL_SOCKET, socket.SO_DOMAIN) not in _INTERNET:
+                        self._local_sockets.add(file.st_ino)
+                    elif sock.getpeername():
+                        return True
+                finally:
+                    sock.detach()
+        return False
 
 
 def _has_native_threads() -> bool:
     """Such as those of a library in Rust or C, whose requests Python cannot see. Linux only."""
     with suppress(OSError):
         return os.stat("/proc/self/task").st_nlink - 2 > threading.active_count()  # noqa: PTH116
-    return False
-
-
-def _has_a_connection() -> bool:
-    for name in os.listdir("/proc/self/fd"):  # noqa: PTH208
-        with suppress(OSError):  # it has closed, is no socket, or is not connected
-            # With this flag, Python leaves the descriptor's mode alone.
-            sock = socket.socket(socket.AF_INET6, socket.SOCK_NONBLOCK, 0, int(name))
-            try:
-                family = sock.getsockopt(socket.SOL_SOCKET, socket.SO_DOMAIN)
-                if family in (socket.AF_INET, socket.AF_INET6) and sock.getpeername():
-                    return True
-            finally:
-                sock.detach()
     return False
 
 
