@@ -3,6 +3,7 @@ import gzip
 import socket
 from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import ClassVar
 from urllib.parse import urlsplit
 
 import pytest
@@ -17,10 +18,22 @@ OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
 CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
 
 
+@pytest.fixture(autouse=True)
+async def no_connection_left():
+    """One that stayed open would stop the virtual clock of a later test."""
+    yield
+    while End.made:
+        End.made.pop().writer.transport.abort()
+    await asyncio.sleep(0)
+
+
 class End:
+    made: ClassVar = []
+
     def __init__(self, reader, writer):
         self.reader, self.writer = reader, writer
         self.write = writer.write
+        self.made.append(self)
 
     def head(self):
         return self.reader.readuntil(b"\r\n\r\n")
