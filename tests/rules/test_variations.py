@@ -70,6 +70,11 @@ def asked_and_saved():
     return Log(STANDARD, sessionResumption={}).user().reply().handle().close()
 
 
+def told_a_result():
+    asked = Log(STANDARD, sessionResumption={}).user().call().result().reply()
+    return asked.user("It is paid").reply()
+
+
 def lost_call(model=STANDARD):
     return resume(Log(model).user().call().handle().turn().wait(2000).close(), model=model)
 
@@ -406,6 +411,16 @@ RESUMING = {
     "the same nudge after each resumption": (
         resume(resume(asked_and_saved()).user("Go on").reply().handle("h2").close(), "h2").user(
             "Go on"
+        ),
+        "",
+    ),
+    "a later turn sent again": (
+        resume(told_a_result().handle().close()).user("It is paid"),
+        "warning turn-resent",
+    ),
+    "the same words about another call": (
+        resume(told_a_result().user("And?").call("c2").result("c2").handle().close()).user(
+            "It is paid"
         ),
         "",
     ),

@@ -147,6 +147,7 @@ class TurnResent(Rule):
         self._answered: dict[str, tuple[Event, Event]] = {}  # each with its answer
         self._handles: dict[str, Event] = {}
         self._resumed: tuple[Event, Event] | None = None  # the setup, and its handle's update
+        self._first_call: Event | None = None
 
     @on(p.NewHandle)
     def _handle(self, part: p.NewHandle) -> None:
@@ -184,6 +185,14 @@ class TurnResent(Rule):
                 )
                 self.report(event, message, sent, setup)
                 return
+
+    @on(p.ToolCall)
+    def _called(self, part: p.ToolCall) -> None:
+        """A turn may have told the result of a call, and this one's may need the same words."""
+        first = self._first_call = self._first_call or self.step.event
+        self._answered = {
+            text: one for text, one in self._answered.items() if one[0].seq < first.seq
+        }
 
     @on(p.ModelAudio, p.ModelText, p.ModelVideo, p.ToolCall, steady=False)
     def _output(self, part: p.Part) -> None:
