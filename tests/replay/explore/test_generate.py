@@ -35,6 +35,7 @@ def orders(grammar, count, seed=1, calls=CALLS):
         (THINKING, "go_away: 5, close: 1011"),
         (THINKING, "pause: 11, pause: 11"),
         (THINKING, "await: reconnect"),
+        (THINKING, "close: 1006, await: reconnect, finish: 0, " * 3 + "close: 1006"),
         (STANDARD, "pause: 11"),
         (STANDARD, "say: Hello, turn: continues"),
         (STANDARD, "turn: ends, send: {serverContent: {interactionStatus: IDLE}}"),

@@ -22,6 +22,7 @@ RECONNECT = Step("await", "reconnect")
 LAST_FINISH = Step("finish", 5.5)  # long enough to see an app that stays busy
 
 _MOST_OPEN = 4
+_MOST_CUTS = 3  # after more, a correct client may back off for a long time, or give up
 # In seconds. Past these, a correct client may give up on the model or on the caller.
 _LONGEST_THINKING = 12
 _LONGEST_SILENCE = 6
@@ -43,6 +44,7 @@ class Position(NamedTuple):
     just_answered: tuple[Request, ...] = ()
     time_left: float | None = None  # after goAway
     cut: bool = False
+    cuts: int = 0  # so far
     silent_for: float = 0
     working_for: float = 0
 
@@ -130,6 +132,7 @@ class Grammar:
         return Position(
             active=not at.settled,
             labels=at.labels,
+            cuts=at.cuts,
             silent_for=silent_for,
             working_for=at.working_for,
         )
@@ -199,7 +202,9 @@ class Grammar:
     def _finish(self, at: Position, step: Step) -> Position | None:
         at = _later(at, step.value + (not at.settled) + _TOOL_SECONDS * bool(at.open))
         silent_for = step.value + (at.silent_for if at.settled else 0)
-        return Position(labels=at.labels, time_left=at.time_left, silent_for=silent_for)
+        return Position(
+            labels=at.labels, cuts=at.cuts, time_left=at.time_left, silent_for=silent_for
+        )
 
     def _handle(self, at: Position, step: Step) -> Position | None:
         return at
@@ -210,7 +215,7 @@ class Grammar:
     def _close(self, at: Position, step: Step) -> Position | None:
         # After goAway, any close but a drop would say that the client's time had run out.
         can = step.value == 1006 or (step.value == 1011 and at.time_left is None)
-        return at._replace(cut=True) if can else None
+        return at._replace(cut=True, cuts=at.cuts + 1) if can and at.cuts < _MOST_CUTS else None
 
     def _send(self, at: Position, step: Step) -> Position | None:
         for part in server_parts(step.value):
