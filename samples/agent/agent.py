@@ -109,7 +109,7 @@ class Agent:
 
         def long_enough() -> bool:
             nonlocal since
-            if not self._quiet():
+            if not (self.session and self._quiet()):
                 since = time.monotonic()
             return time.monotonic() - since > seconds
 

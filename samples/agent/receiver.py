@@ -23,7 +23,7 @@ class Receiver:
     @property
     def busy(self) -> bool:
         owed = self.workers.pending or self.results.unsent or self.results.notes
-        return bool(self.server.working or owed)
+        return bool(self.server.working or self.results.awaited or owed)
 
     async def run(self, session: AsyncSession) -> None:
         while True:  # receive() ends with each interaction, and the connection does not
@@ -96,9 +96,8 @@ class Receiver:
     def on_done(self) -> None:
         """The model has stopped working. Its open calls have not."""
         self.results.on_done()
-        second_turn_due = self.results.unspoken and not self.server.thinking
         was_cut_off = self._epoch != self.player.epoch
-        self.server.working = bool(second_turn_due or (self.barged_in and was_cut_off))
+        self.server.working = self.barged_in and was_cut_off
         self.barged_in = False
 
     def _transcribe(self, speaker: str, heard: types.Transcription | None) -> None:

@@ -21,6 +21,11 @@ class Results:
         self.spoken: list[Call] = []
         self.notes: list[str] = []  # for the model, when no call id can carry them
 
+    @property
+    def awaited(self) -> bool:
+        """The standard model speaks a result in a second turn, unless its call is cancelled."""
+        return bool(self.unspoken) and not self.server.thinking
+
     async def send_due(self, session: AsyncSession) -> None:
         while self.lost:
             await _respond(session, self.lost[0], _LOST)
@@ -34,7 +39,7 @@ class Results:
                 self._note(call)
             self.unsent.remove(call)
         # A turn would interrupt the model, so notes wait until it is done.
-        if self.notes and not self.server.working:
+        if self.notes and not (self.server.working or self.awaited):
             notes = self.notes.copy()
             turn = types.Content(role="user", parts=[types.Part(text=note) for note in notes])
             self.server.working = True
@@ -46,9 +51,7 @@ class Results:
 
     def on_sent(self, call: Call) -> None:
         self.unspoken.append(call)
-        if not self.server.thinking:
-            self.server.working = True  # the answer is a second turn
-        elif not self.server.working:
+        if self.server.thinking and not self.server.working:
             self.notes.append(f"Tell the caller the result of {call.name}.")  # it had given up
 
     def on_speech(self) -> None:

@@ -1,4 +1,5 @@
 from functools import partial
+from pathlib import Path
 
 import pytest
 
@@ -14,6 +15,7 @@ from tracekit.replay.scenarios.verdict import judge
 from tracekit.settings import Settings
 
 MODELS = (THINKING, STANDARD)
+DROP = "close: 1006, await: reconnect"
 LOOKUP = Tool("lookup_invoice", REFUND.args, REFUND.failing_args)
 
 # How each variant's verdict begins, on extended thinking and on the standard model.
@@ -50,6 +52,20 @@ async def test_the_reference_agent_passes_every_scenario_on_both_models():
     verdicts = await together(runs)
     assert shown(verdicts) == dict.fromkeys(runs, "pass")
     assert [one.message for verdict in verdicts.values() for one in verdict.warnings] == []
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "call: a, turn: ends, await: results, {cancel: a, may_cross: true}, pause: 8",
+        f"turn: ends, {DROP}, finish: 6, {DROP}, {DROP}, {DROP}",
+    ],
+    ids=["a cancelled result is never spoken", "reconnecting is not a quiet line"],
+)
+async def test_the_reference_agent_passes_rare_orders(steps):
+    Path("rare.yaml").write_text(f"description: Rare.\nsteps: [await: user, {steps}]")
+    verdict = await tested("rare.yaml", reference(STANDARD))
+    assert (str(verdict.result), list(verdict.warnings)) == ("pass", [])
 
 
 async def test_each_variant_fails_its_scenario_for_its_own_bug():
