@@ -424,6 +424,28 @@ RESUMING = {
         ),
         "",
     ),
+    "the same words about a call that was already open": (
+        resume(
+            resumable()
+            .user()
+            .call()
+            .call("c2")
+            .result()
+            .user("It is paid")
+            .result("c2")
+            .reply()
+            .handle("h2")
+            .close(),
+            "h2",
+        ).user("It is paid"),
+        "",
+    ),
+    "the opening turn again after two calls": (
+        resume(
+            told_a_result().user("And?").call("c2").result("c2").reply().handle().close()
+        ).user(),
+        "warning turn-resent",
+    ),
     "the same words later on": (resume(asked_and_saved()).user("And?").reply().user(), ""),
     "the same words to a new session": (asked_and_saved().on(2).setup(STANDARD).user(), ""),
     "an old handle": (

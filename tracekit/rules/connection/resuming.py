@@ -122,7 +122,8 @@ class TurnResent(Rule):
 
     The handle already carries the conversation, so the model answers, or acts, twice. Only what is
     sent within {threshold} of resuming and before the model's next output counts: after that, the
-    user may be repeating themselves.
+    user may be repeating themselves. After two tool calls, only turns from before the first count,
+    because an app may tell the model of two results in the same words.
     """
 
     name = "turn-resent"
@@ -177,7 +178,8 @@ class TurnResent(Rule):
     def _judge(self, texts: tuple[str, ...], setup: Event, handle: Event) -> None:
         event = self.step.event
         for sent, answer in filter(None, map(self._answered.get, texts)):
-            if answer.seq < handle.seq and event.conn == setup.conn:
+            known = answer.seq < handle.seq and event.conn == setup.conn
+            if known and not self._may_tell_a_result(sent):
                 self._resumed = None
                 message = (
                     f"After resuming with a handle, the client sent again the turn from "
@@ -186,13 +188,13 @@ class TurnResent(Rule):
                 self.report(event, message, sent, setup)
                 return
 
+    def _may_tell_a_result(self, sent: Event) -> bool:
+        first = self._first_call
+        return bool(first and first.seq < sent.seq and len(self.step.after.calls) > 1)
+
     @on(p.ToolCall)
     def _called(self, part: p.ToolCall) -> None:
-        """A turn may have told the result of a call, and this one's may need the same words."""
-        first = self._first_call = self._first_call or self.step.event
-        self._answered = {
-            text: one for text, one in self._answered.items() if one[0].seq < first.seq
-        }
+        self._first_call = self._first_call or self.step.event
 
     @on(p.ModelAudio, p.ModelText, p.ModelVideo, p.ToolCall, steady=False)
     def _output(self, part: p.Part) -> None:
