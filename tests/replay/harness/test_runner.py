@@ -109,6 +109,7 @@ async def test_each_fork_starts_afresh_and_ends_as_the_command_would(monkeypatch
         ("uv run python a.py", "uv run python"),
         ("uv run a.py", "uv run python"),
         ("./a.py", "python3"),
+        ("./python a.py", "./python"),
         ("node a.js", None),
         ("sh -c python", None),
         ("python -I a.py", None),
@@ -119,7 +120,9 @@ async def test_each_fork_starts_afresh_and_ends_as_the_command_would(monkeypatch
 )
 def test_which_commands_can_be_forked(command, python):
     Path("a.py").write_text("#!/usr/bin/env python3\n")
-    Path("a.py").chmod(0o700)
+    Path("python").write_text("#!/usr/bin/env bash\n")
+    for script in ("a.py", "python"):
+        Path(script).chmod(0o700)
     if python is None:
         with pytest.raises(CannotFork):
             split_command(command.split())

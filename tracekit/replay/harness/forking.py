@@ -143,9 +143,11 @@ def split_command(command: Sequence[str]) -> tuple[list[str], list[str]]:
     words = list(command)
     launched = Path(words[0]).name in _LAUNCHERS and words[1:2] == ["run"] and words[2:]
     at = 2 if launched else 0
+    # A `python` is taken at its word: pyenv's is a shell script that starts the real one.
+    named = launched or _PYTHON.fullmatch(Path(words[0]).name)
     if launched and words[0].endswith("uv") and words[at].endswith(".py"):
         words.insert(at, "python")
-    elif not launched and (script := shutil.which(words[0])) and (python := _shebang(script)):
+    elif not named and (script := shutil.which(words[0])) and (python := _shebang(script)):
         words[:1] = [python, script]
     if not _PYTHON.fullmatch(Path(words[at]).name):
         raise CannotFork("the command is not a Python program")
