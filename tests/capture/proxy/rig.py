@@ -19,6 +19,7 @@ from tracekit.capture.recorder.options import choose
 from tracekit.protocol import parts as p
 from tracekit.replay.server import messages
 from tracekit.replay.server.live_server import LiveServer
+from tracekit.trace.folder import walk
 
 PATH = "/ws/google.ai.generativelanguage.v1beta.GenerativeService.BidiGenerateContent"
 TRACEKIT = (sys.executable, "-m", "tracekit")
@@ -56,7 +57,7 @@ def proxy_to(url, environment=(), **options):
 
 def traces():
     writer.flush(seconds=60)
-    return [tracekit.load(path) for path in sorted(Path("traces").glob("*.jsonl"))]
+    return [tracekit.load(path) for path in walk(Path("traces"))]
 
 
 def rules(trace):
