@@ -4,6 +4,7 @@ import asyncio
 import errno
 import math
 import os
+import queue
 import threading
 import time
 from pathlib import Path
@@ -268,6 +269,20 @@ def test_a_line_that_could_not_be_read_is_never_written(monkeypatch):
     buffer.signal(1, "app", "note", {"values": list(range(100))})
     end_call(buffer)
     assert kinds(only_trace())[2:] == ["gap", "close"]
+
+
+def test_a_first_call_is_written_even_if_the_writer_runs_the_moment_it_is_woken(monkeypatch):
+    class Yielding(queue.SimpleQueue):
+        def put(self, request):
+            super().put(request)
+            time.sleep(0.05)
+
+    monkeypatch.setattr(writer, "current", writer.Writer())
+    writer.current._requests = Yielding()
+    buffer = start_call()
+    wait_until(buffer.path.exists)
+    end_call(buffer)
+    assert kinds(only_trace()) == ["setup", "setup_complete", "close"]
 
 
 def test_an_address_split_over_two_writes_is_masked_whole():

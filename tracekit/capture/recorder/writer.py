@@ -51,9 +51,10 @@ class Writer:
             thread.start()
             self._thread = thread
         if len(self.buffers) < _MOST_BUFFERS:
-            if not self.buffers:
-                self._requests.put(None)
+            asleep = not self.buffers
             self.buffers[buffer] = None
+            if asleep:  # only now, or it could wake, find no buffer and wait for good
+                self._requests.put(None)
 
     def when_written(self, buffer: Drainable, callback: Callable[[], object]) -> bool:
         """Have a buffer written now. False if there is nothing to wait for."""
