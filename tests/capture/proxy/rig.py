@@ -57,7 +57,7 @@ def proxy_to(url, environment=(), **options):
 
 def traces():
     writer.flush(seconds=60)
-    return [tracekit.load(path) for path in walk(Path("traces"))]
+    return [tracekit.load(path) for path in walk(Path("traces")) if path.suffix == ".jsonl"]
 
 
 def rules(trace):
