@@ -8,7 +8,7 @@ import random
 import signal
 import sys
 import types
-from itertools import count
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -39,11 +39,14 @@ MIC = {"data": messages.tone(640), "mime_type": "audio/pcm;rate=16000"}
 
 
 class Faults:
-    """Counts the recorder's calls, and fails the one whose turn it is."""
+    """Counts the calls of each function, and fails the one whose turn it is.
+
+    One count for all would skip some, because two threads make them in no fixed order.
+    """
 
     def __init__(self):
         self.dice = random.Random(0)
-        self.calls, self.turn, self.failed = count(), None, []
+        self.calls, self.turn, self.failed = Counter(), None, []
 
     def system(self, function, name):
         def call(*args, **kwargs):
@@ -65,7 +68,8 @@ class Faults:
         return call
 
     def _due(self, name):
-        if due := next(self.calls) == self.turn:
+        self.calls[name] += 1
+        if due := (name, self.calls[name]) == self.turn:
             self.failed.append(name)
         return due
 
@@ -112,16 +116,17 @@ async def test_the_apps_frames_and_exceptions_are_those_of_an_unrecorded_run(mon
         unrecorded = await app(client)
         for module, name in SYSTEM:
             monkeypatch.setattr(module, name, faults.system(getattr(module, name), name))
-        for turn in count():
-            faults.calls, faults.turn = count(), turn
+        turns = [("nothing", 0)]
+        for turn in turns:
+            faults.calls, faults.turn = Counter(), turn
             recorded = await app(tracekit.wrap(client))
             faults.turn = None
             assert recorded == unrecorded, faults.failed
-            if len(faults.failed) <= turn:
-                break
+            made = [(name, n + 1) for name, calls in faults.calls.items() for n in range(calls)]
+            turns += [call for call in made if call not in turns]
     writer.flush()
     assert {"getter", "open", "write", "lseek", "close", "mkdir", "flock"} <= set(faults.failed)
     statuses = [verify(path, trusted).status for path in walk(Path("traces"))]
     assert set(statuses) <= {"ok", "untrusted"}  # by throwaway keys, if ours could not be read
-    assert statuses.count("ok") > turn * 0.7
+    assert statuses.count("ok") > len(turns) * 0.7
     assert not writer.current.buffers and writer.current.queued == 0
