@@ -56,7 +56,8 @@ def work(folder, ready):
     speak(start_call(folder=folder), 5)
     if ready:
         ready.set()
-        time.sleep(60)
+        for _ in range(6000):  # Python would sleep through a signal that came just before one sleep
+            time.sleep(0.01)
 
 context = multiprocessing.get_context("fork")
 ready = context.Event()

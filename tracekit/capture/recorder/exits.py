@@ -1,7 +1,8 @@
 """Signs the open traces when the process ends, without changing how it ends.
 
 SIGTERM is handled only where the app has left it at its default. Like any Python handler, ours
-waits while the main thread is inside a C function that does not check for signals.
+waits while the main thread is inside a C function that does not check for signals, or in a
+blocking call that began an instant after the signal came.
 """
 
 import atexit
