@@ -21,9 +21,8 @@ def read_yaml(path: Path, largest_bytes: int, most_values: int = 100_000) -> Any
 
 def parse_yaml(data: bytes, most_values: int = 100_000) -> Any:
     try:
-        text = data.decode("utf-8-sig")
-        _check_size(text, most_values)
-        return _as_json(yaml.safe_load(text), 0)
+        loader = _CountingLoader(data.decode("utf-8-sig"), most_values)
+        return _as_json(loader.get_single_data(), 0)
     except UnicodeDecodeError:
         raise ValueError("it is not UTF-8 text") from None
     except yaml.MarkedYAMLError as error:
@@ -33,24 +32,30 @@ def parse_yaml(data: bytes, most_values: int = 100_000) -> Any:
         raise ValueError(str(error).partition("\n")[0]) from None
 
 
-def _check_size(text: str, most_values: int) -> None:
+class _CountingLoader(yaml.SafeLoader):
     """Counts the values before any is built, because a few aliases can stand for gigabytes."""
-    values = 0
-    sizes: dict[str | None, int] = {}  # by anchor
-    enclosing: list[tuple[str | None, int]] = []
-    for event in yaml.parse(text, yaml.SafeLoader):
+
+    def __init__(self, text: str, most_values: int) -> None:
+        super().__init__(text)
+        self._most, self._values = most_values, 0
+        self._sizes: dict[str | None, int] = {}  # by anchor
+        self._enclosing: list[tuple[str | None, int]] = []
+
+    def get_event(self) -> yaml.Event:
+        event: yaml.Event = super().get_event()  # type: ignore[no-untyped-call]
         if isinstance(event, yaml.CollectionEndEvent):
-            anchor, before = enclosing.pop()
-            sizes[anchor] = values - before
+            anchor, before = self._enclosing.pop()
+            self._sizes[anchor] = self._values - before
         elif isinstance(event, yaml.AliasEvent):
-            values += sizes.get(event.anchor, 1)
+            self._values += self._sizes.get(event.anchor, 1)
         elif isinstance(event, yaml.NodeEvent):
             if isinstance(event, yaml.CollectionStartEvent):
-                enclosing.append((event.anchor, values))
-            values += 1
-        if values > most_values:
-            raise ValueError(f"it has over {most_values:,} values, with its aliases written out")
-        _check_depth(len(enclosing))
+                self._enclosing.append((event.anchor, self._values))
+            self._values += 1
+        if self._values > self._most:
+            raise ValueError(f"it has over {self._most:,} values, with its aliases written out")
+        _check_depth(len(self._enclosing))
+        return event
 
 
 def _check_depth(depth: int) -> None:
