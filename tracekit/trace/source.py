@@ -22,7 +22,7 @@ from tracekit.trace.format.sealing import Seal, public_seal_key
 from tracekit.trace.importers import registry
 from tracekit.trace.redaction.redactor import Redactor
 
-_TRACE_LINE = re.compile(rb'^\{"trace_id":"[^"]*","seq":\d.*,"link":"[0-9a-f]{32}"\}\r?$', re.M)
+_TRACE_LINE = re.compile(rb'\n\{"trace_id":"[^"]*","seq":\d.*,"link":"[0-9a-f]{32}"\}\r?$', re.M)
 
 
 class HeaderLost(TracekitError):
@@ -118,7 +118,7 @@ def open_source(
     path = path if alone else conversation.first(path)
     line = conversation.header_line(path)
     if not (line.get("format") == FORMAT and line.get("event") == "header"):
-        if _TRACE_LINE.search(lines.opening(path)):
+        if _TRACE_LINE.search(b"\n" + lines.opening(path)):
             problem = "this trace has lost its header, which must be the first line; restore it"
             raise HeaderLost(f"{path}: {problem}")
         return Source(path, *registry.recognise(path, path_id(path)))

@@ -1,6 +1,5 @@
 """pydantic-ai's YAML WebSocket cassettes. They have both sides, no times, and cut audio short."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,13 +13,12 @@ from tracekit.trace.importers.documents import whole_file
 from tracekit.trace.importers.frames import folded, require_live
 from tracekit.trace.importers.importer import Candidate, Importer, Log
 
-_INTERACTIONS = re.compile(rb"^interactions:", re.IGNORECASE | re.MULTILINE)
 _SIDES = {"sent": "client", "received": "server"}
 _MOST_VALUES = 1_000_000
 
 
 def _read(file: Candidate) -> Log | None:
-    if not _INTERACTIONS.search(file.opening):
+    if b"\ninteractions:" not in b"\n" + file.opening.lower():
         return None
     from tracekit.yaml_file import parse_yaml  # PyYAML would slow the start of every command
 
