@@ -55,12 +55,18 @@ def main() -> None:
     if not sys.flags.safe_path and program[0] != "-m":
         sys.path[0] = "" if program[0] == "-c" else str(Path(program[0]).resolve().parent)
     os.environ.update(trusting(scratch))
-    for _ in range(_REHEARSALS):
-        _rehearse(replace(options, folder=scratch / "rehearsal"))
+    rehearsal = replace(options, folder=scratch / "rehearsal")
+    _rehearse(rehearsal)
     _keep_spare_tls_contexts()
     gc.freeze()  # or each fork would copy every page that holds an object
     control.sendall(b".")
+    runs = 0
     while (request := socket.recv_fds(control, 1, 1))[0]:
+        runs += 1
+        if runs == 2:  # a single run would wait longer for these than they save it
+            for _ in range(_REHEARSALS - 1):
+                _rehearse(rehearsal)
+            gc.freeze()
         with socket.socket(fileno=request[1][0]) as channel:
             channel.set_inheritable(False)
             if request[0] == b"!" and not _prepare(forked.receive(channel)):
