@@ -41,7 +41,7 @@ class RealWork:
         self.processes: list[subprocess.Popen[Any]] = []
         self.jobs: set[Future[Any]] = set()  # given to thread pools
         self.used_network = False
-        self._local_sockets: set[int] = set()  # by inode, as asking at every jump is slow
+        self._never_connected: set[int] = set()  # the inodes of local and listening sockets
 
     def under_way(self, loop: asyncio.AbstractEventLoop) -> Work | None:
         if loops.watched_files(loop) - {one.fileno() for one in self.own_sockets}:
@@ -58,21 +58,29 @@ class RealWork:
         return Work.AUDIO if any(name in sys.modules for name in _AUDIO) else None
 
     def _has_a_connection(self) -> bool:
-        for descriptor in map(int, os.listdir("/proc/self/fd")):  # noqa: PTH208
-            with suppress(OSError):  # it has closed, or is not connected
-                file = os.fstat(descriptor)
-                if not stat.S_ISSOCK(file.st_mode) or file.st_ino in self._local_sockets:
-                    continue
-                # With this flag, Python leaves the descriptor's mode alone.
-                sock = socket.socket(socket.AF_INET6, socket.SOCK_NONBLOCK, 0, descriptor)
-                try:
-                    if sock.getsockopt(socket.SOL_SOCKET, socket.SO_DOMAIN) not in _INTERNET:
-                        self._local_sockets.add(file.st_ino)
-                    elif sock.getpeername():
-                        return True
-                finally:
-                    sock.detach()
+        """Asked at every jump in time, so it does as little as it can for each open file."""
+        for name in os.listdir("/proc/self/fd"):  # noqa: PTH208
+            try:
+                file = os.fstat(int(name))
+                if stat.S_ISSOCK(file.st_mode) and self._is_connected(int(name), file.st_ino):
+                    return True
+            except OSError:  # it has closed, or is not connected
+                pass
         return False
+
+    def _is_connected(self, descriptor: int, inode: int) -> bool:
+        if inode in self._never_connected:
+            return False
+        # With this flag, Python leaves the descriptor's mode alone.
+        sock = socket.socket(socket.AF_INET6, socket.SOCK_NONBLOCK, 0, descriptor)
+        try:
+            local = sock.getsockopt(socket.SOL_SOCKET, socket.SO_DOMAIN) not in _INTERNET
+            if local or sock.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN):
+                self._never_connected.add(inode)
+                return False
+            return bool(sock.getpeername())
+        finally:
+            sock.detach()
 
 
 def _has_native_threads() -> bool:
