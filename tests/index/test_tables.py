@@ -78,6 +78,19 @@ def test_events_equal_the_steps_of_load_across_many_runs(sql, monkeypatch):
     ]
 
 
+@pytest.mark.parametrize(
+    "comments",
+    [
+        "SELECT comment FROM DUCKDB_VIEWS",
+        "SELECT column_comment FROM information_schema.columns",
+        "SELECT description FROM pg_description",
+    ],
+)
+def test_each_catalogue_has_the_comments(comments, sql):
+    Path("traces").mkdir()
+    assert sql(f"FROM ({comments}) AS comments(text) WHERE text <> ''")
+
+
 def test_every_column_has_the_type_and_comment_that_schema_shows(cli, sql):
     shown = json.loads(cli("sql", "--schema", "--format", "json").stdout)
     query = """SELECT table_name AS "table", column_name AS "column", data_type AS type, comment

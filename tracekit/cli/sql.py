@@ -67,7 +67,7 @@ def command(
     else:
         text = _statement(_read(file or sys.stdin.buffer) if query in (None, "-") else str(query))
         with indexed(traces) as (db, _):
-            add_comments(db)
+            add_comments(db, only_for=text)
             _interruptibly(db, lambda: _print(Answer(db, text), output))
 
 

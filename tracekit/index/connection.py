@@ -1,6 +1,7 @@
 """`tracekit.connect`: a DuckDB connection with a view for each table."""
 
 import os
+import re
 import tempfile
 import warnings
 import weakref
@@ -31,6 +32,9 @@ from tracekit.settings import StrPath
 from tracekit.text import plain
 from tracekit.trace import keys
 from tracekit.trace.folder import require_folder
+
+# A statement can reach comments only through one of DuckDB's catalogues, or by exporting it all.
+_MAY_READ_COMMENTS = re.compile(r"duckdb_|information_schema|pg_|export", re.IGNORECASE)
 
 
 class _Warn(Progress):
@@ -136,8 +140,13 @@ def _views(queries: dict[Table, str]) -> str:
     )
 
 
-def add_comments(db: duckdb.DuckDBPyConnection) -> None:
-    """For a person's own queries. It takes as long as the rest of opening a small index."""
+def add_comments(db: duckdb.DuckDBPyConnection, only_for: str | None = None) -> None:
+    """For a person's own queries. It takes as long as the rest of opening a small index.
+
+    Give `only_for` if that is all the SQL that the connection will run.
+    """
+    if only_for is not None and not _MAY_READ_COMMENTS.search(only_for):
+        return
     for table in TABLES:
         statements = (
             f'COMMENT ON COLUMN {table.name}."{column.name}" IS {database.literal(column.comment)};'
