@@ -9,6 +9,7 @@ from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
 from tracekit.capture.recorder import warn_once, writer
+from tracekit.certificate import make_certificate
 from tracekit.cli import main
 from tracekit.workers import cores
 
@@ -28,10 +29,26 @@ def pytest_xdist_auto_num_workers():
     return cores() + 1
 
 
-def pytest_collection_finish():
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
     """Or the cycle collector walks through the SDK's thousands of classes again and again."""
-    gc.freeze()
-    gc.set_threshold(20_000)
+    gc.set_threshold(0)
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.set_threshold(100_000)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_trusted_root(tmp_path_factory):
+    """In place of the public roots, which no test needs and every client would load."""
+    path = tmp_path_factory.mktemp("roots") / "unused.pem"
+    path.write_text(make_certificate().authority_pem)
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"):
+            patch.setenv(name, str(path))
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -2,6 +2,7 @@
 
 import random
 import re
+from functools import cache
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -166,7 +167,7 @@ def misfits(place):
     if not isinstance(place, dict) or not place:
         return JUNK | st.dictionaries(one("properties", "type", "bytes", "db"), JUNK)
     field = st.sampled_from(sorted(place)).flatmap(
-        lambda key: st.tuples(st.just(key), misfits(place[key]) | JUNK)
+        cache(lambda key: st.tuples(st.just(key), misfits(place[key]) | JUNK))
     )
     return st.lists(field, min_size=1, max_size=3).map(dict)
 

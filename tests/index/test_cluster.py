@@ -1,12 +1,13 @@
 import socket
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import pytest
 
 from tests.index.fleet import known_sessions
 
-pytest.importorskip("distributed")
+pytestmark = pytest.mark.skipif(not find_spec("distributed"), reason="needs the `cluster` extra")
 
 
 def test_no_scheduler_is_one_clear_line():

@@ -17,7 +17,7 @@ def test_the_built_in_files_fit_the_published_schema():
     files = list((ROOT / "tracekit" / "replay" / "scenarios" / "built_in").iterdir())
     assert sorted(path.stem for path in files) == sorted(BUILT_IN)
     for path in files:
-        jsonschema.validate(yaml.safe_load(path.read_text()), schema)
+        jsonschema.Draft202012Validator(schema).validate(yaml.safe_load(path.read_text()))
 
 
 def test_a_file_as_people_save_it_reads_the_same():

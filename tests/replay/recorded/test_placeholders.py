@@ -1,8 +1,8 @@
 import json
 
-import jsonschema
 import pytest
 from google.genai import types
+from jsonschema import Draft202012Validator, FormatChecker
 
 from tracekit.replay.recorded.patterns import matching
 from tracekit.replay.recorded.placeholders import Filler
@@ -64,7 +64,7 @@ def restored(args, schema=SCHEMA, key=b"k", content="hashed"):
 
 
 def validate(args):
-    jsonschema.validate(args, SCHEMA, format_checker=jsonschema.FormatChecker())
+    Draft202012Validator(SCHEMA, format_checker=FormatChecker()).validate(args)
 
 
 @pytest.mark.parametrize("content", ["hashed", "masked"])
@@ -128,7 +128,7 @@ def test_a_schema_that_refers_to_itself_ends():
 @pytest.mark.parametrize("pattern", [r"^\+?[1-9]\d{7,14}$", r"^(a|bc)[^a-z]\w\s.\S$", r"^[^x]+$"])
 def test_patterns_are_matched(pattern):
     for seed in range(20):
-        jsonschema.validate(matching(pattern, seed), {"pattern": pattern})
+        Draft202012Validator({"pattern": pattern}).validate(matching(pattern, seed))
 
 
 @pytest.mark.parametrize("pattern", ["(?=b)a", "(", "((a{999}){999}){999}", r"\p{L}"])

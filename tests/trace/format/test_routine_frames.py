@@ -6,7 +6,7 @@ import math
 import struct
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tracekit.protocol import audio
@@ -101,9 +101,16 @@ def test_a_steady_tone_reads_within_a_step_of_its_level(ms, hertz):
     assert audio.summarise(data, 24000)["db"] in (-12, -18)
 
 
-@given(
-    st.lists(st.lists(st.integers(-32768, 32767) | st.integers(-9, 9), min_size=30, max_size=30))
-)
+def quieter(data, bits):
+    return [sample >> bits for sample in struct.unpack("<30h", data)]
+
+
+EDGES = [sign * 2**bits - less for bits in range(15) for sign in (1, -1) for less in (0, 1)]
+
+
+@given(st.lists(st.builds(quieter, st.binary(min_size=60, max_size=60), st.integers(0, 15))))
+@example([[0] * (at % 30) + [edge] + [0] * (29 - at % 30) for at, edge in enumerate(EDGES)])
+@example([[32767] * 30, [-32768] * 30])
 def test_the_levels_of_many_chunks_at_once_are_those_of_their_largest_samples(chunks):
     data = b"".join(base64.b64encode(struct.pack("<30h", *chunk)) for chunk in chunks)
     probes = [data[at : at + 8] for at in range(0, len(data), 8)]
