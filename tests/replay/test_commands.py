@@ -193,9 +193,11 @@ def test_with_no_command_it_prints_the_variables_and_waits():
             exports += line if "export" in line else ""
             if "TRACEKIT_PLAIN_URL" in line:  # the last of them
                 break
-        subprocess.run(["sh", "-c", exports + '"$@"', "sh", *bare(ANSWER)], check=True)
+        client = subprocess.run(["sh", "-c", exports + '"$@"', "sh", *bare(ANSWER)])
+        if client.returncode:
+            process.kill()  # or it would wait for another
     os.kill(int(Path("pids").read_text().split()[1]), signal.SIGTERM)
-    assert (process.returncode, Path("got").exists()) == (0, True)
+    assert (client.returncode, process.returncode, Path("got").exists()) == (0, 0, True)
 
 
 @pytest.mark.parametrize(
