@@ -63,8 +63,12 @@ def restored(args, schema=SCHEMA, key=b"k", content="hashed"):
     return Filler(schema, setup).restored(hidden)
 
 
-def validate(args):
-    Draft202012Validator(SCHEMA, format_checker=FormatChecker()).validate(args)
+def validator(schema):
+    Draft202012Validator.check_schema(schema)
+    return Draft202012Validator(schema, format_checker=FormatChecker())
+
+
+validate = validator(SCHEMA).validate
 
 
 @pytest.mark.parametrize("content", ["hashed", "masked"])
@@ -127,8 +131,9 @@ def test_a_schema_that_refers_to_itself_ends():
 
 @pytest.mark.parametrize("pattern", [r"^\+?[1-9]\d{7,14}$", r"^(a|bc)[^a-z]\w\s.\S$", r"^[^x]+$"])
 def test_patterns_are_matched(pattern):
+    fits = validator({"pattern": pattern})
     for seed in range(20):
-        Draft202012Validator({"pattern": pattern}).validate(matching(pattern, seed))
+        fits.validate(matching(pattern, seed))
 
 
 @pytest.mark.parametrize("pattern", ["(?=b)a", "(", "((a{999}){999}){999}", r"\p{L}"])
