@@ -10,7 +10,7 @@ import pytest
 from tests.index.calls import healthy, write_call
 from tests.index.fleet import wait_until
 from tracekit import TracekitError
-from tracekit.cli.ship import beside
+from tracekit.cli.ship import beside, command
 
 RECORDER = """
 import sys
@@ -63,3 +63,10 @@ def test_beside_a_command_it_drains_when_that_ends_and_takes_its_options_from_va
     with beside("out", Path("traces"), "full"):
         path = write_call(healthy(), 1, content="full")
     assert (shipped(), path.exists()) == ([f"{path.name}.zst"], False)
+
+
+def test_checking_the_options_for_record_leaves_the_commands_help_as_it_was(cli, monkeypatch):
+    monkeypatch.setattr(command, "_help_option", None)  # as in a new process
+    with pytest.raises(TracekitError), beside("out", Path("traces"), "full"):
+        pass
+    assert "-h, --help" in cli("ship", "-h").stdout

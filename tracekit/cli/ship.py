@@ -14,7 +14,7 @@ import click
 
 from tracekit.analysis.run import validate
 from tracekit.bucket.objects import CloudStore, FolderStore, bucket_url
-from tracekit.cli import complain, options
+from tracekit.cli import complain, main, options
 from tracekit.cli.output import print_json, say
 from tracekit.cli.progress import Shown
 from tracekit.errors import TracekitError
@@ -208,7 +208,7 @@ def beside(dest: str, folder: Path, content: str) -> Iterator[None]:
     """
     arguments = ["--follow", "--dir", str(folder), "--", dest]
     # A mistake is refused now, before any call is recorded.
-    chosen = command.make_context("ship", list(arguments)).params
+    chosen = command.make_context("ship", list(arguments), **main.context_settings).params
     _destination(dest, folder)
     if content != "hashed" and not chosen["with_content"]:
         raise TracekitError(
