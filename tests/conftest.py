@@ -40,6 +40,11 @@ def pytest_collection():
         gc.set_threshold(100_000)
 
 
+def pytest_collection_modifyitems(items):
+    """Tests that wait go first, so that the others keep the cores busy meanwhile."""
+    items.sort(key=lambda item: item.get_closest_marker("waits") is None)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def one_trusted_root(tmp_path_factory):
     """In place of the public roots, which no test needs and every client would load."""

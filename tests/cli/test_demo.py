@@ -1,6 +1,8 @@
 import re
 from pathlib import Path
 
+import pytest
+
 import tracekit
 from tests.logs import ROOT, rules_of
 
@@ -9,6 +11,7 @@ def without_times(text):
     return re.sub(r"as soon as|[\d.]+ m?s after|\d+", "N", text)
 
 
+@pytest.mark.waits
 def test_the_demo_finds_a_fault_names_a_line_and_finds_the_next(cli):
     folder = Path("traces")
     result = cli("demo")

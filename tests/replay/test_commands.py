@@ -14,6 +14,8 @@ from tests.logs import ROOT, SAMPLES, STANDARD, THINKING, Log, imported
 from tracekit.trace.format.sealing import public_seal_key
 from tracekit.trace.keys import key_text
 
+pytestmark = pytest.mark.waits
+
 NODE_MODULES = os.environ.get("TRACEKIT_NODE_MODULES")
 AGENT = (sys.executable, "-m", "samples.agent")
 NAIVE = SAMPLES / "traces" / "naive-invoice.jsonl"
@@ -46,6 +48,11 @@ def bare(on_call, setup=()):
     setup = {"model": f"models/{STANDARD}", **dict(setup)}
     Path("client.py").write_text(BARE.replace("ON_CALL", on_call).replace("SETUP", repr(setup)))
     return sys.executable, "client.py"
+
+
+def not_python(command):
+    """The same client, which tracekit now starts as it would one in any other language."""
+    return "env", *command
 
 
 def left_behind():
@@ -81,7 +88,7 @@ def test_one_bug_fails_only_the_scenarios_that_are_about_it(cli):
     def run(*chosen):
         flags = [word for name in chosen for word in ("--scenario", name)]
         signal = 'socket.send(json.dumps({"tracekit": {"event": "state", "busy": False}}))'
-        client = bare(f"{signal}; {ANSWER}", THINKS)
+        client = not_python(bare(f"{signal}; {ANSWER}", THINKS))
         result = cli("test", "--tool", "a", *flags, *PATIENT, "--format", "json", "--", *client)
         assert result.exit_code == 1
         return [(one["result"], one["warnings"]) for one in verdicts(result).values()]
@@ -109,7 +116,7 @@ def test_a_tool_that_raises_on_placeholders_is_pointed_to_args(cli):
     setup = {"tools": [{"functionDeclarations": [{"name": "refund", "parameters": schema}]}]}
     crash = 'print("Both", "GOOGLE_API_KEY and GEMINI_API_KEY are set."); 1 / 0'
     flags = ("--tool", "refund", "--scenario", "competing-actions", *PATIENT)
-    shown = cli("test", *flags, "--", *bare(crash, setup)).stdout
+    shown = cli("test", *flags, "--", *not_python(bare(crash, setup))).stdout
     assert ("--args gives real ones" in shown, "Both GOOGLE" in shown) == (True, False)
 
 

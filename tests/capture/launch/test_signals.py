@@ -5,10 +5,14 @@ import signal
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from tests.capture.launch.apps import RECORD, finish, python, raw_client, start
 from tests.capture.proxy.rig import echo, rules, traces, trusting
 from tracekit.capture.launch import runner
 from tracekit.replay.server.live_server import LiveServer
+
+pytestmark = pytest.mark.waits
 
 READY = "print('ready'); time.sleep(100)"
 

@@ -154,6 +154,7 @@ async def test_a_script_gives_the_same_events_at_the_same_times():
     assert [await events(), await events()] == [first, first]
 
 
+@pytest.mark.waits
 async def test_a_blocked_loop_is_seen_for_as_long_as_it_was_blocked():
     async def respond(session, message):
         if message.tool_call:
