@@ -18,7 +18,7 @@ from pathlib import Path
 from tracekit.capture.recorder import writer
 from tracekit.protocol.event import Entry
 from tracekit.protocol.shape import Json
-from tracekit.replay.server import messages as wire
+from tracekit.replay.model import messages as wire
 from tracekit.trace.format.encoder import Encoder, Privacy
 from tracekit.trace.format.header import VERSION, Header
 from tracekit.trace.keys import Keys

@@ -29,8 +29,8 @@ import tracekit
 from benchmarks import calls
 from tracekit.capture.recorder import writer
 from tracekit.protocol import parts as p
-from tracekit.replay.server import messages as wire
-from tracekit.replay.server.live_server import DUMMY_KEY, LiveServer, Peer
+from tracekit.replay.model import messages as wire
+from tracekit.replay.model.live_server import DUMMY_KEY, LiveServer, Peer
 
 FLAT_OUT = 1e6
 

@@ -22,8 +22,8 @@ from pipecat.workers.runner import WorkerRunner
 import tracekit
 from benchmarks import calls
 from benchmarks.live_calls import Round, paced, play_rounds, timeline
-from tracekit.replay.server.live_server import DUMMY_KEY
-from tracekit.replay.server.messages import STANDARD
+from tracekit.replay.model.live_server import DUMMY_KEY
+from tracekit.replay.model.messages import STANDARD
 
 _AUDIO = TransportParams(audio_in_enabled=True, audio_out_enabled=True)
 

@@ -31,7 +31,7 @@ from websockets.asyncio.client import ClientConnection, connect
 
 from benchmarks import calls
 from benchmarks.rows import Row
-from tracekit.replay.server.live_server import LiveServer, Peer
+from tracekit.replay.model.live_server import LiveServer, Peer
 from tracekit.trace.source import open_source
 
 _MITMPROXY = Path(__file__).parents[1] / ".venv-mitmproxy"

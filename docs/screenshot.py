@@ -20,7 +20,7 @@ from benchmarks.calls import noise  # noqa: E402
 from tests.logs import THINKING, Log  # noqa: E402
 from tracekit.export.html.pages import Calls, write_call  # noqa: E402
 from tracekit.query.selection import Selection  # noqa: E402
-from tracekit.replay.server import messages  # noqa: E402
+from tracekit.replay.model import messages  # noqa: E402
 from tracekit.settings import Settings  # noqa: E402
 from tracekit.tui.launch import prepare  # noqa: E402
 

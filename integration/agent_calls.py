@@ -6,9 +6,9 @@ from pathlib import Path
 from tests.capture.launch.apps import RECORD, run
 from tests.capture.proxy.rig import traces, trusting
 from tracekit.protocol import parts as p
-from tracekit.replay.server import messages
-from tracekit.replay.server.live_server import DUMMY_KEY, LiveServer
-from tracekit.replay.server.messages import STANDARD, THINKING
+from tracekit.replay.model import messages
+from tracekit.replay.model.live_server import DUMMY_KEY, LiveServer
+from tracekit.replay.model.messages import STANDARD, THINKING
 
 HERE = Path(__file__).parent
 FRAMEWORKS = ("pipecat", "livekit", "adk")

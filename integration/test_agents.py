@@ -8,8 +8,8 @@ import pytest
 import tracekit
 from integration.agent_calls import FRAMEWORKS, HERE, call_ids, command, parts, record
 from tracekit.protocol import parts as p
-from tracekit.replay.server.live_server import DUMMY_KEY
-from tracekit.replay.server.messages import STANDARD, THINKING
+from tracekit.replay.model.live_server import DUMMY_KEY
+from tracekit.replay.model.messages import STANDARD, THINKING
 
 HEALTHY = {
     "pipecat": ("healthy", "speaks", "reconnects", "bridged", "caller-leaves"),

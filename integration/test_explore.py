@@ -14,10 +14,10 @@ import pytest
 from tracekit.cli.recording import ready_to_record
 from tracekit.replay.explore.search import Plan, explore
 from tracekit.replay.harness.runner import Runner
+from tracekit.replay.model.messages import STANDARD, THINKING
 from tracekit.replay.scenario import find_scenarios
 from tracekit.replay.scenarios import runs
 from tracekit.replay.scenarios.allowed_tools import Tool
-from tracekit.replay.server.messages import STANDARD, THINKING
 from tracekit.settings import Settings
 
 ROOT = Path(__file__).parents[1]

@@ -9,8 +9,8 @@ from pathlib import Path
 import tracekit
 from tracekit.capture.recorder import recording
 from tracekit.protocol import parts as p
-from tracekit.replay.server import messages
-from tracekit.replay.server.live_server import LiveServer
+from tracekit.replay.model import messages
+from tracekit.replay.model.live_server import LiveServer
 from tracekit.trace.folder import walk
 
 CONFIG = {"response_modalities": ["AUDIO"]}

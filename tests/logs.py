@@ -5,8 +5,8 @@ import json
 from pathlib import Path
 
 import tracekit
-from tracekit.replay.server import messages
-from tracekit.replay.server.messages import STANDARD, THINKING
+from tracekit.replay.model import messages
+from tracekit.replay.model.messages import STANDARD, THINKING
 from tracekit.trace.format.encoder import Privacy
 from tracekit.trace.importing import import_source
 from tracekit.trace.keys import Keys

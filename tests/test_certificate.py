@@ -1,7 +1,7 @@
 from websockets.asyncio.client import connect
 
 from tests.live import HELLO
-from tracekit.replay.server.live_server import LiveServer
+from tracekit.replay.model.live_server import LiveServer
 
 
 async def test_no_session_ticket_follows_the_handshake():

@@ -15,7 +15,7 @@ from tracekit.lifecycle.state import initial
 from tracekit.protocol import shape
 from tracekit.protocol.describe import describe
 from tracekit.protocol.signals import SIGNALS
-from tracekit.replay.server import messages
+from tracekit.replay.model import messages
 from tracekit.settings import Settings
 from tracekit.trace.source import open_source
 

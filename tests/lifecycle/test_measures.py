@@ -8,7 +8,7 @@ import pytest
 
 from tests.logs import STANDARD, THINKING, Log, imported
 from tracekit.lifecycle.measures import LATENCIES
-from tracekit.replay.server import messages
+from tracekit.replay.model import messages
 
 
 @pytest.fixture(params=["raw", "hashed"])

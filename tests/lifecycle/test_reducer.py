@@ -2,7 +2,7 @@ import pytest
 
 import tracekit
 from tests.logs import STANDARD, THINKING, Log
-from tracekit.replay.server import messages
+from tracekit.replay.model import messages
 
 
 def servers(log):

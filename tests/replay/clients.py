@@ -6,7 +6,7 @@ from contextlib import suppress
 from google.genai import errors, types
 
 from tests.logs import THINKING
-from tracekit.replay.server.messages import tone
+from tracekit.replay.model.messages import tone
 
 INVOICE = {"type": "OBJECT", "properties": {"invoice_id": {"type": "STRING"}}}
 

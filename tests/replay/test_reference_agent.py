@@ -18,9 +18,9 @@ from tracekit.protocol import parts as p
 from tracekit.protocol.signals import SIGNALS
 from tracekit.replay.clock import virtual
 from tracekit.replay.harness.hosted import on_the_clock
-from tracekit.replay.server import messages
-from tracekit.replay.server.admission import certificate
-from tracekit.replay.server.live_server import LiveServer
+from tracekit.replay.model import messages
+from tracekit.replay.model.admission import certificate
+from tracekit.replay.model.live_server import LiveServer
 
 INVOICE = {"invoice_id": "INV-2041"}
 ANSWER = messages.audio(40, "Done."), messages.turn_complete()

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from tests.logs import STANDARD, THINKING, Log
 from tracekit.protocol.places import checksum
-from tracekit.replay.server import messages
+from tracekit.replay.model import messages
 
 SOURCE = b"def refund(invoice_id):\n    return INVOICES[invoice_id]\n"
 

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.logs import Log
-from tracekit.replay.server import messages
+from tracekit.replay.model import messages
 
 OLD, FLASH = "gemini-2.5-flash-native-audio-preview-09-2025", "gemini-3.1-flash-live-preview"
 GENERATED = messages.content(generationComplete=True)

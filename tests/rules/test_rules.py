@@ -6,7 +6,7 @@ import pytest
 
 import tracekit
 from tests.logs import STANDARD, THINKING, Log
-from tracekit.replay.server import messages
+from tracekit.replay.model import messages
 
 MANUAL = {"realtimeInputConfig": {"automaticActivityDetection": {"disabled": True}}}
 GO_AWAY = {"goAway": {"timeLeft": "50s"}}

@@ -21,7 +21,7 @@ from tests.rules.test_rules import (
     untimed,
     without_client_frames,
 )
-from tracekit.replay.server import messages
+from tracekit.replay.model import messages
 from tracekit.rules.catalogue import RULES
 
 OLD = "gemini-3.1-flash-live-preview"

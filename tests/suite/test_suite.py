@@ -10,7 +10,7 @@ from click.testing import CliRunner
 import tracekit
 from tests.logs import STANDARD, THINKING
 from tracekit.compare.suite import read_document
-from tracekit.replay.server import messages
+from tracekit.replay.model import messages
 from tracekit.suite.command import SUITE, main, plan
 
 REFERENCE = "samples.suite.client:client"

@@ -20,9 +20,9 @@ from tracekit.cli.replay import json_objects, timeout_option
 from tracekit.errors import TracekitError
 from tracekit.protocol.shape import Json
 from tracekit.replay.harness.runner import Runner
+from tracekit.replay.model.deadlines import TIMEOUT
 from tracekit.replay.scenarios.allowed_tools import Tool
 from tracekit.replay.scenarios.runs import Tester
-from tracekit.replay.server.deadlines import TIMEOUT
 from tracekit.report.ci import Case
 from tracekit.settings import load_settings
 

@@ -16,10 +16,10 @@ from tracekit.replay.harness.command import play_to_anyone, run
 from tracekit.replay.harness.outcome import is_clients
 from tracekit.replay.harness.runner import Runner, clock_used
 from tracekit.replay.harness.supervision import Job
+from tracekit.replay.model.deadlines import TIMEOUT
 from tracekit.replay.recorded.player import RecordingPlayer
 from tracekit.replay.recorded.recurrence import Status
 from tracekit.replay.recorded.replay import Replay, Rerun, recurrence_lines
-from tracekit.replay.server.deadlines import TIMEOUT
 from tracekit.report.diagnostics import as_json, counts
 from tracekit.settings import FAIL_LEVELS, load_settings
 from tracekit.text import plain

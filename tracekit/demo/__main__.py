@@ -7,7 +7,7 @@ from google import genai
 
 from tracekit.demo.agents import Hasty
 from tracekit.demo.calls import live_config
-from tracekit.replay.server.messages import THINKING
+from tracekit.replay.model.messages import THINKING
 
 
 async def main() -> None:

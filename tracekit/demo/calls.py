@@ -11,8 +11,8 @@ from tracekit.demo.agents import TOOL_SECONDS, Agent, Correct, Hasty, Naive
 from tracekit.errors import TracekitError
 from tracekit.protocol import parts as p
 from tracekit.protocol.shape import Json
-from tracekit.replay.server import messages
-from tracekit.replay.server.live_server import LiveServer, Peer
+from tracekit.replay.model import messages
+from tracekit.replay.model.live_server import LiveServer, Peer
 
 _CHUNK_MS = 80
 _PATIENCE = TOOL_SECONDS + 0.8

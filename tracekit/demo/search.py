@@ -7,9 +7,9 @@ from tracekit.capture.recorder.options import Options
 from tracekit.replay.explore.search import Plan, explore
 from tracekit.replay.explore.summary import Exploration
 from tracekit.replay.harness.runner import Runner
+from tracekit.replay.model.deadlines import TIMEOUT
 from tracekit.replay.scenarios.allowed_tools import Tool
 from tracekit.replay.scenarios.runs import Tester
-from tracekit.replay.server.deadlines import TIMEOUT
 from tracekit.settings import Settings
 
 _COMMAND = (sys.executable, "-m", "tracekit.demo")

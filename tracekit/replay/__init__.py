@@ -3,7 +3,7 @@
 What it plays is a *script*: a recorded trace or a scenario. A script waits for what the client
 does, such as answering a call, and not for the same bytes as before.
 
-    server          accepts clients, refuses what the service refuses, and keeps the state
+    model           accepts clients, refuses what the service refuses, and keeps the state
     recorded        a trace as a script, and whether each of its findings came back
     scenarios       a scenario as a script, and the verdict on the client
     scenario        loads scenario files

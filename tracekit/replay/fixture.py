@@ -16,13 +16,13 @@ from tracekit.replay.harness.function import Agent, FunctionRunner, on_a_new_loo
 from tracekit.replay.harness.in_process import Block
 from tracekit.replay.harness.outcome import Outcome, failing
 from tracekit.replay.harness.runner import clock_used, virtual_clock_wanted
+from tracekit.replay.model.deadlines import TIMEOUT
 from tracekit.replay.recorded.replay import Replay, recurrence_lines
 from tracekit.replay.scenario import find_scenarios
 from tracekit.replay.scenarios.allowed_tools import Tool, unplayable
 from tracekit.replay.scenarios.player import ScenarioPlayer
 from tracekit.replay.scenarios.runs import Tester
 from tracekit.replay.scenarios.verdict import Result, explain, judge
-from tracekit.replay.server.deadlines import TIMEOUT
 from tracekit.settings import FAIL_LEVELS, StrPath, load_settings
 from tracekit.trace.folder import resolve_one
 from tracekit.trace.source import open_source

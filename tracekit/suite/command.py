@@ -22,9 +22,9 @@ from tracekit.protocol.shape import Json
 from tracekit.replay.clock import virtual
 from tracekit.replay.harness.hosted import on_the_clock
 from tracekit.replay.harness.runner import virtual_clock_wanted
-from tracekit.replay.server.admission import certificate
-from tracekit.replay.server.live_server import LiveServer
-from tracekit.replay.server.messages import STANDARD, THINKING
+from tracekit.replay.model.admission import certificate
+from tracekit.replay.model.live_server import LiveServer
+from tracekit.replay.model.messages import STANDARD, THINKING
 from tracekit.suite import backend
 from tracekit.suite.caller import Call, utterances
 from tracekit.suite.script import Script

@@ -9,8 +9,8 @@ import asyncio
 from tracekit.protocol import parts as p
 from tracekit.protocol.profiles import profile_of
 from tracekit.protocol.shape import Json
-from tracekit.replay.server import messages
-from tracekit.replay.server.live_server import Peer
+from tracekit.replay.model import messages
+from tracekit.replay.model.live_server import Peer
 
 _USAGE = {
     "promptTokenCount": 400,

@@ -13,7 +13,7 @@ from tests.capture.proxy.rig import traces
 from tracekit.capture.frameworks import call as calls
 from tracekit.capture.frameworks import loader
 from tracekit.protocol import parts as p
-from tracekit.replay.server.live_server import LiveServer
+from tracekit.replay.model.live_server import LiveServer
 
 
 @pytest.fixture

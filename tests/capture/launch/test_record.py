@@ -12,8 +12,8 @@ from tracekit.capture.launch import environment
 from tracekit.capture.launch.child import read_notes
 from tracekit.capture.recorder.options import Options
 from tracekit.protocol import parts as p
-from tracekit.replay.server import messages
-from tracekit.replay.server.live_server import LiveServer
+from tracekit.replay.model import messages
+from tracekit.replay.model.live_server import LiveServer
 from tracekit.trace.format.encoder import Privacy
 
 NOWHERE = "http://127.0.0.1:9"

@@ -10,7 +10,7 @@ import pytest
 from tests.capture.launch.apps import RECORD, finish, python, raw_client, start
 from tests.capture.proxy.rig import echo, rules, traces, trusting
 from tracekit.capture.launch import runner
-from tracekit.replay.server.live_server import LiveServer
+from tracekit.replay.model.live_server import LiveServer
 
 pytestmark = pytest.mark.waits
 

@@ -25,8 +25,8 @@ from tests.logs import STANDARD, THINKING
 from tracekit.capture.places import changes, files, stack
 from tracekit.capture.recorder import adapters
 from tracekit.protocol.places import Place, checksum
-from tracekit.replay.server import messages
-from tracekit.replay.server.live_server import LiveServer
+from tracekit.replay.model import messages
+from tracekit.replay.model.live_server import LiveServer
 
 THINKS = CONFIG | {"thinking_config": {"thinking_level": "LOW"}}
 

@@ -22,8 +22,8 @@ from tests.live import (
 )
 from tests.logs import STANDARD
 from tracekit.capture.places import logs
-from tracekit.replay.server import messages
-from tracekit.replay.server.live_server import LiveServer
+from tracekit.replay.model import messages
+from tracekit.replay.model.live_server import LiveServer
 
 log = logging.getLogger("shop.billing")
 

@@ -21,8 +21,8 @@ from tests.live import (
 )
 from tests.logs import STANDARD
 from tracekit.capture.places import blocking
-from tracekit.replay.server import messages
-from tracekit.replay.server.live_server import LiveServer
+from tracekit.replay.model import messages
+from tracekit.replay.model.live_server import LiveServer
 
 TWO_TURNS = answering(messages.audio(20), messages.turn_complete(), messages.audio(20))
 RECEIVES = "async for _ in session.receive():"

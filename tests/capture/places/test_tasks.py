@@ -25,7 +25,7 @@ from tests.live import (
 from tests.logs import THINKING
 from tracekit.capture.recorder import adapters
 from tracekit.protocol import parts as p
-from tracekit.replay.server import messages
+from tracekit.replay.model import messages
 
 SECRET = "INV-planted-secret"
 RAISES, HANGS = "return {}[invoice_id]", "await asyncio.Event().wait()"

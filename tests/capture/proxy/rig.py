@@ -17,8 +17,8 @@ from tracekit.capture.proxy.server import Proxy
 from tracekit.capture.recorder import writer
 from tracekit.capture.recorder.options import choose
 from tracekit.protocol import parts as p
-from tracekit.replay.server import messages
-from tracekit.replay.server.live_server import LiveServer
+from tracekit.replay.model import messages
+from tracekit.replay.model.live_server import LiveServer
 from tracekit.trace.folder import walk
 
 PATH = "/ws/google.ai.generativelanguage.v1beta.GenerativeService.BidiGenerateContent"

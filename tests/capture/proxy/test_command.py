@@ -6,7 +6,7 @@ import pytest
 
 from tests.capture.launch.apps import APP, run
 from tests.capture.proxy.rig import proxy_command, rules, tool_round, traces, trusting
-from tracekit.replay.server.live_server import LiveServer
+from tracekit.replay.model.live_server import LiveServer
 
 NOWHERE = "http://127.0.0.1:9"
 

@@ -7,7 +7,7 @@ from websockets.exceptions import ConnectionClosed
 
 from tests.capture.proxy.rig import PATH, Rig, proxy_to, rules, setup, traces, trusting
 from tracekit.capture.proxy import forward, relay
-from tracekit.replay.server.live_server import LiveServer
+from tracekit.replay.model.live_server import LiveServer
 
 SWITCHED = b"HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
 UPGRADE = f"GET {PATH} HTTP/1.1\r\nHost: a\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n"

@@ -13,8 +13,8 @@ from websockets.exceptions import InvalidStatus
 
 from tests.capture.proxy.rig import PATH, proxy_command, setup, trusting
 from tracekit.protocol import parts as p
-from tracekit.replay.server import messages
-from tracekit.replay.server.live_server import LiveServer
+from tracekit.replay.model import messages
+from tracekit.replay.model.live_server import LiveServer
 
 # In no known key's shape, so only knowing where they came from can hide them.
 QUERY_KEY, HEADER_KEY, BEARER = "zzQuery/Key+zz", "zzHeaderKeyzz", "zzBearerzz"

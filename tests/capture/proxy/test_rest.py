@@ -11,7 +11,7 @@ import pytest
 from tests.capture.proxy.rig import echo, proxy_to
 from tracekit.capture.proxy import upstream
 from tracekit.capture.proxy.dial import dial
-from tracekit.replay.server.live_server import LiveServer
+from tracekit.replay.model.live_server import LiveServer
 
 GET = b"GET /v1beta/models?key=k HTTP/1.1\r\nHost: proxy\r\n\r\n"
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"

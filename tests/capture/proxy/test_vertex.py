@@ -10,8 +10,8 @@ from tests.capture.proxy.rig import traces, trusting
 from tracekit.capture.proxy import upstream
 from tracekit.capture.proxy.server import Proxy
 from tracekit.capture.recorder.options import choose
-from tracekit.replay.server import messages
-from tracekit.replay.server.live_server import LiveServer
+from tracekit.replay.model import messages
+from tracekit.replay.model.live_server import LiveServer
 
 MODEL = f"projects/my-project/locations/us-central1/publishers/google/models/{messages.STANDARD}"
 

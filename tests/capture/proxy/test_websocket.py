@@ -7,8 +7,8 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from tests.capture.proxy.rig import PATH, Rig, echo, proxy_to, rig, rules, setup, traces
 from tests.logs import STANDARD
 from tracekit.protocol import parts as p
-from tracekit.replay.server import messages
-from tracekit.replay.server.live_server import LiveServer
+from tracekit.replay.model import messages
+from tracekit.replay.model.live_server import LiveServer
 from tracekit.trace import limits
 
 both_listeners = pytest.mark.parametrize("secure", [False, True])

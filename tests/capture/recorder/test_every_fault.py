@@ -17,8 +17,8 @@ import tracekit
 from tests.live import CONFIG, ask, take
 from tracekit.capture.recorder import writer
 from tracekit.protocol import parts as p
-from tracekit.replay.server import messages
-from tracekit.replay.server.live_server import LiveServer
+from tracekit.replay.model import messages
+from tracekit.replay.model.live_server import LiveServer
 from tracekit.trace import keys
 from tracekit.trace.folder import walk
 from tracekit.trace.format.verify import verify

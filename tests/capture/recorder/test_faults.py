@@ -28,8 +28,8 @@ from tests.live import (
 from tests.logs import rules_of
 from tracekit.capture.recorder import trace_file, writer
 from tracekit.protocol import parts as p
-from tracekit.replay.server import messages
-from tracekit.replay.server.live_server import LiveServer
+from tracekit.replay.model import messages
+from tracekit.replay.model.live_server import LiveServer
 from tracekit.trace import limits
 
 MIC = {"data": messages.tone(640), "mime_type": "audio/pcm;rate=16000"}

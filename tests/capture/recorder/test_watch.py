@@ -23,8 +23,8 @@ from tests.live import (
 from tests.logs import STANDARD, THINKING, rules_of
 from tracekit.capture.recorder import recording
 from tracekit.protocol import parts as p
-from tracekit.replay.server import messages
-from tracekit.replay.server.live_server import LiveServer
+from tracekit.replay.model import messages
+from tracekit.replay.model.live_server import LiveServer
 
 THINKS = CONFIG | {"thinking_config": {"thinking_level": "LOW"}}
 REPLY = [

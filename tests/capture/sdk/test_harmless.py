@@ -15,7 +15,7 @@ from tests.logs import STANDARD
 from tracekit.capture.places import stack
 from tracekit.capture.recorder.buffer import TraceBuffer
 from tracekit.capture.sdk.tap import Tap
-from tracekit.replay.server.live_server import LiveServer
+from tracekit.replay.model.live_server import LiveServer
 
 
 class Odd(BaseException):

@@ -17,8 +17,8 @@ import tracekit
 from tests.live import CONFIG, HELLO, ask, hello, kinds, only_trace, recorded, take, traces, until
 from tests.logs import STANDARD, rules_of
 from tracekit.protocol import parts as p
-from tracekit.replay.server import messages
-from tracekit.replay.server.live_server import LiveServer
+from tracekit.replay.model import messages
+from tracekit.replay.model.live_server import LiveServer
 from tracekit.trace import keys
 
 WHOLE_CALL = [

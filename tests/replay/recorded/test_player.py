@@ -13,8 +13,8 @@ from tests.replay import clients
 from tests.replay.running import faults, in_turn, reference, replayed, rules, together
 from tracekit.demo.agents import Correct, Naive
 from tracekit.errors import TracekitError
+from tracekit.replay.model import messages
 from tracekit.replay.recorded.steps import read_plan
-from tracekit.replay.server import messages
 from tracekit.trace.source import open_source
 
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from tracekit.protocol import audio
 from tracekit.protocol.event import parse
 from tracekit.protocol.runs import is_routine
-from tracekit.replay.server import messages
+from tracekit.replay.model import messages
 from tracekit.trace.format import run_lines
 from tracekit.trace.format.encoder import Encoder, Privacy
 from tracekit.trace.format.header import Header

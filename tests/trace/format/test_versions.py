@@ -17,7 +17,7 @@ from tracekit.analysis.run import Analysis
 from tracekit.protocol.event import Entry
 from tracekit.protocol.places import Place
 from tracekit.protocol.runs import Run
-from tracekit.replay.server import messages
+from tracekit.replay.model import messages
 from tracekit.settings import Settings
 from tracekit.trace import keys
 from tracekit.trace.format.chain import Chain

@@ -9,7 +9,7 @@ import pytest
 
 from tracekit.protocol.event import Entry
 from tracekit.protocol.places import Place
-from tracekit.replay.server import messages
+from tracekit.replay.model import messages
 from tracekit.trace.redaction.pieces import WAIT_MS, Lookahead
 from tracekit.trace.redaction.redactor import TOKEN, Redactor
 

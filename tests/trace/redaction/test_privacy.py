@@ -14,8 +14,8 @@ from tests.live import only_trace, take, traces
 from tests.logs import STANDARD
 from tracekit.index.connection import connect
 from tracekit.protocol import parts as p
-from tracekit.replay.server import messages
-from tracekit.replay.server.live_server import LiveServer
+from tracekit.replay.model import messages
+from tracekit.replay.model.live_server import LiveServer
 
 WORDS = "Zebulon Quackenbush"
 NUMBER = "4929173650284417"

@@ -1,6 +1,6 @@
 import pytest
 
-from tracekit.replay.server import messages
+from tracekit.replay.model import messages
 from tracekit.trace.redaction.redactor import TOKEN, Redactor
 
 KEY = bytes(32)

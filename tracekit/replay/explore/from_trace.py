@@ -12,9 +12,9 @@ from tracekit.protocol.event import Event
 from tracekit.replay.explore.grammar import RECONNECT, RESULTS, START, Order, label
 from tracekit.replay.explore.moves import QUESTION, WORDS
 from tracekit.replay.harness.outcome import failing
+from tracekit.replay.model import messages
 from tracekit.replay.scenarios.allowed_tools import Tool
 from tracekit.replay.scenarios.steps import Request, Step
-from tracekit.replay.server import messages
 from tracekit.settings import Settings
 from tracekit.trace.source import Source
 

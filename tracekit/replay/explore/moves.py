@@ -7,9 +7,9 @@ from typing import NamedTuple, TypeAlias
 
 from tracekit.protocol.shape import Json
 from tracekit.replay.explore.grammar import RECONNECT, RESULTS, Position, label
+from tracekit.replay.model import messages
 from tracekit.replay.scenarios.allowed_tools import Tool
 from tracekit.replay.scenarios.steps import Request, Step
-from tracekit.replay.server import messages
 
 WORDS = "Let me see."
 QUESTION = "One more thing, please."

@@ -13,8 +13,8 @@ from typing import Any, TypeVar
 from tracekit.capture.launch import environment, runner
 from tracekit.replay.harness.outcome import Outcome, play
 from tracekit.replay.harness.supervision import Console, Job, supervise
-from tracekit.replay.server.admission import Admission, certificate
-from tracekit.replay.server.live_server import DUMMY_KEY
+from tracekit.replay.model.admission import Admission, certificate
+from tracekit.replay.model.live_server import DUMMY_KEY
 
 _T = TypeVar("_T")
 

@@ -31,10 +31,10 @@ from tracekit.replay.harness.forking import Unprepared
 from tracekit.replay.harness.hosted import HostedServer
 from tracekit.replay.harness.outcome import Outcome, play
 from tracekit.replay.harness.supervision import Job
-from tracekit.replay.server import messages
-from tracekit.replay.server.admission import Admission
-from tracekit.replay.server.conversation import Conversation
-from tracekit.replay.server.deadlines import TIMEOUT, Opening
+from tracekit.replay.model import messages
+from tracekit.replay.model.admission import Admission
+from tracekit.replay.model.conversation import Conversation
+from tracekit.replay.model.deadlines import TIMEOUT, Opening
 
 _REHEARSALS = 8  # Python optimises a function once it has run about this often
 _REHEARSED: tuple[Json, ...] = (

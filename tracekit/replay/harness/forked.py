@@ -31,7 +31,7 @@ from tracekit.replay.harness.forking import NUMBER_BYTES, Reply, Unprepared, siz
 from tracekit.replay.harness.hosted import HostedServer
 from tracekit.replay.harness.outcome import Outcome
 from tracekit.replay.harness.supervision import Console, Job, supervise
-from tracekit.replay.server.admission import Admission
+from tracekit.replay.model.admission import Admission
 
 _MOST_CPU_SECONDS = 120  # for code that never lets another thread run, such as a bad regex
 

@@ -11,7 +11,7 @@ from google import genai
 from tracekit.replay.harness.in_process import Block
 from tracekit.replay.harness.outcome import Outcome
 from tracekit.replay.harness.runner import usual_reason
-from tracekit.replay.server.deadlines import Script
+from tracekit.replay.model.deadlines import Script
 
 _T = TypeVar("_T")
 Agent: TypeAlias = Callable[[genai.Client], Awaitable[object]]

@@ -9,8 +9,8 @@ from dataclasses import replace
 from tracekit.replay.clock.virtual import Clock, Served
 from tracekit.replay.harness.outcome import Outcome
 from tracekit.replay.harness.supervision import Job
-from tracekit.replay.server.admission import Admission
-from tracekit.replay.server.live_server import LiveServer
+from tracekit.replay.model.admission import Admission
+from tracekit.replay.model.live_server import LiveServer
 
 TURNED_OFF = "the virtual clock is turned off"
 _NO_LOOP = "the client does not run asyncio's own event loop on its main thread"

@@ -21,8 +21,8 @@ from tracekit.replay.harness.hosted import HostedServer
 from tracekit.replay.harness.outcome import Outcome, play
 from tracekit.replay.harness.runner import virtual_clock_wanted
 from tracekit.replay.harness.supervision import Job, with_exit
-from tracekit.replay.server.admission import Admission
-from tracekit.replay.server.deadlines import TO_LEAVE, Script
+from tracekit.replay.model.admission import Admission
+from tracekit.replay.model.deadlines import TO_LEAVE, Script
 from tracekit.settings import load_settings
 
 _imposing = threading.Lock()

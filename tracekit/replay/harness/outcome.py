@@ -10,8 +10,8 @@ from tracekit.analysis.run import Report, check_source
 from tracekit.capture.places import stack
 from tracekit.capture.recorder import writer
 from tracekit.protocol.places import Place
-from tracekit.replay.server.conversation import Conversation
-from tracekit.replay.server.deadlines import Script, Unchecked, Unmet
+from tracekit.replay.model.conversation import Conversation
+from tracekit.replay.model.deadlines import Script, Unchecked, Unmet
 from tracekit.rules import catalogue
 from tracekit.rules.engine.rule import Finding, Severity
 from tracekit.rules.engine.symptoms import Symptom

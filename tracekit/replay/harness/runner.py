@@ -16,7 +16,7 @@ from tracekit.replay.harness.forking import CannotFork, ForkServer
 from tracekit.replay.harness.hosted import TURNED_OFF
 from tracekit.replay.harness.outcome import Outcome
 from tracekit.replay.harness.supervision import Job
-from tracekit.replay.server.deadlines import Script
+from tracekit.replay.model.deadlines import Script
 from tracekit.settings import load_settings
 
 

@@ -9,9 +9,9 @@ from typing import IO, Protocol
 
 from tracekit.capture.recorder.options import Options
 from tracekit.replay.harness.outcome import Outcome, play
-from tracekit.replay.server.admission import Admission
-from tracekit.replay.server.conversation import Conversation
-from tracekit.replay.server.deadlines import GRACE, KEEP_RECEIVING, TO_LEAVE, Script
+from tracekit.replay.model.admission import Admission
+from tracekit.replay.model.conversation import Conversation
+from tracekit.replay.model.deadlines import GRACE, KEEP_RECEIVING, TO_LEAVE, Script
 
 _OUTPUT_BYTES, _OUTPUT_LINES = 8192, 12
 _OUR_DOING = "Both GOOGLE_API_KEY and GEMINI_API_KEY are set"  # say Google's SDKs

@@ -13,12 +13,12 @@ from typing import NamedTuple
 from tracekit.lifecycle.calls import Call
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event, elapsed
+from tracekit.replay.model.conversation import Conversation, Session
+from tracekit.replay.model.deadlines import GRACE, KEEP_RECEIVING, Left, Unmet
+from tracekit.replay.model.refusals import close_code
 from tracekit.replay.recorded.arguments import RealArguments
 from tracekit.replay.recorded.restore import Restorer
 from tracekit.replay.recorded.steps import Action, Plan, Step
-from tracekit.replay.server.conversation import Conversation, Session
-from tracekit.replay.server.deadlines import GRACE, KEEP_RECEIVING, Left, Unmet
-from tracekit.replay.server.refusals import close_code
 from tracekit.text import duration
 
 _MARGIN = 1.0

@@ -6,9 +6,9 @@ from typing import Any
 
 from tracekit.protocol import audio, shape
 from tracekit.protocol.shape import Json, Leaf, Shape
+from tracekit.replay.model import messages
 from tracekit.replay.recorded import other_fields
 from tracekit.replay.recorded.placeholders import Filler
-from tracekit.replay.server import messages
 from tracekit.trace import limits
 from tracekit.trace.redaction.redactor import MISFIT
 

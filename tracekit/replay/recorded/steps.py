@@ -16,8 +16,8 @@ from tracekit.lifecycle.state import Connection, Server, State, initial
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event, elapsed
 from tracekit.protocol.shape import Json
+from tracekit.replay.model.deadlines import Opening
 from tracekit.replay.recorded.placeholders import declared_schemas
-from tracekit.replay.server.deadlines import Opening
 from tracekit.rules import catalogue
 from tracekit.rules.engine.checker import Checker
 from tracekit.trace.source import Source

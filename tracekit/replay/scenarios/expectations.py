@@ -9,13 +9,13 @@ from tracekit.lifecycle.state import initial
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event
 from tracekit.protocol.shape import Json
+from tracekit.replay.model.conversation import Conversation
+from tracekit.replay.model.deadlines import GRACE, Unchecked, Unmet
 from tracekit.replay.scenarios.model import Model
 from tracekit.replay.scenarios.observed import Moment, Watched
 from tracekit.replay.scenarios.problems import Problem
 from tracekit.replay.scenarios.reconnection import Client
 from tracekit.replay.scenarios.steps import Step
-from tracekit.replay.server.conversation import Conversation
-from tracekit.replay.server.deadlines import GRACE, Unchecked, Unmet
 from tracekit.text import plain
 
 _TO_REACT = 0.5  # seconds before a watched value is read

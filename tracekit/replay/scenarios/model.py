@@ -12,14 +12,14 @@ from tracekit.errors import TracekitError
 from tracekit.lifecycle.calls import Call
 from tracekit.lifecycle.state import Server
 from tracekit.protocol.shape import Json
+from tracekit.replay.model import messages
+from tracekit.replay.model.conversation import Conversation
+from tracekit.replay.model.deadlines import Unmet
 from tracekit.replay.recorded.placeholders import Filler
 from tracekit.replay.scenarios.allowed_tools import Tool, tool_for
 from tracekit.replay.scenarios.problems import Problem
 from tracekit.replay.scenarios.reconnection import Client
 from tracekit.replay.scenarios.steps import Request, Step
-from tracekit.replay.server import messages
-from tracekit.replay.server.conversation import Conversation
-from tracekit.replay.server.deadlines import Unmet
 
 SAY_SECONDS = 0.4
 _CHUNK_SECONDS = 0.08

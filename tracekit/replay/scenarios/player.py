@@ -3,6 +3,9 @@
 import secrets
 from collections.abc import Mapping, Sequence
 
+from tracekit.replay.model import messages
+from tracekit.replay.model.conversation import Conversation
+from tracekit.replay.model.deadlines import GRACE, KEEP_RECEIVING, Left, Opening, Unchecked, Unmet
 from tracekit.replay.scenario import Scenario
 from tracekit.replay.scenarios.allowed_tools import Tool, tool_for
 from tracekit.replay.scenarios.expectations import Expectations
@@ -11,9 +14,6 @@ from tracekit.replay.scenarios.observed import Observed, Situation
 from tracekit.replay.scenarios.problems import Problem
 from tracekit.replay.scenarios.reconnection import Client
 from tracekit.replay.scenarios.steps import Step
-from tracekit.replay.server import messages
-from tracekit.replay.server.conversation import Conversation
-from tracekit.replay.server.deadlines import GRACE, KEEP_RECEIVING, Left, Opening, Unchecked, Unmet
 
 _BEFORE_GREETING = 2.0  # seconds
 _CALLER_SPEAKS = 0.5

@@ -7,11 +7,11 @@ from tracekit.lifecycle.calls import Call
 from tracekit.lifecycle.state import Connection
 from tracekit.protocol.event import Event, elapsed
 from tracekit.protocol.shape import Json
+from tracekit.replay.model import messages
+from tracekit.replay.model.conversation import Conversation, Session
+from tracekit.replay.model.deadlines import GRACE, Left, Unmet
 from tracekit.replay.scenarios.observed import Moment
 from tracekit.replay.scenarios.problems import Problem
-from tracekit.replay.server import messages
-from tracekit.replay.server.conversation import Conversation, Session
-from tracekit.replay.server.deadlines import GRACE, Left, Unmet
 
 _SETTLE = 0.3  # seconds for a client to say its first words on a new connection
 # Not a round number, so that on a virtual clock no tool ends at the very moment of a cut.

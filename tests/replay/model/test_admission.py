@@ -9,9 +9,9 @@ from websockets.asyncio.client import connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from tests.logs import STANDARD, THINKING
-from tracekit.replay.server import messages
-from tracekit.replay.server.admission import Admission, certificate
-from tracekit.replay.server.conversation import Conversation
+from tracekit.replay.model import messages
+from tracekit.replay.model.admission import Admission, certificate
+from tracekit.replay.model.conversation import Conversation
 
 PATH = "/ws/google.ai.generativelanguage.{}.GenerativeService.BidiGenerateContent"
 BETA, ALPHA = PATH.format("v1beta"), PATH.format("v1alpha")

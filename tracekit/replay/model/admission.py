@@ -17,12 +17,12 @@ from tracekit.lifecycle.state import State
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event
 from tracekit.protocol.shape import Json, fields, items
+from tracekit.replay.model.conversation import Conversation, Session
+from tracekit.replay.model.deadlines import GRACE, Opening
+from tracekit.replay.model.live_server import LiveServer, Peer
+from tracekit.replay.model.refusals import Refusal, by_the_endpoint, by_the_model, close_code
+from tracekit.replay.model.tokens import Tokens
 from tracekit.replay.recorded.placeholders import declared_schemas
-from tracekit.replay.server.conversation import Conversation, Session
-from tracekit.replay.server.deadlines import GRACE, Opening
-from tracekit.replay.server.live_server import LiveServer, Peer
-from tracekit.replay.server.refusals import Refusal, by_the_endpoint, by_the_model, close_code
-from tracekit.replay.server.tokens import Tokens
 from tracekit.trace.handshake import credentials
 from tracekit.trace.importers.frames import frame_entry
 from tracekit.trace.importers.signal_frames import is_signal

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Protocol
 from tracekit.protocol import parts as p
 
 if TYPE_CHECKING:
-    from tracekit.replay.server.conversation import Conversation
+    from tracekit.replay.model.conversation import Conversation
 
 TIMEOUT = 20.0  # seconds for anything that the client has to do
 GRACE = 3.0  # and for what it may do

@@ -21,10 +21,10 @@ from tracekit.lifecycle.state import Connection, State, initial
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Entry, Event, parse
 from tracekit.protocol.shape import Json
-from tracekit.replay.server.deadlines import Unmet
-from tracekit.replay.server.live_server import Peer
-from tracekit.replay.server.refusals import Refusal
-from tracekit.replay.server.turn_detection import TurnDetector
+from tracekit.replay.model.deadlines import Unmet
+from tracekit.replay.model.live_server import Peer
+from tracekit.replay.model.refusals import Refusal
+from tracekit.replay.model.turn_detection import TurnDetector
 from tracekit.rules import catalogue
 from tracekit.rules.engine.checker import Checker
 from tracekit.text import duration
