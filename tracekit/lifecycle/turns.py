@@ -44,7 +44,7 @@ def voice_activity(state: State, part: p.VoiceActivity, event: Event) -> State:
     return user_speaks(state) if part.started else commit(state, event, reply_due=False)
 
 
-def input_transcript(state: State, part: p.InputTranscript, event: Event) -> State:
+def input_transcript(state: State, part: p.Part, event: Event) -> State:
     idle = state.connection.turn.phase is Server.IDLE
     return state.with_turn(user_spoke=True) if idle else state
 
@@ -97,6 +97,16 @@ def output_transcript(state: State, part: p.OutputTranscript, event: Event) -> S
     if turn.progress is event:  # its frame has audio too
         return state
     return state.with_turn(progress=event, asked=None)
+
+
+def generation_complete(state: State, part: p.GenerationComplete, event: Event) -> State:
+    return state.with_turn(generated=True)
+
+
+def connection_ended(state: State) -> State:
+    return state.with_turn(
+        phase=Server.IDLE, generating=False, first_audio=None, asked=None, queued=None
+    )
 
 
 def tool_call(state: State, part: p.ToolCall, event: Event) -> State:

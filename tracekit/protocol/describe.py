@@ -86,6 +86,8 @@ def _part(part: p.Part, said: Callable[[str], str]) -> str:
             return _words("thought" if part.thought else "text", said(part.text))
         case p.InputTranscript():
             return _words("heard", said(part.text))
+        case p.InterimTranscript():
+            return _words("hearing", said(part.text))
         case p.OutputTranscript():
             return _words("said", said(part.text))
         case p.ToolCall():
@@ -98,6 +100,8 @@ def _part(part: p.Part, said: Callable[[str], str]) -> str:
             return f"{sum(tokens.count for tokens in part.tokens)} tokens"
         case p.GoAway():
             return f"goAway in {duration(part.time_left_ms)}"
+        case p.ServerError():
+            return _words("error", part.code, part.status, said(part.message))
         case p.VoiceActivity():
             return "user starts speaking" if part.started else "user stops speaking"
         case p.Open():

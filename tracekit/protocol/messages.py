@@ -83,6 +83,8 @@ def _calls(top: Json) -> Iterator[p.Part]:
 
 
 def _session(top: Json) -> Iterator[p.Part]:
+    if error := top.get("error"):
+        yield _error(error)
     if usage := fields(top.get("usageMetadata")):
         yield p.Usage(tuple(_tokens(usage)))
     if isinstance(top.get("goAway"), dict):
@@ -93,6 +95,12 @@ def _session(top: Json) -> Iterator[p.Part]:
         handle = values.string(update.get("newHandle"))
         resumable = update.get("resumable") is not False
         yield p.NewHandle(handle) if handle and resumable else p.NotResumable()
+
+
+def _error(error: object) -> p.ServerError:
+    given = {fold(key): value for key, value in fields(error).items()}
+    message = values.string(error) or values.string(given.get("message")) or ""
+    return p.ServerError(values.count(given.get("code")), values.enum(given.get("status")), message)
 
 
 def _objects(value: object) -> list[Json]:
@@ -225,6 +233,8 @@ def _voice_activity(top: Json) -> Iterator[p.Part]:
 
 
 def _server_content(content: Json) -> Iterator[p.Part]:
+    if text := values.string(fields(content.get("interimInputTranscription")).get("text")):
+        yield p.InterimTranscript(text)
     if text := values.string(fields(content.get("inputTranscription")).get("text")):
         yield p.InputTranscript(text)
     for part in _objects(fields(content.get("modelTurn")).get("parts")):

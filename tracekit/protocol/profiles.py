@@ -28,6 +28,11 @@ class Profile:
     version: tuple[int, int] | None
     known: bool = True
     speaks: bool = True  # a transcription model never answers
+    takes_turns: bool = True  # a transcription or translation model sends no turnComplete
+    # Whether it waits for the result of a tool that was declared with no `behavior`. If not, it
+    # ends its turn with the call open, and the answer is a second turn.
+    blocking_default: bool = False
+    calls_may_lack_ids: bool = False  # a result then belongs to the oldest call of its name
     # It reasons in the background, and so refuses BLOCKING tools and `scheduling`.
     extended_thinking: bool = False
     sends_status: bool = False  # a turnComplete never ends its work: only IDLE does
@@ -42,14 +47,9 @@ class Profile:
         return self.version is not None and self.version >= (major, minor)
 
     @property
-    def blocking_default(self) -> bool:
-        """Whether it waits for the result of a tool that was declared with no `behavior`."""
-        return self.version is not None and not self.since(3, 8)
-
-    @property
     def proactive(self) -> bool:
         """Whether it may choose not to answer speech, whatever the setup says."""
-        return not self.blocking_default
+        return self.version is None or self.since(3, 8)
 
     @property
     def stuck_on_lost_call(self) -> bool:
@@ -70,8 +70,12 @@ _3_8 = {
 }
 _4 = {**_3_8, Feature.THINKING_BUDGET: 1007}
 
+_2_5 = Profile((2, 5), blocking_default=True)
+_VERTEX_2_5 = Profile((2, 5), calls_may_lack_ids=True)
+
 # By name, which may go on with a release such as -preview-09-2025. The first match counts.
 _MODELS = {
+    r"gemini-4-live-translate": Profile((4, 0), takes_turns=False),
     r"gemini-4-live": Profile((4, 0), thinking_level="switches", unsupported=_4),
     r"gemini-3\.8-live-extended-thinking": Profile(
         (3, 8),
@@ -81,11 +85,16 @@ _MODELS = {
         unsupported=_3_8,
     ),
     r"gemini-3\.8-live": Profile((3, 8), thinking_level="refused", unsupported=_3_8),
-    r"gemini-3\.5-transcribe-live": Profile((3, 5), speaks=False),
-    r"gemini-3\.1-flash-live": Profile((3, 1), unsupported=_3_1),
-    r"gemini-(live-)?2\.5-flash.*-native-audio.*": Profile((2, 5), unsupported=_VOICE),
-    r"gemini-(live-)?2\.5-flash.*": Profile((2, 5)),
-    r"gemini-2\.0-flash.*": Profile((2, 0)),
+    r"gemini-3\.5-transcribe-live": Profile((3, 5), speaks=False, takes_turns=False),
+    r"gemini-3\.5-live-translate": Profile((3, 5), takes_turns=False),
+    r"gemini-3\.1-flash-live": Profile((3, 1), blocking_default=True, unsupported=_3_1),
+    # Of the names that start with gemini-live, only this one is not Vertex's.
+    r"gemini-live-2\.5-flash-preview": _2_5,
+    r"gemini-live-2\.5-flash.*-native-audio.*": replace(_VERTEX_2_5, unsupported=_VOICE),
+    r"gemini-live-2\.5-flash.*": _VERTEX_2_5,
+    r"gemini-2\.5-flash.*-native-audio.*": replace(_2_5, unsupported=_VOICE),
+    r"gemini-2\.5-flash.*": _2_5,
+    r"gemini-2\.0-flash.*": Profile((2, 0), blocking_default=True),
 }
 _RELEASE = r"(-(preview|latest|exp|[0-9]+))*"
 _VERSION = re.compile(r"gemini-(?:live-)?([0-9]{1,3})(?:\.([0-9]{1,3}))?\b")
@@ -113,13 +122,21 @@ def profile_of(
 def _guessed(name: str) -> Profile:
     match = _VERSION.match(name)
     version = (int(match[1]), int(match[2] or 0)) if match else None
-    return Profile(version, known=False, speaks="transcri" not in name)
+    return Profile(
+        version,
+        known=False,
+        speaks="transcri" not in name,
+        takes_turns="transcri" not in name and "translat" not in name,
+        blocking_default=version is not None and version < (3, 8),
+    )
 
 
 def assumed(model: str, profile: Profile) -> str:
     """What is taken for granted about a model that is not known, and how to correct it."""
     if not profile.speaks:
         behaviour = "it only transcribes"
+    elif not profile.takes_turns:
+        behaviour = "it only translates"
     elif profile.blocking_default:
         behaviour = "its tools block by default and it answers all speech"
     else:

@@ -44,6 +44,14 @@ class InputTranscript(Part):
 
 
 @part
+class InterimTranscript(Part):
+    """A first guess at what the user is still saying. An `InputTranscript` replaces it."""
+
+    kind = "interim_transcript"
+    text: str
+
+
+@part
 class OutputTranscript(Part):
     kind = "output_transcript"
     text: str
@@ -108,6 +116,16 @@ class Usage(Part):
 class GoAway(Part):
     kind = "go_away"
     time_left_ms: float | None
+
+
+@part
+class ServerError(Part):
+    """An error that comes as a frame, where most come as a close."""
+
+    kind = "server_error"
+    code: int | None  # as in HTTP
+    status: str | None  # such as RESOURCE_EXHAUSTED
+    message: str
 
 
 @part

@@ -7,7 +7,7 @@ from itertools import count
 from tracekit.lifecycle.state import Connection, State
 from tracekit.lifecycle.waiting import Waits
 from tracekit.protocol.event import Event
-from tracekit.protocol.parts import Close, HangUp, Part
+from tracekit.protocol.parts import Close, HangUp, Open, Part
 from tracekit.rules.engine.finding import Finding
 from tracekit.rules.engine.needs import Need
 from tracekit.rules.engine.symptoms import Symptom
@@ -51,6 +51,13 @@ class Step:
         self._timers_set = count()
         self.wake = float("inf")
         self.waits = Waits()  # as they were before this part
+
+    def opened(self, part: Open) -> None:
+        self.framework = part.framework or self.framework
+
+    def too_old_for(self, rule: str) -> str | None:
+        """Why the app's framework is too old to tell this rule all that it should, if it is."""
+        return None
 
     def connection(self, of: Event) -> Connection:
         """The connection that `of` was on, as it is now."""
