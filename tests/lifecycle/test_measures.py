@@ -49,10 +49,9 @@ def test_a_standard_session(shown):
     [interaction] = trace["interactions"]
     assert interaction["speech_end_source"] == "signal"
     assert latencies(interaction) == [2500, 2500, 4300, 2500, None, 1500]
-    # 2100 text in at 0.75, 400 audio in at 3 and 50 audio out at 12, per million
-    assert trace["cost_usd"] == pytest.approx(0.001575 + 0.0012 + 0.0006)
-    assert (trace["tokens"], trace["unpriced_tokens"]) == (2557, 7)
-    assert [row["modality"] for row in trace["usage"] if row["usd"] is None] == ["unspecified"]
+    # 2100 text and 7 of no modality in at 0.75, 400 audio in at 3, 50 audio out at 12, per million
+    assert trace["cost_usd"] == pytest.approx(0.00158025 + 0.0012 + 0.0006)
+    assert (trace["tokens"], trace["unpriced_tokens"]) == (2557, 0)
 
 
 def test_an_extended_thinking_session(shown):

@@ -1,6 +1,5 @@
 """A wire message as parts, in the order in which they take effect."""
 
-import re
 from collections.abc import Iterator
 from typing import Literal
 
@@ -21,8 +20,6 @@ _VOICE_STARTED = {
     "VAD_SIGNAL_TYPE_SOS": True,
     "VAD_SIGNAL_TYPE_EOS": False,
 }
-# Inside `response` it is private and gets hashed, but no other scheduling has six letters.
-_SILENT = re.compile(r"SILENT|<text:6:[0-9a-f]+>", re.IGNORECASE)
 _RESULT_KEYS = {"functionResponse", "functionResponses"}
 _TOKEN_GROUPS: dict[str, Literal["in", "out"]] = {
     "prompt": "in",
@@ -217,7 +214,7 @@ def _response(response: Json) -> p.ToolResponse:
         interim=response.get("willContinue") is True,
         scheduling=scheduling,
         malformed=not (result is None or isinstance(result, dict)),
-        silent=bool(_SILENT.fullmatch(scheduling or str(inside.get("scheduling")))),
+        silent=(scheduling or values.enum(inside.get("scheduling"))) == "SILENT",
     )
 
 
