@@ -20,7 +20,7 @@ from tracekit.protocol.event import Entry
 from tracekit.protocol.shape import Json
 from tracekit.replay.model import messages as wire
 from tracekit.trace.format.encoder import Encoder, Privacy
-from tracekit.trace.format.header import VERSION, Header
+from tracekit.trace.format.header import Header
 from tracekit.trace.keys import Keys
 
 EVENTS_PER_MINUTE = 3400
@@ -53,16 +53,19 @@ def frames(events: int, seed: int = 0) -> Iterator[Entry]:
     return islice(_call(random.Random(seed), thinking=seed % 2 == 1), events)
 
 
-def write_trace(path: Path, events: int, seed: int = 0, version: int = VERSION) -> Path:
-    """A finished trace at the hashed level, with its runs cut as often as the recorder would."""
+def write_trace(path: Path, events: int, seed: int = 0, runs: bool = True) -> Path:
+    """A finished trace at the hashed level, with its runs cut as often as the recorder would.
+
+    Without `runs`, each frame has a line of its own.
+    """
     started_at = f"2026-12-{1 + seed % 28:02}T09:00:00.000+00:00"
     header = Header(f"{seed:016x}", "tap", tags={"synthetic": "true"}, started_at=started_at)
-    encoder, t_ms, due = Encoder(header, Privacy(), _KEYS, version), None, 0.0
+    encoder, t_ms, due = Encoder(header, Privacy(), _KEYS), None, 0.0
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb") as file:
         file.write(encoder.header())
         for seq, entry in enumerate(frames(events, seed), 1):
-            file.write(encoder.line(seq, entry))
+            file.write(encoder.line(seq, entry) if runs else encoder.single(seq, entry))
             t_ms = entry.t_ms
             if t_ms >= due:
                 file.write(encoder.flush())

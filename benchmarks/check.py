@@ -32,11 +32,11 @@ def _bare(folder: Path) -> Command:
     return partial(python, "-c", _BARE_PASS, folder, runs=1)
 
 
-def _folder(scratch: Path, traces: int, events: int, version: int = 2) -> Path:
-    folder = scratch / f"{traces}x{events}-v{version}"
+def _folder(scratch: Path, traces: int, events: int, runs: bool = True) -> Path:
+    folder = scratch / f"{traces}x{events}-{'runs' if runs else 'lines'}"
     for seed in range(traces):
         if seed < _DISTINCT:
-            calls.write_trace(folder / f"{seed}.jsonl", events, seed, version=version)
+            calls.write_trace(folder / f"{seed}.jsonl", events, seed, runs)
         else:
             shutil.copy(folder / f"{seed % _DISTINCT}.jsonl", folder / f"{seed}.jsonl")
     return folder
@@ -94,7 +94,7 @@ def _speed(scratch: Path) -> Iterator[Row]:
             ("60 ten-minute calls", day, (60, minutes)),
             ("500 calls of 35 s", many, (500, 2000)),
         ):
-            bare = _bare(_folder(scratch, *shape, version=1))
+            bare = _bare(_folder(scratch, *shape, runs=False))
             yield _row(f"check on one core, {what}", _check(folder), bare, 1.0)
         yield _row("check at 10× the events", _check(long), _check(short), 12, 1)
         yield _row("check at 10× the traces", _check(many), _check(few), 12, 1)

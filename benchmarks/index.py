@@ -1,9 +1,10 @@
 """The index, through the real command in a process of its own.
 
 Times are wall-clock, from the command's start to its exit, so they include Python's start and
-every core's help. The baseline of the first index is one core reading the same calls in format
-version 1 and parsing each line with `orjson.loads`; the two take turns. Memory is the peak resident
-size of the largest process. Each time is the best of a few runs, on files in the page cache.
+every core's help. The baseline of the first index is one core reading the same calls with a line
+for each frame, and parsing each with `orjson.loads`; the two take turns. Memory is the peak
+resident size of the largest process. Each time is the best of a few runs, on files in the page
+cache.
 """
 
 import shutil
@@ -25,12 +26,12 @@ QUERY = "SELECT model, count(*), max(duration_ms) FROM tool_calls GROUP BY model
 def run(scratch: Path) -> list[Row]:
     fleet, tenth, one = scratch / "fleet", scratch / "tenth", scratch / "one"
     paths = [fleet / f"{seed:04}.jsonl" for seed in range(CALLS)]
-    short, long, old = scratch / "short", scratch / "long", scratch / "version1"
+    short, long, old = scratch / "short", scratch / "long", scratch / "lines"
     with ProcessPoolExecutor() as pool:
         pool.submit(write_trace, long / "call.jsonl", 10 * LONG_CALL_EVENTS)
         pool.submit(write_trace, short / "call.jsonl", LONG_CALL_EVENTS)
-        for version, files in ((2, paths), (1, [old / path.name for path in paths])):
-            given = files, repeat(EVENTS_PER_CALL), range(CALLS), repeat(version)
+        for runs, files in ((True, paths), (False, [old / path.name for path in paths])):
+            given = files, repeat(EVENTS_PER_CALL), range(CALLS), repeat(runs)
             list(pool.map(write_trace, *given, chunksize=20))
     for folder, count in ((tenth, CALLS // 10), (one, 1)):
         folder.mkdir()

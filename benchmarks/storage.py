@@ -38,11 +38,12 @@ def _lost_to_kill(scratch: Path, kills: int = 10) -> float:
 def run(scratch: Path) -> list[Row]:
     events = 10 * calls.EVENTS_PER_MINUTE
     old, new = (
-        calls.write_trace(scratch / f"{n}.jsonl", events, 0, n).read_bytes() for n in (1, 2)
+        calls.write_trace(scratch / f"{runs}.jsonl", events, 0, runs).read_bytes()
+        for runs in (False, True)
     )
     before, stored, shipped = len(old) / 1e6, len(new) / 1e6, len(zstandard.compress(new)) / 1e6
     return [
-        Row("hashed trace of 10 minutes, against version 1", stored, before, "MB", 2.2 / before),
+        Row("hashed trace of 10 minutes, against no runs", stored, before, "MB", 2.2 / before),
         Row("the same under zstd", shipped, before, "MB", 0.4 / before),
         Row("most lost to kill -9, against the limit", _lost_to_kill(scratch), 250, "ms", 1),
     ]

@@ -5,8 +5,11 @@ import pytest
 import tracekit
 from tests.logs import STANDARD, Log, imported, rules_of
 from tracekit import TracekitError
-from tracekit.capture.recorder.options import choose
+from tracekit.capture.recorder import options
+from tracekit.capture.recorder.options import Flags, Options, choose
 from tracekit.settings import load_settings, trace_dir
+from tracekit.trace.format import sealing as seals
+from tracekit.trace.format.encoder import Privacy
 from tracekit.trace.format.sealing import public_seal_key
 from tracekit.trace.keys import ensure_key, key_text, public_signing_key
 
@@ -87,6 +90,88 @@ def test_a_wrong_setting_spoils_only_itself(wrong, public_key, caplog):
     privacy = choose().privacy
     assert privacy.seal_to and (privacy.content, privacy.keep) == ("hashed", ("pay.args.id",))
     assert wrong.split()[0] in caplog.text
+
+
+def below_record(monkeypatch, **flags):
+    for name, value in Flags(**flags).as_variable().items():
+        monkeypatch.setenv(name, value)
+
+
+def test_each_setting_is_the_argument_else_the_flag_else_the_variable_else_the_file(monkeypatch):
+    def key(number):
+        return key_text("seal-public", bytes([number]) * 32)
+
+    def chosen(*arguments):
+        folder, privacy, tags, _ = vars(choose(*arguments)).values()
+        return folder.name, privacy.content, privacy.keep, privacy.seal_to[0], dict(tags)
+
+    sealing(key(1), "content = 'full'\nkeep = ['a.args']")
+    assert chosen() == ("traces", "full", ("a.args",), 1, {})
+    for name, value in {"DIR": "variable", "SEAL_TO": key(2), "TAGS": "a=1,b=1"}.items():
+        monkeypatch.setenv(f"TRACEKIT_{name}", value)
+    assert chosen() == ("variable", "full", ("a.args",), 2, {"a": "1", "b": "1"})
+    below_record(monkeypatch, content="hashed", tags={"b": "2"})
+    assert chosen() == ("variable", "hashed", ("a.args",), 2, {"a": "1", "b": "2"})
+    below_record(monkeypatch, folder="flag", content="hashed", keep=["b.args"], seal_to=key(3))
+    assert chosen()[:4] == ("flag", "hashed", ("b.args",), 3)
+    assert chosen(None, "masked")[:4] == ("flag", "masked", ("b.args",), 3)
+    assert chosen("argument", None, [], key(4))[:4] == ("argument", "hashed", (), 4)
+
+
+def test_the_file_that_record_found_holds_for_an_app_elsewhere(
+    public_key, monkeypatch, tmp_path_factory
+):
+    sealing(public_key)
+    below_record(monkeypatch, started_in=str(Path.cwd()))
+    monkeypatch.chdir(tmp_path_factory.mktemp("elsewhere"))
+    assert choose().privacy.seal_to
+
+
+def test_setting_up_again_cancels_no_argument():
+    Path("pyproject.toml").write_text("[tool.tracekit]\ncontent = 'full'")
+    again = choose(keep="a.args").over(choose("calls", "hashed", "b.args"))
+    assert (again.folder.name, again.privacy) == ("calls", Privacy("hashed", ("a.args",)))
+
+
+def test_a_test_imposes_its_folder_and_not_less_privacy(monkeypatch):
+    earlier, imposed = choose("earlier"), Options(Path("test"), Privacy("full"), (("a", "1"),))
+    monkeypatch.setattr(options, "imposed", imposed)
+    assert choose("own").over(earlier) == imposed
+    assert choose("own", "hashed") == Options(Path("test"), Privacy(), imposed.tags)
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda path: path.write_text("[tool.tracekit]\ncontent = hashed"),
+        lambda path: path.write_text("[tool.tracekit]\ncontent = 'hashed'", "utf-16"),
+        lambda path: path.write_text("[tool]\ntracekit = 'hashed'"),
+        lambda path: path.symlink_to("gone.toml"),
+    ],
+)
+def test_a_file_that_cannot_be_read_means_the_private_defaults(spoil, monkeypatch, caplog):
+    Path("pyproject.toml").write_text("[tool.tracekit]\ncontent = 'full'\nkeep = ['a.args']")
+    Path("inner").mkdir()
+    monkeypatch.chdir("inner")
+    spoil(Path("pyproject.toml"))
+    assert choose().privacy == Privacy()
+    assert "inner/pyproject.toml" in caplog.text
+
+
+@pytest.mark.parametrize("path", ["id", "pay.id", "pay.result.id", "pay.args.*", "pay.args.a[0]"])
+def test_a_keep_path_of_the_wrong_form_is_named(path, caplog):
+    choose(keep=[path, "pay.args.id", "billing.pay.response"])
+    assert [f"{path!r} can match nothing" in message for message in caplog.messages] == [True]
+
+
+def test_only_sealing_needs_a_new_cryptography(public_key, cli, monkeypatch):
+    sealed = imported(Log(STANDARD).write(), seal_to=public_seal_key(ensure_key("seal")))
+    monkeypatch.setattr(seals, "find_spec", lambda _: None)
+    seals._suite.cache_clear()
+    assert [cli(name, sealed).exit_code for name in ("show", "verify")] == [0, 0]
+    assert cli("import", "log.jsonl").exit_code == 0
+    refused = cli("import", "log.jsonl", "--seal-to", public_key)
+    assert refused.exit_code == 2 and "sealing needs cryptography 47" in refused.stderr
 
 
 def test_an_empty_variable_does_not_stop_sealing(public_key, monkeypatch):

@@ -29,6 +29,8 @@ class Settings:
     thresholds: Mapping[str, float] = field(default_factory=dict)  # milliseconds, by rule
     prices: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     models: Mapping[str, str] = field(default_factory=dict)  # the known model that each is like
+    call: str | None = None  # the URL or path that a test's caller dials
+    caller: str | None = None  # the caller's dialect, or a file that describes one
 
 
 class Problem(NamedTuple):
@@ -50,15 +52,16 @@ def load_settings() -> Settings:
     return settings
 
 
-def usable_settings() -> tuple[Settings, list[Problem]]:
+def usable_settings(fallback: StrPath | None = None) -> tuple[Settings, list[Problem]]:
     """The settings that are right, and what is wrong with the others.
 
-    They come from the nearest pyproject.toml that has the table. `seal_to` alone is also taken
-    from one further up, so that a package inside a larger project does not stop sealing.
+    They come from the nearest pyproject.toml that has the table: above the working folder, or else
+    above `fallback`. `seal_to` alone is also taken from one further on, so that a package inside a
+    larger project does not stop sealing.
     """
     found: dict[str, Any] = {}
     problems: list[Problem] = []
-    for distance, (path, table) in enumerate(_tables(problems)):
+    for distance, (path, table) in enumerate(_tables(fallback, problems)):
         for key, value in table.items():
             if distance == 0 or key == "seal_to":
                 try:
@@ -96,22 +99,30 @@ def parse_tags(pairs: Iterable[str]) -> dict[str, str]:
     return tags
 
 
-def _tables(problems: list[Problem]) -> Iterator[tuple[Path, dict[str, Any]]]:
-    """Each `[tool.tracekit]` from the working folder upwards."""
+def _tables(
+    fallback: StrPath | None, problems: list[Problem]
+) -> Iterator[tuple[Path, dict[str, Any]]]:
+    """Each `[tool.tracekit]`, nearest first.
+
+    A file that cannot be read counts as an empty table. It may have asked for more privacy than
+    one further up, so that one must not take its place.
+    """
     try:
-        here = Path.cwd()
+        starts = [Path.cwd(), *([Path(fallback)] if fallback else [])]
     except OSError as error:
         problems.append(Problem(f"no settings are read: {error.strerror}", about_privacy=True))
         return
-    for path in (folder / "pyproject.toml" for folder in (here, *here.parents)):
+    folders = dict.fromkeys(folder for start in starts for folder in (start, *start.parents))
+    for path in (folder / "pyproject.toml" for folder in folders):
         try:
-            text = path.read_text(encoding="utf-8-sig") if path.is_file() else ""
+            text = path.read_text("utf-8-sig") if path.is_file() or path.is_symlink() else ""
             if "tracekit" in text.lower():  # another project's mistakes are not ours to report
                 tools = _table(_table(tomllib.loads(text)).get("tool", {}))
                 if "tracekit" in tools:
                     yield path, _table(tools["tracekit"])
         except (OSError, ValueError, RecursionError) as error:
             problems.append(Problem(f"{path}: {error}", about_privacy=True))
+            yield path, {}
 
 
 def _read(key: str, value: object, folder: Path) -> Any:
@@ -194,4 +205,6 @@ _READERS: dict[str, Callable[[object], Any]] = {
     "thresholds": _amounts,
     "prices": _prices,
     "models": _models,
+    "call": _text,
+    "caller": _text,
 }

@@ -7,17 +7,19 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from tracekit.capture.launch import environment, runner
 from tracekit.capture.launch.child import Notes, read_notes
 from tracekit.capture.proxy import upstream
 from tracekit.capture.proxy.server import Proxy
 from tracekit.capture.recorder import trace_file
-from tracekit.capture.recorder.options import Options
+from tracekit.capture.recorder.options import Flags, Options
 from tracekit.cli import options
 from tracekit.cli.output import say
 from tracekit.cli.recording import ready_to_record, tag_option, upstream_options
 from tracekit.errors import TracekitError
+from tracekit.trace.keys import key_text
 
 _LAST_BYTES = 2.0  # seconds for the proxy to pass on what the command sent as it exited
 
@@ -58,11 +60,13 @@ def command(
     if not proxy and (url is not None or location is not None):
         raise TracekitError("--upstream and --vertex say where the proxy forwards to: add --proxy")
     chosen = ready_to_record(folder, **choices)
+    variables = os.environ | _flags(chosen, **choices).as_variable()
     with _shipping(dest, chosen), TemporaryDirectory(prefix="tracekit-") as scratch:
         if proxy:
-            recording = _proxied(argv, upstream.choose(url, location), chosen, Path(scratch))
+            to = upstream.choose(url, location)
+            recording = _proxied(argv, variables, to, chosen, Path(scratch))
         else:
-            recording = _tapped(argv, chosen, Path(scratch, "notes"))
+            recording = _tapped(argv, variables, chosen, Path(scratch, "notes"))
         code, traces, why_none = asyncio.run(recording)
     if not traces:
         for line in f"tracekit: nothing was recorded: {why_none}".splitlines():
@@ -74,6 +78,22 @@ def command(
     raise SystemExit(code)
 
 
+def _flags(
+    chosen: Options,
+    content: str | None,
+    keep: tuple[str, ...] | None,
+    tags: dict[str, str],
+    **_: Any,
+) -> Flags:
+    """For an app that calls `wrap` itself, and may do so in another folder."""
+    source = click.get_current_context().get_parameter_source
+    given = {name for name in ("folder", "seal_to") if source(name) is ParameterSource.COMMANDLINE}
+    key = chosen.privacy.seal_to if "seal_to" in given else None
+    folder = str(chosen.folder) if "folder" in given else None
+    seal_to = key_text("seal-public", key) if key else None
+    return Flags(folder, content, keep, seal_to, tags, str(Path.cwd()))
+
+
 def _shipping(dest: str | None, chosen: Options) -> AbstractContextManager[None]:
     if dest is None:
         return nullcontext()
@@ -82,20 +102,26 @@ def _shipping(dest: str | None, chosen: Options) -> AbstractContextManager[None]
     return beside(dest, chosen.folder, chosen.privacy.content)
 
 
-async def _tapped(argv: Sequence[str], chosen: Options, path: Path) -> tuple[int, list[Path], str]:
-    code = await runner.run_in_front(argv, os.environ | environment.instrumented(chosen, path))
+async def _tapped(
+    argv: Sequence[str], variables: dict[str, str], chosen: Options, path: Path
+) -> tuple[int, list[Path], str]:
+    code = await runner.run_in_front(argv, variables | environment.instrumented(chosen, path))
     notes = read_notes(path)
     return code, notes.traces, _why_no_tap(notes)
 
 
 async def _proxied(
-    argv: Sequence[str], to: upstream.Upstream, chosen: Options, scratch: Path
+    argv: Sequence[str],
+    variables: dict[str, str],
+    to: upstream.Upstream,
+    chosen: Options,
+    scratch: Path,
 ) -> tuple[int, list[Path], str]:
     traces: list[Path] = []
     trace_file.observers.append(traces.append)
     try:
         async with Proxy(to, chosen) as proxy:
-            variables = os.environ | proxy.environment(scratch)
+            variables = variables | proxy.environment(scratch)
             code = await runner.run_in_front(argv, variables, proxy.clients_stopping)
             await proxy.finished(_LAST_BYTES)
     finally:

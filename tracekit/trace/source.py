@@ -18,7 +18,7 @@ from tracekit.settings import StrPath
 from tracekit.trace import conversation, keys, limits, lines
 from tracekit.trace.conversation import TraceReader
 from tracekit.trace.format.header import FORMAT, Header, read_header
-from tracekit.trace.format.sealing import Seal, public_seal_key
+from tracekit.trace.format.sealing import Seal, can_seal, public_seal_key
 from tracekit.trace.importers import registry
 from tracekit.trace.redaction.redactor import Redactor
 
@@ -123,7 +123,7 @@ def open_source(
             raise HeaderLost(f"{path}: {problem}")
         return Source(path, *registry.recognise(path, path_id(path)))
     header = read_header(path, line)
-    if unseal and not private and "sealed_key" in line:
+    if unseal and not private and "sealed_key" in line and can_seal():
         private = keys.stored_key("seal")
     if not (private and string(line.get("sealed_key"))):
         return Source(path, header, alone=alone)

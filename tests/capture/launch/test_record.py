@@ -41,6 +41,18 @@ async def test_a_grandchild_in_another_folder_is_recorded_as_the_flags_say():
     assert '"args":{"id":"7"}' in path.read_text() and "Found it" not in path.read_text()
 
 
+async def test_the_flags_hold_for_an_app_that_sets_tracekit_up_itself():
+    Path("pyproject.toml").write_text("[tool.tracekit]\ncontent = 'full'")
+    app = f"import runpy, tracekit; tracekit.instrument(); runpy.run_path({APP[1]!r})"
+    flags = ("--content", "hashed", "--keep", "lookup.args.id", "--tag", "a=1", "--dir", "calls")
+    async with LiveServer(tool_round) as server:
+        await run(*RECORD, *flags, *python(app), environment=direct(server))
+    (path,) = Path("calls").glob("*.jsonl")
+    header = json.loads(path.read_text().splitlines()[0])
+    assert (header["content"], header["tags"]) == ("hashed", {"a": "1"})
+    assert '"args":{"id":"7"}' in path.read_text()
+
+
 async def test_through_the_proxy_with_a_finding_and_the_commands_own_exit_code():
     async def script(peer):
         await peer.accept()

@@ -8,7 +8,7 @@ from tracekit.capture.recorder.options import Options
 from tracekit.capture.recorder.warn_once import harmless, warn
 from tracekit.capture.sdk.payloads import note_handle, parts_of
 from tracekit.protocol import parts as p
-from tracekit.protocol.frameworks import framework_of
+from tracekit.protocol.frameworks import named_in
 from tracekit.protocol.shape import Json
 from tracekit.trace.handshake import credentials, from_a_page
 from tracekit.trace.importers.signal_frames import is_signal, parse_signal
@@ -28,16 +28,14 @@ class Call:
         self._closed = False
         self._credential, self._secrets = credentials(target, headers)
         self._browser = from_a_page(headers)
-        self._framework = framework_of(headers)
+        self._framework = named_in(headers)
         self._early: list[tuple[str, str, Json]] = []
         self._server_frames = 0
         self._steps: deque[int] = deque([0], maxlen=_MOST_UNREAD)  # of the latest server frames
 
     def opened(self) -> None:
         body = {"credential": self._credential, "browser": self._browser}
-        if self._framework:
-            body["framework"] = self._framework
-        self._early.append(("client", "open", body))
+        self._early.append(("client", "open", body | self._framework))
 
     def client(self, payload: bytes) -> bool:
         """False for a signal, which the server must not get."""

@@ -11,14 +11,14 @@ from tracekit._version import __version__
 from tracekit.errors import TracekitError
 from tracekit.protocol.event import Entry, parse
 from tracekit.protocol.shape import Json
-from tracekit.settings import CONTENT_LEVELS, Settings, StrPath
+from tracekit.settings import CONTENT_LEVELS, StrPath
 from tracekit.trace import limits
 from tracekit.trace.format import envelope, run_lines
 from tracekit.trace.format.chain import Chain
 from tracekit.trace.format.header import FORMAT, VERSION, Header, Predecessor
 from tracekit.trace.format.routine_frames import OTHER, Measured, layout_of, measure
-from tracekit.trace.format.sealing import Seal
-from tracekit.trace.keys import Keys, key_id, key_text, public_signing_key, read_key
+from tracekit.trace.format.sealing import Seal, recipient
+from tracekit.trace.keys import Keys, key_id, key_text, public_signing_key
 from tracekit.trace.redaction.redactor import Redactor
 
 RUN_FRAMES = 100  # the most on one line
@@ -36,31 +36,19 @@ class Privacy:
     seal_to: bytes | None = None
 
     @classmethod
-    def choose(
-        cls,
-        settings: Settings,
-        content: str | None = None,
-        keep: Iterable[str] | None = None,
-        seal_to: StrPath | None = None,
-    ) -> "Privacy":
-        """What the caller gave, and the standing settings for the rest."""
-        content, seal_to = content or settings.content, seal_to or settings.seal_to
+    def choose(cls, content: str, keep: Iterable[str], seal_to: StrPath | None) -> "Privacy":
+        """From the values as a user gives them. A wrong one raises."""
         if content not in CONTENT_LEVELS:
             raise TracekitError(f"content must be one of {', '.join(CONTENT_LEVELS)}: {content!r}")
-        paths = settings.keep if keep is None else (keep,) if isinstance(keep, str) else tuple(keep)
-        return cls(content, paths, read_key("seal-public", seal_to) if seal_to else None)
+        paths = (keep,) if isinstance(keep, str) else tuple(keep)
+        return cls(content, paths, recipient(seal_to) if seal_to else None)
 
 
 class Encoder:
-    """Encodes one conversation. To take back lines that were not written, restore `chain`.
+    """Encodes one conversation. To take back lines that were not written, restore `chain`."""
 
-    Only benchmarks and tests ask for version 1.
-    """
-
-    def __init__(
-        self, header: Header, privacy: Privacy, keys: Keys, version: int = VERSION
-    ) -> None:
-        self._header, self._privacy, self._keys, self._version = header, privacy, keys, version
+    def __init__(self, header: Header, privacy: Privacy, keys: Keys) -> None:
+        self._header, self._privacy, self._keys = header, privacy, keys
         self._redactor = Redactor(keys.digest, privacy.content, privacy.keep)
         # Credentials and handles are not even sealed: nobody debugs with them.
         self._originals = Redactor(keys.digest, "full")
@@ -87,7 +75,7 @@ class Encoder:
         line: Json = {
             "event": "header",
             "format": FORMAT,
-            "version": self._version,
+            "version": VERSION,
             "trace_id": self.trace_id,
             "parent": header.parent,
             "tags": header.tags,
@@ -119,7 +107,7 @@ class Encoder:
     def line(self, seq: int, entry: Entry) -> bytes:
         """One step at a time. A routine frame is held back until its run ends, or `flush`."""
         t_ms, _, direction, name, body, _, at = entry
-        may_run = name is None and t_ms is not None and not at and self._version > 1
+        may_run = name is None and t_ms is not None and not at
         if not may_run or layout_of(direction, frame := orjson.dumps(body)).kind == OTHER:
             return self.flush() + self.single(seq, entry)
         is_next = self._held and self._held[-1][0] == seq - 1 and len(self._held) < RUN_FRAMES
@@ -215,10 +203,10 @@ class Encoder:
             line |= {"event": parse(0, stored).kind, "message": stored.body}
         else:
             line["event"] = stored.name
-            line |= envelope.escaped(stored.body) if self._version > 1 else stored.body
+            line |= envelope.escaped(stored.body)
             if entry.read is not None:
                 line["read"] = entry.read
-        if stored.at and self._version > 1:
+        if stored.at:
             line["at"] = list(map(envelope.place_fields, stored.at))
         rest = orjson.dumps(line)[1:-1]
         if self._seal and entry.body:

@@ -15,7 +15,7 @@ ENVELOPE = frozenset(
     ("trace_id", "seq", "t_ms", "conn", "dir", "event", "read", "message", "sealed", "link")
 )
 _OWN_AT = re.compile("at_*")
-_DIRECTIONS = ("client", "server", "app", "recorder")
+_DIRECTIONS = ("client", "server", "app", "caller", "recorder")
 
 
 def parse_line(line: bytes) -> Json:
@@ -49,7 +49,7 @@ def entry_of(line: Json, signal_conn: int = 1, has_places: bool = True) -> Entry
     """`signal_conn` is the connection of a signal that names none."""
     direction = str(line.get("dir")).strip().lower()
     if direction not in _DIRECTIONS:
-        raise ValueError('dir must be "client", "server" or "app"')
+        raise ValueError('dir must be "client", "server", "app" or "caller"')
     t_ms, name, message = time_of(line), line.get("event"), line.get("message")
     at = places_of(line["at"]) if has_places and "at" in line else ()
     if direction in ("client", "server") and message is not None:

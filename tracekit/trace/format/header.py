@@ -13,7 +13,7 @@ from tracekit.protocol.shape import Json
 from tracekit.protocol.values import count, string
 
 FORMAT = "tracekit"
-VERSION = 2
+VERSION = 3
 HEADER_START = b'{"event":"header","format":"tracekit",'
 
 _ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")

@@ -6,14 +6,43 @@ line's original is encrypted under it with ChaCha20-Poly1305, bound to its trace
 
 import base64
 import os
+from functools import cache
+from importlib.util import find_spec
+from typing import Any
 
+import cryptography
 from cryptography.exceptions import InvalidTag
-from cryptography.hazmat.primitives import hpke
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
 from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 
-_SUITE = hpke.Suite(hpke.KEM.X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.CHACHA20_POLY1305)
+from tracekit.errors import TracekitError
+from tracekit.settings import StrPath
+from tracekit.trace.keys import read_key
+
 _NONCE = 12
+
+
+def can_seal() -> bool:
+    """HPKE came in cryptography 47. Nothing else needs it, so an app may have an older one."""
+    return find_spec("cryptography.hazmat.primitives.hpke") is not None
+
+
+@cache
+def _suite() -> Any:
+    if not can_seal():
+        raise TracekitError(
+            f"sealing needs cryptography 47 or later, and this is {cryptography.__version__}: "
+            "pip install --upgrade cryptography"
+        )
+    from cryptography.hazmat.primitives import hpke
+
+    return hpke.Suite(hpke.KEM.X25519, hpke.KDF.HKDF_SHA256, hpke.AEAD.CHACHA20_POLY1305)
+
+
+def recipient(given: StrPath) -> bytes:
+    """The public key in this text or file. It raises unless traces can be sealed to it here."""
+    _suite()
+    return read_key("seal-public", given)
 
 
 def public_seal_key(private: bytes) -> bytes:
@@ -29,14 +58,14 @@ class Seal:
     @classmethod
     def for_recipient(cls, trace_id: str, public: bytes) -> "Seal":
         key = ChaCha20Poly1305.generate_key()
-        wrapped = _SUITE.encrypt(key, X25519PublicKey.from_public_bytes(public), _info(trace_id))
+        wrapped = _suite().encrypt(key, X25519PublicKey.from_public_bytes(public), _info(trace_id))
         return cls(trace_id, key, base64.b64encode(wrapped).decode())
 
     @classmethod
     def unwrap(cls, trace_id: str, wrapped: str, private: bytes) -> "Seal | None":
-        recipient = X25519PrivateKey.from_private_bytes(private)
+        own = X25519PrivateKey.from_private_bytes(private)
         try:
-            key = _SUITE.decrypt(base64.b64decode(wrapped), recipient, _info(trace_id))
+            key = _suite().decrypt(base64.b64decode(wrapped), own, _info(trace_id))
             return cls(trace_id, key, wrapped)
         except (InvalidTag, ValueError):
             return None

@@ -34,6 +34,7 @@ _SOCKET: dict[str, Shape] = {
     "lost": Leaf.NUMBER,
     "credential": Leaf.ENUM,
     "framework": Leaf.ENUM,
+    "framework_version": Leaf.NUMBER,
 }
 _NOTE: dict[str, Shape] = {"call_id": Leaf.NAME}
 _SCHEMA_CHILDREN = {"items", "anyof", "oneof", "allof", "additionalproperties", "prefixitems"}
@@ -64,7 +65,7 @@ class Redactor:
         if name is None:
             return entry._replace(body=self.frame(entry.dir, entry.body))
         self._private.start_event()
-        if entry.dir == "app":
+        if entry.dir in ("app", "caller"):
             known = SIGNALS[name][0] if name in SIGNALS else _NOTE
             body = self._fields(entry.body, known, name)
         else:

@@ -1,4 +1,4 @@
-"""A conversation means the same in either version of the format, and its runs cannot be altered."""
+"""A conversation means the same with and without runs, and its runs cannot be altered."""
 
 import random
 import re
@@ -75,12 +75,15 @@ def conversation(seed):
     return list(open_source(log.write()).entries())
 
 
-def write(path, entries, version, privacy=LEVELS[0], cut_every=10):
+def write(path, entries, runs, privacy=LEVELS[0], cut_every=10):
     header = Header(Path(path).stem, "tap", started_at="2026-01-01T00:00:00.000+00:00")
-    encoder = Encoder(header, privacy, KEYS, version)
+    encoder = Encoder(header, privacy, KEYS)
     lines = [encoder.header()]
     for seq, entry in enumerate(entries, 1):
-        lines += encoder.line(seq, entry), b"" if seq % cut_every else encoder.flush()
+        lines += (
+            (encoder.line if runs else encoder.single)(seq, entry),
+            b"" if seq % cut_every else encoder.flush(),
+        )
     Path(path).parent.mkdir(exist_ok=True)
     Path(path).write_bytes(b"".join(lines) + encoder.footer(len(entries) + 1, None))
     return Path(path)
@@ -96,8 +99,8 @@ def meaning(path, key):
 @given(st.integers(0, 10**6), st.sampled_from(LEVELS), st.sampled_from([1, 7, 1000]), st.booleans())
 def test_events_findings_and_measures_are_the_same(seed, privacy, cut_every, unseal):
     entries, key = conversation(seed), SEAL_KEY if unseal else None
-    old = meaning(write("t.jsonl", entries, 1, privacy), key)
-    assert meaning(write("t.jsonl", entries, 2, privacy, cut_every), key) == old
+    old = meaning(write("t.jsonl", entries, False, privacy), key)
+    assert meaning(write("t.jsonl", entries, True, privacy, cut_every), key) == old
     assert len(old[0]) == len(entries)
     assert verify(Path("t.jsonl"), TRUSTED).status == "ok"
 
@@ -105,9 +108,9 @@ def test_events_findings_and_measures_are_the_same(seed, privacy, cut_every, uns
 def test_sql_rows_are_the_same():
     conversations = [*map(conversation, range(4)), list(calls.frames(1000))]
     found = []
-    for version in 1, 2:
+    for runs in False, True:
         for number, entries in enumerate(conversations):
-            write(f"traces/t{number}.jsonl", entries, version, LEVELS[number % 4])
+            write(f"traces/t{number}.jsonl", entries, runs, LEVELS[number % 4])
         with tracekit.connect("traces") as database:
             tables = ["events", "interactions", "tool_calls", "findings", "usage", "sessions"]
             queries = (f"select * from {table} order by all" for table in tables)
@@ -119,7 +122,7 @@ def test_sql_rows_are_the_same():
 
 
 def test_most_frames_are_in_runs_which_are_joined_when_read():
-    path = write("t.jsonl", list(calls.frames(1000)), 2)
+    path = write("t.jsonl", list(calls.frames(1000)), True)
     runs = [item for item in open_source(path).events_and_runs() if isinstance(item, Run)]
     assert sum(len(run.kinds) for run in runs) > 950
     assert max(len(run.kinds) for run in runs) > 100
@@ -133,7 +136,7 @@ def relinked(lines):
 @pytest.mark.parametrize("privacy", [LEVELS[0], LEVELS[2]], ids=["hashed", "full"])
 def test_an_altered_run_is_caught_and_breaks_no_reader(privacy):
     log = Log(STANDARD).mic(2).mic(4).server(messages.audio(1)).server({}).turn().close()
-    path = write("t.jsonl", list(open_source(log.write()).entries()), 2, privacy)
+    path = write("t.jsonl", list(open_source(log.write()).entries()), True, privacy)
     lines, dice = path.read_bytes().splitlines(keepends=True), random.Random(0)
     run, others = lines[3], [b"7", b"-1", b'"m"', b"null", b"[]", b"1e99", b"1,1", b"{}"]
     for value in re.finditer(rb'-?[\d.]+|"[^"]*"|null', run[: run.index(b',"link"')]):
@@ -162,9 +165,8 @@ def test_places_and_a_signals_own_at_are_kept_apart(own, at):
         Entry(1.0, 1, "app", "note", own, None, at),
         Entry(2, 1, "server", None, {}, None, at),
     ]
-    for version in 1, 2:
-        note, frame = tracekit.load(write("t.jsonl", entries, version, LEVELS[2])).events
-        assert (note.body, note.at, frame.at) == (own, *[at if version == 2 else ()] * 2)
+    note, frame = tracekit.load(write("t.jsonl", entries, True, LEVELS[2])).events
+    assert (note.body, note.at, frame.at) == (own, at, at)
 
 
 def test_a_frame_log_can_give_places():
