@@ -49,6 +49,7 @@ class TraceBuffer:
         self._bytes = self._lost = self._holders = 0
         self._released_ms = 0.0
         self._is_late = False  # its file was signed, and nothing has held it since
+        self._cut_off = False  # it says that the process was ended
         self._latest_ms = 0.0  # of the last item taken
         self._credentials: list[str] = []
         self._file: TraceFile | None = None
@@ -188,6 +189,9 @@ class TraceBuffer:
         shared = writer.current
         with shared.lock:
             idle = exiting or self._holders <= 0
+            if shared.ended_by and self._holders > 0 and not self._cut_off:
+                self._cut_off = True
+                self.signal(self.connections or 1, "app", "process_ended", {"by": shared.ended_by})
             if self._lost and idle:
                 self._note_gap()
             items, size, tags = self._queue, self._bytes, self.header.tags

@@ -1,22 +1,20 @@
-"""Signs the open traces when the process ends, without changing how it ends.
-
-SIGTERM is handled only where the app has left it at its default. Like any Python handler, ours
-waits while the main thread is inside a C function that does not check for signals, or in a
-blocking call that began an instant after the signal came.
-"""
+"""Signs the open traces when the process ends, without changing how it ends."""
 
 import atexit
 import os
-import signal
 import sys
-import threading
 from contextlib import suppress
+from functools import cache
+from typing import TYPE_CHECKING
 
-from tracekit.capture.recorder import writer
+from tracekit.capture.recorder import options, writer
+
+if TYPE_CHECKING:
+    from tracekit.capture.recorder.sigterm import Sigterm
 
 _SECONDS = 5.0
+_SECONDS_AFTER_SIGTERM = 2.0
 _watched_worker = 0  # its process id
-_forking = threading.local()
 
 
 def watch() -> None:
@@ -27,52 +25,31 @@ def watch() -> None:
         util = sys.modules.get("multiprocessing.util")
         if util and _watched_worker != os.getpid() and util.process.parent_process():
             _watched_worker = os.getpid()
-            util.Finalize(None, _finish, exitpriority=0)
-    with suppress(Exception):
-        is_main = threading.current_thread() is threading.main_thread()
-        if is_main and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
-            signal.signal(signal.SIGTERM, _on_sigterm)
+            util.Finalize(None, _at_exit, exitpriority=0)
+    if sys.platform in ("linux", "darwin"):
+        with suppress(Exception), writer.current.lock:
+            _sigterm().claim()
+
+
+@cache
+def _sigterm() -> "Sigterm":
+    from tracekit.capture.recorder.sigterm import Sigterm
+
+    return Sigterm(_at_sigterm)
 
 
 @atexit.register
-def _finish() -> None:
+def _at_exit() -> None:
+    crashed = isinstance(getattr(sys, "last_value", None), Exception)
+    _finish("crash" if crashed else None, _SECONDS)
+
+
+def _at_sigterm() -> None:
+    _finish("sigterm", _SECONDS_AFTER_SIGTERM)
+    writer.current.pause()
+
+
+def _finish(cause: str | None, seconds: float) -> None:
+    writer.current.ended_by = None if options.imposed else cause  # a test ends its client itself
     writer.current.exiting = True
-    writer.flush(seconds=_SECONDS)
-
-
-def _on_sigterm(number: int, _frame: object) -> None:
-    # An app's own handler may call the one that it replaced. The app then decides what happens.
-    if signal.getsignal(number) is not _on_sigterm:
-        return
-    shared = writer.current
-    signal.signal(number, signal.SIG_DFL)
-    try:
-        _finish()
-        shared.pause()
-    finally:
-        os.kill(os.getpid(), number)
-    # A container's first process is not ended by a SIGTERM that it does not handle.
-    shared.exiting = False
-    shared.resume()
-    signal.signal(number, _on_sigterm)
-
-
-def _before_fork() -> None:
-    """Python forgets a handled signal that reaches a child while it is starting, so hold it."""
-    ours = signal.getsignal(signal.SIGTERM) is _on_sigterm
-    _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM]) if ours else None
-
-
-def _after_fork(in_child: bool) -> None:
-    if (mask := getattr(_forking, "mask", None)) is not None:
-        if in_child:  # it gets the handler again if it records a call
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_before_fork,
-        after_in_parent=lambda: _after_fork(in_child=False),
-        after_in_child=lambda: _after_fork(in_child=True),
-    )
+    writer.flush(seconds=seconds)

@@ -4,6 +4,7 @@ import asyncio
 import math
 import os
 import queue
+import signal
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -20,6 +21,10 @@ _STALLED = 1.0  # seconds spent on one buffer
 _MOST_BUFFERS = 10_000
 _ALL_AT_ONCE = 20  # buffers
 _MOST_WAKES = 32  # in one period
+_FAULTS = {signal.SIGSEGV, signal.SIGFPE, signal.SIGILL, signal.SIGABRT}
+
+# Called when the first trace opens, when the last is signed, and on each wake between.
+watchers: list[Callable[[], object]] = []
 
 
 class Drainable(Protocol):
@@ -38,6 +43,7 @@ class Writer:
         self.buffers: dict[Drainable, None] = {}
         self.probes: set[Callable[[], object]] = set()
         self.exiting = False
+        self.ended_by: str | None = None  # what is ending the process, unless it chose to
         # Wakes the thread, for a buffer that is wanted now. Unlike an Event, safe in a handler.
         self._requests: queue.SimpleQueue[Drainable | None] = queue.SimpleQueue()
         self._thread: threading.Thread | None = None
@@ -55,6 +61,7 @@ class Writer:
             self.buffers[buffer] = None
             if asleep:  # only now, or it could wake, find no buffer and wait for good
                 self._requests.put(None)
+                _tell_watchers()
 
     def when_written(self, buffer: Drainable, callback: Callable[[], object]) -> bool:
         """Have a buffer written now. False if there is nothing to wait for."""
@@ -79,6 +86,8 @@ class Writer:
             self._working.release()
 
     def _run(self) -> None:
+        if hasattr(signal, "pthread_sigmask"):  # signals are for the app's own threads
+            signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals() - _FAULTS)
         due = 0.0
         while True:
             left = due - monotonic() if self.buffers else None
@@ -92,6 +101,7 @@ class Writer:
                     continue
             wakes = _wakes(len(self.buffers))
             due = monotonic() + PERIOD / wakes
+            _tell_watchers()
             for probe in self.probes.copy():
                 _guarded(probe)
             for buffer in self._next_share(wakes):
@@ -116,6 +126,8 @@ class Writer:
             self._busy_since = monotonic()
             _guarded(buffer.drain, self.exiting, asked > 0)
             self._busy_since = None
+        if not self.buffers:
+            _tell_watchers()
         if asked:
             with self.drained:
                 for callback in buffer.waiting[:asked]:
@@ -135,6 +147,11 @@ def _wakes(buffers: int) -> int:
     event loop, and the more calls the loop has, the shorter the pause that it can make up for.
     """
     return min(_MOST_WAKES, math.ceil((buffers / _ALL_AT_ONCE) ** 2)) or 1
+
+
+def _tell_watchers() -> None:
+    for watcher in watchers:
+        watcher()
 
 
 def _guarded(function: Callable[..., object], *arguments: object) -> None:
