@@ -6,7 +6,7 @@ one other thread.
     sdk/         wrap() and instrument(): a tap on each socket that google-genai opens
     places/      where in the app's code a frame was sent, or a task failed, waited or blocked
     frameworks/  signals from Pipecat, LiveKit and ADK
-    recorder/    the app's handle on a recording, each trace's queue, and the writer thread
+    recorder/    the app's handle on a recording, the tap, each trace's queue, and the writer
     proxy/       a recording reverse proxy, for clients in any language
     launch/      runs the user's command with recording turned on
 """

@@ -112,7 +112,7 @@ async def test_a_tool_that_blocks_the_whole_event_loop_is_seen_too():
         sent.wait(30)
         buffer, tap = recording.buffer_and_tap(tracekit.recording())
         for _ in range(3000):  # until the writer thread has seen the frame in the kernel
-            if tap._readable_since:
+            if tap.readable_since:
                 break
             time.sleep(0.01)
         buffer._started -= 2

@@ -13,8 +13,11 @@ import tracekit
 from tests.live import CONFIG, HELLO, ask, hello, recorded, signals, take, traces
 from tests.logs import STANDARD
 from tracekit.capture.places import stack
+from tracekit.capture.places.getters import Getters
+from tracekit.capture.places.receiver import Receiver
+from tracekit.capture.places.tool_calls import ToolCalls
 from tracekit.capture.recorder.buffer import TraceBuffer
-from tracekit.capture.sdk.tap import Tap
+from tracekit.capture.recorder.tap import Tap
 from tracekit.replay.model.live_server import LiveServer
 
 
@@ -51,7 +54,8 @@ async def test_a_getter_or_a_value_may_raise_anything(kind, monkeypatch):
 @pytest.mark.parametrize(
     "hook",
     [
-        *((Tap, name) for name in ("__init__", "sent", "arrived", "reading", "read", "sample")),
+        *((Tap, name) for name in ("__init__", "sent", "arrived", "reading", "read")),
+        *((Getters, "sample"), (Receiver, "read"), (ToolCalls, "reading")),
         *((TraceBuffer, name) for name in ("frame", "signal", "bind")),
         (stack, "here"),
     ],

@@ -9,17 +9,14 @@ from collections.abc import Iterable
 from contextvars import Context
 from dataclasses import dataclass, field
 from time import monotonic, process_time
-from typing import TYPE_CHECKING
 
-from tracekit.capture.places import stack
+from tracekit.capture.places import changes, stack
 from tracekit.capture.places.stack import Stack
 from tracekit.capture.places.task_state import Task
 from tracekit.capture.recorder import recording
 from tracekit.capture.recorder.buffer import TraceBuffer
+from tracekit.capture.recorder.tap import Tap
 from tracekit.protocol.shape import Json
-
-if TYPE_CHECKING:
-    from tracekit.capture.sdk.tap import Tap
 
 _SHORTEST = 0.5  # seconds; a busy machine causes shorter pauses
 _ENDLESS = 2.0  # seconds; from then on, the process may well be killed before the loop is free
@@ -49,10 +46,11 @@ class BlockedLoop:
         """On the writer thread, while the loop keeps up."""
         self._cpu = process_time()
 
-    def sample(self, last_free: float, taps: Iterable["Tap"]) -> None:
+    def sample(self, last_free: float, taps: Iterable[Tap]) -> None:
         """On the writer thread, while the loop is overdue."""
         task = asyncio.current_task(self._loop)
-        where = stack.running(sys._current_frames().get(self._thread))
+        innermost = sys._current_frames().get(self._thread)
+        where = stack.EMPTY if changes.is_tracing(innermost) else stack.running(innermost)
         if not where or task is not asyncio.current_task(self._loop):
             return
         owner = recording.buffer_of(task, _context_of(task)) if task else None
@@ -68,7 +66,7 @@ class BlockedLoop:
             block.announced = True
             _tell(taps, block, now, ongoing=True)
 
-    def report(self, taps: Iterable["Tap"]) -> None:
+    def report(self, taps: Iterable[Tap]) -> None:
         """On the loop, once it is free again."""
         now = monotonic()
         while self.blocks:
@@ -82,10 +80,11 @@ class BlockedLoop:
                 _tell(taps, block, until)
 
 
-def _tell(taps: Iterable["Tap"], block: _Block, until: float, **more: bool) -> None:
+def _tell(taps: Iterable[Tap], block: _Block, until: float, **more: bool) -> None:
     [(where, _)] = block.stacks.copy().most_common(1)
-    for tap in taps:
-        fields: Json = {"blocked_ms": round((until - block.since) * 1000), **more}
+    blocked_ms = changes.without_tracing((until - block.since) * 1000)
+    for tap in taps if blocked_ms >= _SHORTEST * 1000 else ():
+        fields: Json = {"blocked_ms": round(blocked_ms), **more}
         if block.owner is tap.buffer:
             fields["by"] = "self"
         elif block.owner:

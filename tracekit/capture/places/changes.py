@@ -1,14 +1,17 @@
 """The line that changed a watched value.
 
 The getters are read after every line of the app's code. That is too slow for production, so only
-`test`, `replay`, `explore` and the pytest fixture turn it on.
+`test`, `replay`, `explore` and the pytest fixture turn it on. Even there, a long computation is not
+followed to its end, and the time that tracing takes is never held against the app.
 """
 
 import dis
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable
 from functools import lru_cache
+from time import perf_counter  # bound now, so that it is never a test's virtual clock
 from types import CodeType, FrameType
 from typing import Any
 
@@ -20,6 +23,10 @@ from tracekit.capture.recorder.warn_once import from_outside
 _DRIFT_MS = 15  # a playback queue drains between any two lines, by less than a frame
 _ENTERS_WITH = ("BEFORE_WITH", "LOAD_SPECIAL")
 _UNKNOWN = object()
+_MOST_LINES = 1000  # between two samples of the tap
+_STRETCH = 0.01  # seconds
+
+_spent: deque[list[float]] = deque(maxlen=10_000)  # when a stretch began, and the tracing in it
 
 enabled = False
 
@@ -28,6 +35,18 @@ def follow(on: bool = True) -> None:
     """Turn it on or off for connections that open from now on."""
     global enabled
     enabled = on
+
+
+def without_tracing(ms: float) -> float:
+    """How much of the last `ms` was not spent here."""
+    since = perf_counter() - ms / 1000
+    spent = sum(seconds for began, seconds in [*_spent] if began + max(seconds, _STRETCH) > since)
+    return max(0.0, ms - spent * 1000)
+
+
+def is_tracing(innermost: FrameType | None) -> bool:
+    """Whether this stack is reading getters for us, and not running the app."""
+    return any(frame.f_code is _compare.__code__ for frame in stack.callers(innermost))
 
 
 class Changes:
@@ -58,9 +77,11 @@ class Changes:
         """The values that `read` finds changed, and the lines that changed them."""
         if not self._getters():
             return read(), stack.EMPTY
-        if self not in _tracer.followed:
-            self.start()
         _compare()  # the line that called the SDK may not be over
+        _tracer.lines = 0
+        if self not in _tracer.followed or sys.gettrace() is None:
+            self.start()
+            _compare()
         _tracer.reading = True
         try:
             news = read()
@@ -84,6 +105,7 @@ class _Tracer(threading.local):
         self.followed: set[Changes] = set()
         self.last: tuple[FrameType, int] | None = None  # the app's line that is running
         self.reading = False
+        self.lines = 0
 
 
 _tracer = _Tracer()
@@ -97,6 +119,11 @@ def _on_call(frame: FrameType, event: str, arg: object) -> Any:
 
 def _on_line(frame: FrameType, event: str, arg: object) -> Any:
     _compare()
+    _tracer.lines += 1
+    if _tracer.lines > _MOST_LINES:
+        sys.settrace(None)
+        _tracer.last = None
+        return None
     next_up = stack.callers(frame.f_back if event == "return" else frame)
     running = next((one for one in next_up if files.origin(one) is files.Origin.APP), None)
     _tracer.last = (running, running.f_lineno) if running else None
@@ -104,12 +131,15 @@ def _on_line(frame: FrameType, event: str, arg: object) -> Any:
 
 
 def _compare() -> None:
-    _tracer.reading = True
+    _tracer.reading, began = True, perf_counter()
     try:
         for changes in [*_tracer.followed]:
             changes.compare(_tracer.last)
     finally:
         _tracer.reading = False
+        if not _spent or began - _spent[-1][0] > _STRETCH:
+            _spent.append([began, 0.0])
+        _spent[-1][1] += perf_counter() - began
 
 
 def _stack(frame: FrameType, line: int) -> Stack:

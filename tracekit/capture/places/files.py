@@ -21,7 +21,8 @@ class Origin(IntEnum):
 
 
 _HIDDEN = ("tracekit.", "google.genai.", "websockets.", "uvloop.", "loguru.")
-_DEMO_AGENTS = "tracekit.demo.agents."  # they stand for the user's code
+_OURS = str(Path(__file__).parents[2]) + os.sep  # whatever a module there is called, even __main__
+_DEMO_AGENTS = f"{_OURS}demo{os.sep}agents.py"  # they stand for the user's code
 _FRAMEWORKS = ("pipecat.", "livekit.", "google.adk.", "anyio.", "opentelemetry.")
 _STANDARD_LIBRARY = (sysconfig.get_path("stdlib") + os.sep, "<frozen ")
 _INSTALLED = frozenset(("site-packages", "dist-packages"))
@@ -33,15 +34,17 @@ def origin(frame: FrameType) -> Origin:
     file = frame.f_code.co_filename
     found = _origins.get(file)
     if found is None:
-        found = _origins[file] = origin_of(file, frame.f_globals.get("__name__"))
+        found = origin_of(file, frame.f_globals.get("__name__"))
+        if file != "<string>":  # any module may generate code of that name
+            _origins[file] = found
     return found
 
 
 def origin_of(file: str, module: object) -> Origin:
     name = f"{module}."
-    if name.startswith(_DEMO_AGENTS):
+    if file == _DEMO_AGENTS:
         return Origin.APP
-    if name.startswith(_HIDDEN):
+    if name.startswith(_HIDDEN) or file.startswith(_OURS):
         return Origin.HIDDEN
     if name.startswith(_FRAMEWORKS):
         return Origin.FRAMEWORK

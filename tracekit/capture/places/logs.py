@@ -17,6 +17,7 @@ from typing import Any
 from tracekit.capture.places import files, stack
 from tracekit.capture.places.stack import Stack
 from tracekit.capture.places.task_state import Task
+from tracekit.capture.places.tool_calls import tasks_of
 from tracekit.capture.recorder import recording
 from tracekit.capture.recorder.buffer import TraceBuffer
 from tracekit.capture.recorder.warn_once import harmless, text_of
@@ -91,7 +92,7 @@ def _record(library: str, level: int, logger: str | None, text: str, exc_info: A
     tap = recording.tap_of(task)
     error = (exc_info[1] if isinstance(exc_info, tuple) else None) or sys.exception()
     if task and tap and tap.loop is task.get_loop() and isinstance(error, Exception):
-        tap.tasks.raised(error, task, _catcher(error))
+        tasks_of(tap).raised(error, task, _catcher(error))
     _counts[buffer] = count = _counts.get(buffer, 0) + 1
     if count <= MOST_LINES:
         body: Json = {"level": _level(level), "logger_name": logger, "text": text}

@@ -12,6 +12,7 @@ from typing import Any
 
 from tracekit.capture.places import files
 from tracekit.capture.places.task_state import Task
+from tracekit.capture.places.tool_calls import tasks_of
 from tracekit.capture.recorder import recording
 from tracekit.capture.recorder.warn_once import survive
 
@@ -54,13 +55,13 @@ def watch(loop: asyncio.AbstractEventLoop, interested: Sized) -> Callable[[], No
 def _adopter(loop: asyncio.AbstractEventLoop, coroutine: Any) -> Callable[[Task], object] | None:
     creator = asyncio.current_task(loop)
     tap = recording.tap_of(creator)
-    if tap is None or tap.loop is not loop or not tap.tasks.wants_new_tasks:
+    if tap is None or tap.loop is not loop or not (tasks := tasks_of(tap)).wants_new_tasks:
         return None
     if type(coroutine) is not CoroutineType:
         return (lambda task: creators.setdefault(task, weakref.ref(creator))) if creator else None
-    if tap.tasks.open:
-        calls, guessed = tap.tasks.identify(coroutine, creator)
+    if tasks.open:
+        calls, guessed = tasks.identify(coroutine, creator)
         if calls:
-            return lambda task: tap.tasks.assign(task, calls, guessed)
+            return lambda task: tasks.assign(task, calls, guessed)
     frame = coroutine.cr_frame
-    return tap.tasks.follow if frame and files.origin(frame) is files.Origin.APP else None
+    return tasks.follow if frame and files.origin(frame) is files.Origin.APP else None

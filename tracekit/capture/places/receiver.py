@@ -1,34 +1,97 @@
-"""Where the task that reads a connection's frames is, while frames wait for it."""
+"""Listens to a tap for frames that the app reads late or never, and says where its task was."""
 
+import asyncio
+import weakref
 from collections import Counter
+from collections.abc import Callable
 
-from tracekit.capture.places import new_tasks, stack
-from tracekit.capture.places.stack import Stack
-from tracekit.capture.places.task_state import State, Task
+from tracekit.capture.places import changes, new_tasks, stack
+from tracekit.capture.places.task_state import State
 from tracekit.capture.places.tasks import ToolTasks
+from tracekit.capture.recorder import payloads, recording
+from tracekit.capture.recorder.tap import Arrival, Tap
+from tracekit.protocol import parts as p
+
+_LATE_MS = 200  # the rules have their own, higher thresholds
+_GONE_MS = 1000
 
 
 class Receiver:
-    def __init__(self, tasks: ToolTasks) -> None:
-        self.last_read = stack.EMPTY  # the line that took the last turn end or tool call
-        self.seen: Counter[State] = Counter()  # during the present wait
-        self._tasks = tasks
+    """`loop_is_free` lets whatever blocked the event loop be recorded before its effects."""
 
-    def reads_in(self, task: Task) -> Task:
-        """Returns the task that counts as the receiver."""
-        creator = new_tasks.creators.get(task)
-        task = (creator and creator()) or task
-        self._tasks.receives(task)
-        return task
+    def __init__(self, tap: Tap, tasks: ToolTasks, loop_is_free: Callable[[], None]) -> None:
+        self._tap, self._tasks, self._loop_is_free = tap, tasks, loop_is_free
+        self._reader: Callable[[], object] = lambda: None  # weakly, the task that last read
+        self._last_read = stack.EMPTY  # the line that took the last turn end
+        self._seen: Counter[State] = Counter()  # during the present wait
+        self._reported_wait = 0.0
+        self._left: tuple[float, stack.Stack] | None = None  # when the app began to close, and where
 
-    def look(self) -> None:
-        if self._tasks.receiver:
-            self.seen[self._tasks.receiver.state()] += 1
+    def reading(self) -> None:
+        tap = self._tap
+        task = asyncio.current_task(tap.loop)
+        if task is not self._reader() and task and not tap.left:
+            self._reader = weakref.ref(task)
+            creator = new_tasks.creators.get(task)
+            receiver = (creator and creator()) or task
+            self._tasks.receives(receiver)
+            recording.serves(receiver, tap)
 
-    def explain(self) -> tuple[str | None, Stack]:
-        """What the task was doing for most of the wait, and where."""
-        if not self.seen:
-            return None, self.last_read
-        [((how, where), _)] = self.seen.most_common(1)
-        self.seen.clear()
-        return how, where + self.last_read
+    def read(self, frame: Arrival) -> None:
+        _, arrived_ms, payload, parts = frame
+        waited = self._tap.buffer.now_ms() - arrived_ms
+        if waited >= _LATE_MS and (waited := changes.without_tracing(waited)) >= _LATE_MS:
+            self._read_late(waited, payload)
+        elif self._reported_wait or self._seen:
+            self._reported_wait = 0.0
+            self._seen.clear()
+        if parts and any(type(part) is p.TurnEnd for part in parts):
+            self._last_read = stack.here()
+
+    def tick(self) -> None:
+        unread, receiver = self._tap.unread, self._tasks.receiver
+        if unread and receiver and self._waited(unread[0]) >= _LATE_MS / 2:
+            self._seen[receiver.state()] += 1
+
+    def leaving(self) -> None:
+        tap = self._tap
+        self._left = tap.buffer.now_ms(), stack.here()
+        if oldest := next((one for one in tap.unread if payloads.is_urgent(one[2])), None):
+            waited = self._waited(oldest)
+            if waited >= _GONE_MS or not tap.giving_up:
+                self._mark_wait("reading_stopped", waited)
+
+    def replaced(self) -> None:
+        if self._a_handle_is_unread():
+            self._tap.mark("left_unread", {"frames": len(self._tap.unread)})
+
+    def gone(self, held_up: bool) -> None:
+        if self._left:
+            (since, where), self._left = self._left, None
+            took = self._tap.buffer.now_ms() - since
+            slow = {"close_ms": round(took)} if held_up and took >= _LATE_MS else {}
+            if slow or self._a_handle_is_unread():
+                self._tap.mark("left_unread", {"frames": len(self._tap.unread), **slow}, where)
+
+    def _a_handle_is_unread(self) -> bool:
+        return any(type(part) is p.NewHandle for frame in self._tap.unread for part in frame[3])
+
+    def _waited(self, frame: Arrival) -> float:
+        return changes.without_tracing(self._tap.buffer.now_ms() - frame[1])
+
+    def _read_late(self, waited: float, payload: bytes) -> None:
+        self._loop_is_free()
+        # A backlog is one signal, and another each time that it has grown.
+        grown = waited > self._reported_wait + _LATE_MS
+        if b"interrupted" in payload or (grown and payloads.is_urgent(payload)):
+            self._reported_wait = max(waited, self._reported_wait)
+            self._mark_wait("read_late", waited)
+
+    def _mark_wait(self, name: str, waited: float) -> None:
+        """With what the receiving task was doing for most of the wait, and where."""
+        body: dict[str, object] = {"waited_ms": round(waited)}
+        where = stack.EMPTY
+        if self._seen:
+            [((body["receiver"], where), _)] = self._seen.most_common(1)
+            self._seen.clear()
+        self._tap.mark(name, body, where + self._last_read)

@@ -97,6 +97,8 @@ def defined(function: Any) -> Stack:
     if code is None:
         return EMPTY
     origin = files.origin_of(code.co_filename, function.__module__)
+    if origin is Origin.HIDDEN:
+        return EMPTY
     return Stack(((origin, code.co_filename, code.co_firstlineno, code.co_name),))
 
 

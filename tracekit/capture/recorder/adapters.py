@@ -10,7 +10,8 @@ from tracekit.capture.recorder import recording
 from tracekit.capture.recorder.buffer import TraceBuffer
 from tracekit.capture.recorder.recording import Conversation, Recording
 from tracekit.capture.recorder.warn_once import harmless
-from tracekit.capture.sdk.tap import Tap
+from tracekit.capture.recorder.tap import Tap, open_taps
+from tracekit.capture.places.tool_calls import tasks_of
 
 
 def begin(tags: Mapping[str, object] | None = None) -> Conversation:
@@ -30,6 +31,12 @@ def enter(conversation: Conversation) -> None:
     """Make it current in this task, and in those that this task creates."""
     recording.current.set(conversation)
     recording.current_conversation.set(conversation)
+
+
+def works_for(conversation: Conversation) -> None:
+    """This task sends for the call, so `recording()` in it gives the call's. Cheap to repeat."""
+    if recording.sending_for.get() is not conversation:
+        recording.sending_for.set(conversation)
 
 
 def finish(conversation: Conversation) -> None:
@@ -70,7 +77,7 @@ def tool_task(
     if task and found:
         tap, call = found
         recording.serves(task, tap)
-        tap.tasks.assign(task, [call]).function = stack.defined(function)
+        tasks_of(tap).assign(task, [call]).function = stack.defined(function)
 
 
 @harmless
@@ -78,7 +85,7 @@ def tool_raised(handle: Recording, call_id: str, error: BaseException) -> None:
     """The app's tool raised this, and the framework caught it."""
     buffer, tap = recording.buffer_and_tap(handle)
     if found := _open_call(handle, call_id):
-        found[0].tasks.failed(found[1], error, None, "framework")
+        tasks_of(found[0]).failed(found[1], error, None, "framework")
     elif buffer:
         body = {"call_id": call_id, **exception_fields(error), "caught_by": "framework"}
         recording.signal(buffer, tap, "task_failed", body, stack.raised(error))
@@ -86,6 +93,6 @@ def tool_raised(handle: Recording, call_id: str, error: BaseException) -> None:
 
 def _open_call(handle: Recording, call_id: str) -> tuple[Tap, OpenCall] | None:
     buffer = recording.buffer_and_tap(handle)[0]
-    taps = recording.open_taps.get(buffer, ()) if buffer else ()
-    found = ((tap, call) for tap in taps for call in tap.tasks.open if call.id == call_id)
+    taps = open_taps.get(buffer, ()) if buffer else ()
+    found = ((tap, call) for tap in taps for call in tasks_of(tap).open if call.id == call_id)
     return next(found, None)

@@ -5,18 +5,16 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import Context, ContextVar
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from weakref import WeakKeyDictionary, ref
 
 from tracekit.capture.recorder import writer
 from tracekit.capture.recorder.buffer import TraceBuffer
+from tracekit.capture.recorder.tap import Tap, open_taps
 from tracekit.capture.recorder.warn_once import harmless
 from tracekit.capture.recorder.watch import Watch
 from tracekit.protocol.places import Place
 from tracekit.protocol.shape import Json
-
-if TYPE_CHECKING:
-    from tracekit.capture.sdk.tap import Tap
 
 SESSION_ATTRIBUTE = "_tracekit_recording"
 
@@ -27,10 +25,10 @@ class Recording:
     When nothing is being recorded it is inert, and `trace_id` and `path` are None.
     """
 
-    def __init__(self, buffer: TraceBuffer | None = None, tap: "Tap | None" = None) -> None:
+    def __init__(self, buffer: TraceBuffer | None = None) -> None:
         self._buffer = buffer
-        self._tap = tap  # for a conversation: its newest connection
-        self._watch = tap.watch if tap else Watch()
+        self._tap: Tap | None = None  # for a conversation: its newest connection
+        self._watch = Watch()
 
     @property
     def trace_id(self) -> str | None:
@@ -66,12 +64,12 @@ def add_getters(handle: Recording, getters: Mapping[str, object], by_default: bo
     if handle._buffer:
         handle._watch.add(getters, by_default)
         if handle._tap and not handle._tap.closed:
-            handle._tap.sample()
+            handle._tap.asked()
 
 
 @harmless
 def signal(
-    buffer: TraceBuffer, tap: "Tap | None", event: str, fields: Json, at: Iterable[Place] = ()
+    buffer: TraceBuffer, tap: Tap | None, event: str, fields: Json, at: Iterable[Place] = ()
 ) -> None:
     """Record it on this connection or, if that has been replaced, on the newest."""
     name = str(event) or "note"
@@ -79,6 +77,15 @@ def signal(
         tap.mark(name, fields, at)
     else:
         buffer.signal(buffer.connections or 1, "app", name, fields, None, at)
+
+
+class Connection(Recording):
+    """The inside of one `connect`."""
+
+    def connected(self, tap: Tap) -> Watch:
+        self._buffer, self._tap = tap.buffer, tap
+        tap.listeners[Connection] = self
+        return self._watch
 
 
 class Conversation(Recording):
@@ -90,10 +97,10 @@ class Conversation(Recording):
         self.holders = 0
         self.has_adapter = False  # a framework's adapter says which task runs each tool
 
-    def joined_by(self, tap: "Tap") -> None:
+    def joined_by(self, tap: Tap) -> None:
         self._tap = tap
 
-    def watch_for(self, tap: "Tap") -> Watch | None:
+    def watch_for(self, tap: Tap) -> Watch | None:
         return self._watch if tap is self._tap else None
 
     def hold(self) -> None:
@@ -111,12 +118,24 @@ class Conversation(Recording):
 INERT = Recording()
 current: ContextVar[Recording] = ContextVar("tracekit_recording", default=INERT)
 current_conversation: ContextVar[Conversation | None] = ContextVar("tracekit", default=None)
+# Set where `connect` is called. A framework may enter it in a task of its own, to set a time limit.
+dialled: ContextVar[Recording] = ContextVar("tracekit_dialled", default=INERT)
+# Set by an adapter in a task that sends for a call which another task runs.
+sending_for: ContextVar[Conversation | None] = ContextVar("tracekit_sending", default=None)
 
 
 def recording(session: object = None) -> Recording:
     """The recording of a Live session or, with no argument, the one that this code runs in."""
-    found = current.get() if session is None else getattr(session, SESSION_ATTRIBUTE, INERT)
-    return found if isinstance(found, Recording) else INERT
+    if session is not None:
+        found = getattr(session, SESSION_ATTRIBUTE, INERT)
+        return found if isinstance(found, Recording) else INERT
+    if (inside := current.get()) is not INERT:
+        return inside
+    if (served := sending_for.get()) and served.holders:
+        return served
+    loop = asyncio._get_running_loop()
+    tap = tap_of(asyncio.current_task(loop) if loop else None)
+    return tap.listener(Connection) if tap else INERT
 
 
 @harmless
@@ -150,31 +169,33 @@ def conversation(
         inside.release()
 
 
-# The connections that the app has not yet left, oldest first, by trace.
-open_taps: dict[TraceBuffer, tuple["Tap", ...]] = {}
 # Tasks that read from a connection or run its tools, whatever context they were created in.
 # A tap is held weakly too, because its getters may lead back to the task.
 _serving: "WeakKeyDictionary[asyncio.Task[Any], ref[Tap]]" = WeakKeyDictionary()
 
 
-def serves(task: "asyncio.Task[Any]", tap: "Tap") -> None:
+def serves(task: "asyncio.Task[Any]", tap: Tap) -> None:
     _serving[task] = ref(tap)
 
 
-def buffer_and_tap(handle: Recording) -> "tuple[TraceBuffer | None, Tap | None]":
+def buffer_and_tap(handle: Recording) -> tuple[TraceBuffer | None, Tap | None]:
     return handle._buffer, handle._tap
 
 
-def tap_of(task: "asyncio.Task[Any] | None", context: Context | None = None) -> "Tap | None":
+def tap_of(task: "asyncio.Task[Any] | None", context: Context | None = None) -> Tap | None:
     """The open connection that a task, running in this or the given context, works for."""
     served = _serving.get(task) if task else None
     tap = served() if served else None
     if tap is None or tap.left:
-        tap = (current.get() if context is None else context.get(current, INERT))._tap
+        tap = _inside(current, context)._tap or _inside(dialled, context)._tap
     if tap is None or not tap.left:
         return tap
     successors = open_taps.get(tap.buffer)
     return successors[-1] if successors else None
+
+
+def _inside(variable: ContextVar[Recording], context: Context | None) -> Recording:
+    return variable.get() if context is None else context.get(variable, INERT)
 
 
 def buffer_of(

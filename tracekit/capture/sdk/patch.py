@@ -5,6 +5,7 @@ the session would miss both, and every failed connect. Instead the connection cl
 websockets, through the keyword arguments that the SDK keeps for it.
 """
 
+import sys
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
 from contextvars import ContextVar
@@ -16,9 +17,10 @@ from websockets.asyncio.client import ClientConnection
 from tracekit.capture.frameworks.loader import attach_on_import
 from tracekit.capture.recorder import exits, recording, writer
 from tracekit.capture.recorder.options import Options, choose
-from tracekit.capture.recorder.warn_once import cause, harmless, warn
-from tracekit.capture.sdk.attempt import Attempt, cannot_tap
+from tracekit.capture.recorder.warn_once import cause, harmless, text_of, warn
+from tracekit.capture.sdk.attempt import Attempt, Request, cannot_tap
 from tracekit.capture.sdk.socket import TappedConnection
+from tracekit.protocol.profiles import model_name
 from tracekit.settings import StrPath
 
 _Client = TypeVar("_Client")
@@ -97,18 +99,20 @@ def _recorded(live: Any, connect: Callable[..., Any], args: Any, kwargs: Any) ->
     if not hasattr(inner, "__aenter__"):
         cannot_tap("its connect() is not a context manager")
         return inner
-    return _session(live, inner, partial(connect, *args, **kwargs))
+    handle = recording.Connection()
+    recording.dialled.set(handle)  # of a client that is both wrapped and instrumented, the outer
+    return _session(live, inner, partial(connect, *args, **kwargs), handle)
 
 
 @asynccontextmanager
-async def _session(live: Any, inner: Any, again: "partial[Any]") -> AsyncIterator[Any]:
+async def _session(live: Any, inner: Any, again: "partial[Any]", handle: recording.Connection) -> AsyncIterator[Any]:
     # When a client is both wrapped and instrumented, the outer layer records.
     arguments = None if _connecting.get() else _install(live)
     if arguments is None:
         async with inner as session:
             yield session
         return
-    attempt, outer = Attempt(getattr(live, _OPTIONS), again.keywords), recording.current.get()
+    attempt, outer = Attempt(getattr(live, _OPTIONS), _request(again.keywords), handle), recording.current.get()
     can_wait = True
     try:
         async with AsyncExitStack() as stack:
@@ -134,6 +138,18 @@ async def _session(live: Any, inner: Any, again: "partial[Any]") -> AsyncIterato
         attempt.end()
         if can_wait and attempt.tap:
             await writer.written(attempt.tap.buffer)
+
+
+def _request(arguments: dict[str, Any]) -> Request:
+    version = getattr(sys.modules.get("google.genai"), "__version__", "unknown")
+    found = arguments.get("config")
+    for names in (("session_resumption", "sessionResumption"), ("handle",)):
+        if isinstance(found, dict):
+            found = next((found[name] for name in names if name in found), None)
+        else:
+            found = getattr(found, names[0], None)
+    model = model_name(text_of(arguments.get("model")))
+    return Request(f"google-genai {version}", model, found if isinstance(found, str) else None)
 
 
 async def _enter(
@@ -187,5 +203,5 @@ class _Factory:
         if attempt is None:
             return (self.own or ClientConnection)(*args, **kwargs)
         connection: TappedConnection = self._tapped(*args, **kwargs)
-        connection.start_tap, attempt.has_socket = attempt.start, True
+        connection.report_to(attempt)
         return connection

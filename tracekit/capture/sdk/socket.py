@@ -5,26 +5,30 @@ back-pressure is unchanged. These are not public hooks: CI runs them on old and 
 each passes on whatever arguments it gets.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 from websockets.asyncio.client import ClientConnection
 from websockets.frames import Frame, Opcode
 from websockets.protocol import State
 
+from tracekit.capture.places import stack
+from tracekit.capture.recorder.payloads import MEDIA_FRAMES
+from tracekit.capture.recorder.tap import Tap
 from tracekit.capture.recorder.warn_once import harmless, survive
-from tracekit.capture.sdk.payloads import MEDIA_FRAMES
-from tracekit.capture.sdk.tap import Tap
-from tracekit.protocol.frameworks import framework_of
+from tracekit.capture.sdk.attempt import Attempt
+from tracekit.protocol.frameworks import named_in
 from tracekit.trace.handshake import credentials
 
 _TEXT, _BINARY, _OPEN = Opcode.TEXT, Opcode.BINARY, State.OPEN
 
 
 class TappedConnection(ClientConnection):
-    start_tap: Callable[[], Tap | None]
+    _attempt: Attempt
     _tap: Tap | None = None
     _fragments: tuple[bytes, ...] = ()
+
+    def report_to(self, attempt: Attempt) -> None:
+        self._attempt, attempt.has_socket = attempt, True
 
     def process_event(self, *args: Any, **kwargs: Any) -> Any:
         result = super().process_event(*args, **kwargs)
@@ -49,7 +53,7 @@ class TappedConnection(ClientConnection):
                 elif type(message) is str and message.startswith(MEDIA_FRAMES):
                     tap.buffer.frame(tap.conn, "client", message)  # nine frames in ten
                 elif isinstance(message, (str, bytes)):
-                    tap.sent(message)
+                    tap.sent(message, stack.here())
         except BaseException as error:
             survive(error, "recording a frame")
         return super().send(message, *args, **kwargs) if args or kwargs else super().send(message)
@@ -75,7 +79,10 @@ class TappedConnection(ClientConnection):
 
     async def close(self, *args: Any, **kwargs: Any) -> Any:
         self._closing(*args, **kwargs)
-        return await super().close(*args, **kwargs)
+        try:
+            return await super().close(*args, **kwargs)
+        finally:
+            self._gone()
 
     def connection_lost(self, *args: Any, **kwargs: Any) -> Any:
         self._note_close()
@@ -93,22 +100,26 @@ class TappedConnection(ClientConnection):
     def _opened(self) -> None:
         if self._tap or self.protocol.handshake_exc or not self.request:
             return
-        if tap := self.start_tap():
+        if tap := self._attempt.start(self.transport.get_extra_info("socket").fileno()):
             self._tap = tap
             headers = [*self.request.headers.raw_items()]
             kind, secrets = credentials(self.request.path, headers)
             for secret in secrets:
                 tap.buffer.hide(secret)
-            named = {"framework": framework} if (framework := framework_of(headers)) else {}
-            tap.buffer.signal(tap.conn, "client", "open", {"credential": kind, **named})
-            tap.fileno = self.transport.get_extra_info("socket").fileno()
+            tap.buffer.signal(tap.conn, "client", "open", {"credential": kind, **named_in(headers)})
 
     @harmless
     def _closing(self, code: int = 1000, reason: str = "", *_: object, **__: object) -> None:
         if self._tap:
             self._tap.leaving()
             if self.state is _OPEN:
-                self._tap.close("client", int(code), reason, by_app=True)
+                where = self._attempt.raised_at or stack.here()
+                self._tap.close("client", int(code), reason, where)
+
+    @harmless
+    def _gone(self) -> None:
+        if self._tap:
+            self._tap.gone(held_up=self.recv_messages.paused)
 
     @harmless
     def _note_close(self) -> None:

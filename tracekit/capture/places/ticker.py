@@ -6,24 +6,23 @@ writer thread then notes the blocking line, and when each socket became readable
 """
 
 import asyncio
+import selectors
+from contextlib import suppress
 from contextvars import Context
 from time import monotonic
-from typing import TYPE_CHECKING
 
 from tracekit.capture.places import new_tasks
 from tracekit.capture.places.blocking import BlockedLoop
 from tracekit.capture.recorder import writer
+from tracekit.capture.recorder.tap import Tap
 from tracekit.capture.recorder.warn_once import harmless
-
-if TYPE_CHECKING:
-    from tracekit.capture.sdk.tap import Tap
 
 _PERIOD = 0.1
 
 
 class Ticker:
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
-        self.taps: set[Tap] = set()
+        self.taps: dict[Tap, int] = {}  # each with its socket's descriptor
         self.following_tasks: set[Tap] = set()  # those that want to hear of new tasks
         self._loop = loop
         self._ticked = monotonic()
@@ -32,9 +31,11 @@ class Ticker:
         self._unwatch_tasks = new_tasks.watch(loop, self.following_tasks)
         writer.current.probes.add(self._probe)
 
-    def remove(self, tap: "Tap") -> None:
-        self.taps.discard(tap)
-        self.following_tasks.discard(tap)
+    def add(self, tap: Tap, fileno: int) -> None:
+        self.taps[tap] = fileno
+
+    def remove(self, tap: Tap) -> None:
+        self.taps.pop(tap, None)
         if not self.taps:
             self._timer.cancel()
             self._stop()
@@ -61,13 +62,21 @@ class Ticker:
         else:
             taps = self.taps.copy()
             self._blocked.sample(self._ticked, taps)
-            for tap in taps:
-                tap.probe()
+            for tap, fileno in taps.items():
+                if tap.readable_since is None and not tap.closed and _is_readable(fileno):
+                    tap.readable_since = tap.buffer.now_ms()
 
     def _stop(self) -> None:
         writer.current.probes.discard(self._probe)
         self._unwatch_tasks()
         _tickers.pop(self._loop, None)
+
+
+def _is_readable(fileno: int) -> bool:
+    with suppress(OSError, ValueError), selectors.DefaultSelector() as selector:
+        selector.register(fileno, selectors.EVENT_READ)
+        return bool(selector.select(0))
+    return False
 
 
 _tickers: dict[asyncio.AbstractEventLoop, Ticker] = {}
