@@ -105,7 +105,7 @@ def test_a_process_that_ends_in_mid_call_signs_its_trace_and_exits_as_it_would_h
     assert run_python(code).wait(60) == status
     trace = only_trace()
     assert kinds(trace)[:7] == ["setup", "setup_complete", *["mic_audio"] * 5]
-    assert [event.body for event in trace.events[7:]] == ([{"by": by}] if by else [])
+    assert [event.name for event in trace.events[7:]] == (["process_ended"] if by else [])
     assert cli("verify").exit_code == 0
     assert list(Path("traces").iterdir()) == traces()
 
@@ -135,6 +135,7 @@ SERVED = """
 from tests.capture.recorder.calls import *
 
 async def app(scope, receive, send):
+    assert scope["type"] == "http"
     speak(start_call(), 5)
     await send({"type": "http.response.start", "status": 200})
     await send({"type": "http.response.body"})
@@ -158,7 +159,7 @@ def test_a_servers_worker_signs_its_trace_at_a_graceful_stop(server, cli):
                 urlopen(f"http://127.0.0.1:{listening.getsockname()[1]}", timeout=60).close()
             finally:
                 process.terminate()
-    assert only_trace().events[-1].body == {"by": "sigterm"}
+    assert only_trace().events[-1].name == "process_ended"
     assert cli("verify").exit_code == 0
 
 

@@ -306,4 +306,4 @@ async def test_many_threads_with_loops_of_their_own_record_at_once():
 
     await asyncio.gather(*(asyncio.to_thread(asyncio.run, call()) for _ in range(4)))
     assert rules_of("traces") == []
-    assert [len(tracekit.load(path).events) for path in traces()] == [8] * 4
+    assert [len(kinds(tracekit.load(path))) for path in traces()] == [8] * 4

@@ -25,7 +25,7 @@ class Receiver:
         self._last_read = stack.EMPTY  # the line that took the last turn end
         self._seen: Counter[State] = Counter()  # during the present wait
         self._reported_wait = 0.0
-        self._left: tuple[float, stack.Stack] | None = None  # when the app began to close, and where
+        self._left: tuple[float, stack.Stack] | None = None  # when and where its close began
 
     def reading(self) -> None:
         tap = self._tap

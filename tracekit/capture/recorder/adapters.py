@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from tracekit.capture.places import stack
 from tracekit.capture.places.calls import OpenCall
 from tracekit.capture.places.task_state import Task, exception_fields
+from tracekit.capture.places.tool_calls import tasks_of
 from tracekit.capture.recorder import recording
 from tracekit.capture.recorder.buffer import TraceBuffer
 from tracekit.capture.recorder.recording import Conversation, Recording
-from tracekit.capture.recorder.warn_once import harmless
 from tracekit.capture.recorder.tap import Tap, open_taps
-from tracekit.capture.places.tool_calls import tasks_of
+from tracekit.capture.recorder.warn_once import harmless
 
 
 def begin(tags: Mapping[str, object] | None = None) -> Conversation:

@@ -48,7 +48,7 @@ def wrap(
         if _OPTIONS not in vars(live):
             connect = live.connect
             live.connect = wraps(connect)(lambda *a, **k: _recorded(live, connect, a, k))
-        setattr(live, _OPTIONS, options)
+        setattr(live, _OPTIONS, options.over(vars(live).get(_OPTIONS)))
     except Exception as error:
         cannot_tap(cause(error))
     return client
@@ -88,7 +88,7 @@ def instrument_with(options: Options) -> None:
                 return _recorded(live, connect.__get__(live), args, kwargs)
 
             AsyncLive.connect = recorded  # type: ignore[method-assign, assignment]
-        setattr(AsyncLive, _OPTIONS, options)
+        setattr(AsyncLive, _OPTIONS, options.over(vars(AsyncLive).get(_OPTIONS)))
         attach_on_import()
     except Exception as error:
         cannot_tap(cause(error))
@@ -105,14 +105,17 @@ def _recorded(live: Any, connect: Callable[..., Any], args: Any, kwargs: Any) ->
 
 
 @asynccontextmanager
-async def _session(live: Any, inner: Any, again: "partial[Any]", handle: recording.Connection) -> AsyncIterator[Any]:
+async def _session(
+    live: Any, inner: Any, again: "partial[Any]", handle: recording.Connection
+) -> AsyncIterator[Any]:
     # When a client is both wrapped and instrumented, the outer layer records.
     arguments = None if _connecting.get() else _install(live)
     if arguments is None:
         async with inner as session:
             yield session
         return
-    attempt, outer = Attempt(getattr(live, _OPTIONS), _request(again.keywords), handle), recording.current.get()
+    options = getattr(live, _OPTIONS).over(getattr(type(live), _OPTIONS, None))
+    attempt, outer = Attempt(options, _request(again.keywords), handle), recording.current.get()
     can_wait = True
     try:
         async with AsyncExitStack() as stack:
