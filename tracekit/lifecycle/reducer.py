@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from tracekit.lifecycle import actions, turns
-from tracekit.lifecycle.state import Connection, Mic, Server, State
+from tracekit.lifecycle.state import Connection, Mic, State
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event
 from tracekit.protocol.places import TASK_REPORTS
@@ -77,9 +77,7 @@ def _close(state: State, part: p.Close, event: Event) -> State:
     if state.connection.closed:
         return state
     state = actions.lose_open_calls(state, event)
-    state = state.with_turn(
-        phase=Server.IDLE, generating=False, first_audio=None, asked=None, queued=None
-    )
+    state = turns.connection_ended(state)
     return state.with_connection(close=part, closed=event, mic=Mic())
 
 
@@ -149,12 +147,13 @@ TRANSITIONS: dict[type[p.Part], Transition] = {
     p.UserSpeechEnd: lambda state, _, event: turns.commit(state, event),
     p.VoiceActivity: turns.voice_activity,
     p.InputTranscript: turns.input_transcript,
+    p.InterimTranscript: turns.input_transcript,
     # The model
     p.ModelAudio: turns.model_audio,
     p.ModelVideo: turns.model_video,
     p.ModelText: turns.model_text,
     p.OutputTranscript: turns.output_transcript,
-    p.GenerationComplete: lambda state, *_: state.with_turn(generated=True),
+    p.GenerationComplete: turns.generation_complete,
     p.WaitingForInput: lambda state, *_: state.with_turn(asked=None),
     p.Interrupted: turns.interrupted,
     p.TurnEnd: turns.turn_end,

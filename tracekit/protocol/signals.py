@@ -5,7 +5,7 @@ from typing import Literal
 
 from tracekit.protocol import parts as p
 from tracekit.protocol import places
-from tracekit.protocol.shape import Json, Leaf, Shape
+from tracekit.protocol.shape import Json, Leaf, Shape, items
 from tracekit.protocol.values import count, enum, fingerprint, flag, number, string
 
 WATCHED = ("busy", "pending", "playback_ms", "mic")
@@ -115,7 +115,8 @@ def signal_part(direction: str, name: str, line: Json) -> p.Part:
         return _close(direction, line)
     if name == "open":
         credential, framework = _word(line.get("credential")), _word(line.get("framework"))
-        return p.Open(line.get("browser") is True, credential, framework)
+        version = tuple(count(one) or 0 for one in items(line.get("framework_version"))[:3])
+        return p.Open(line.get("browser") is True, credential, framework, version)
     if name == "gap":
         return p.Gap(string(line.get("reason")) or "no reason given", count(line.get("lost")))
     if name == "no_footer":

@@ -11,6 +11,7 @@ class Open(Part):
     browser: bool
     credential: str | None  # api_key, ephemeral or bearer; never the credential itself
     framework: str | None = None  # pipecat, livekit or adk
+    framework_version: tuple[int, ...] = ()
 
 
 @part

@@ -85,7 +85,7 @@ class Checker:
     def feed(self, event: Event) -> State:
         """`reduce`, with the rules called after each part. Runs for every 20 ms of audio."""
         step = self._step
-        _, t_ms, conn, direction, _, parts, name, _, _ = event
+        t_ms, conn, direction, _, parts, name = event[1:7]
         if t_ms is not None:
             step.latest = event
             # What a timer waits for may be among the events that a gap stands for.
@@ -172,7 +172,9 @@ class Checker:
         """Each rule that could not look, and why. Call it after `findings`."""
         has, skipped = self._evidence(), []
         for rule in self._rules:
-            if not has.issuperset(rule.needs):
+            if reason := self._step.too_old_for(rule.name):
+                skipped.append(NotChecked(rule.name, path, IN_PART + reason, "framework", True))
+            elif not has.issuperset(rule.needs):
                 need = next(filterfalse(has.__contains__, rule.needs))
                 skipped.append(NotChecked(rule.name, path, need.value, need.key))
             elif rule.misled_by:
@@ -228,9 +230,11 @@ class Checker:
                 if report.playback_ms is not None:
                     self._has.add(Need.PLAYBACK)
             case p.Open() as opened:
-                step.framework = opened.framework or step.framework
+                step.opened(opened)
                 if opened.browser:
                     self._has.add(Need.ORIGIN)
+            case p.Close(by="server"):
+                self._has.add(Need.SERVER)
             case p.SideEffect():
                 self._has.update((Need.EFFECTS, Need.EXECUTION))
         step.seen = self._seen_by_app(event)
