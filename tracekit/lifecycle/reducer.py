@@ -13,6 +13,7 @@ from tracekit.protocol.profiles import profile_of
 Transition: TypeAlias = Callable[[State, Any, Event], State]
 
 SOUND_DB = -42  # a quiet room is below it, and a quiet voice above
+_NO_CONNECTION = ("recorder", "caller", "player")
 
 
 def reduce(state: State, event: Event) -> State:
@@ -25,7 +26,7 @@ def reduce(state: State, event: Event) -> State:
 def focus(state: State, event: Event) -> State:
     """Bring the event's connection to the front."""
     current = state.connection
-    if event.conn == current.number or event.dir == "recorder":
+    if event.conn == current.number or event.dir in _NO_CONNECTION:
         return state
     if current.generation:
         state = state._replace(others=state.others.insert(current.number, current))

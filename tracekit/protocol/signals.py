@@ -5,6 +5,7 @@ from typing import Literal
 
 from tracekit.protocol import parts as p
 from tracekit.protocol import places
+from tracekit.protocol.caller.signals import CALLER_SIGNALS
 from tracekit.protocol.shape import Json, Leaf, Shape, items
 from tracekit.protocol.values import count, enum, fingerprint, flag, number, string
 
@@ -105,12 +106,15 @@ SIGNALS: dict[str, tuple[dict[str, Shape], Callable[[Json], p.Part]]] = {
     ),
     "app_exception": (_RAISED, lambda line: places.AppException(_exception_type(line))),
     "app_log": ({"level": Leaf.ENUM, "logger_name": Leaf.CODE, **_RAISED}, _log),
+    **CALLER_SIGNALS,
 }
 
 
 def signal_part(direction: str, name: str, line: Json) -> p.Part:
-    if direction == "app":
-        return SIGNALS[name][1](line) if name in SIGNALS else p.Note(name)
+    if direction in ("app", "caller", "player"):
+        # An app may give a mark of its own the name of one of the caller's events.
+        known = name in SIGNALS and (name in CALLER_SIGNALS) == (direction == "caller")
+        return SIGNALS[name][1](line) if known else p.Note(name)
     if name == "close":
         return _close(direction, line)
     if name == "open":

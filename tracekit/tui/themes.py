@@ -49,4 +49,11 @@ SEVERITIES = {
     Severity.WARNING: ("▲", "$warning"),
     Severity.INFO: ("i", "$primary"),
 }
-DIRECTIONS = {"client": "$success", "server": "$primary", "app": "$accent", "recorder": "$warning"}
+DIRECTIONS = {
+    "client": "$success",
+    "server": "$primary",
+    "app": "$accent",
+    "recorder": "$warning",
+    "caller": "$secondary",
+    "player": "$warning",
+}

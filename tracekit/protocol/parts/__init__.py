@@ -4,6 +4,7 @@
 """
 
 from tracekit.protocol.parts.base import Part as Part
+from tracekit.protocol.parts.caller import *  # noqa: F403
 from tracekit.protocol.parts.client import *  # noqa: F403
 from tracekit.protocol.parts.server import *  # noqa: F403
 from tracekit.protocol.parts.signals import *  # noqa: F403
