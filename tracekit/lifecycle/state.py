@@ -7,9 +7,9 @@ that the server or the app says about one connection lives in its own `Connectio
 from __future__ import annotations
 
 from collections.abc import Mapping
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 from types import MappingProxyType
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from rpds import HashTrieMap
 
@@ -26,6 +26,15 @@ class Server(StrEnum):
     AWAITING_SERVER = "AWAITING_SERVER"
     IN_PROGRESS = "IN_PROGRESS"
     TOOL_RUNNING = "TOOL_RUNNING"
+
+
+class Reply(Enum):
+    """How far the model is with the turn that it is taking."""
+
+    NONE = auto()  # between turns
+    STREAMING = auto()  # from its first output
+    GENERATED = auto()  # it has sent generationComplete, and turnComplete waits for the playback
+    CUT_OFF = auto()  # it was interrupted, and turnComplete is still to come
 
 
 class Mic(NamedTuple):
@@ -64,8 +73,7 @@ class Turn(NamedTuple):
 
     phase: Server = Server.IDLE  # never TOOL_RUNNING: that is derived from the open calls
     interaction: int = 0
-    generating: bool = False  # from its first output until turnComplete
-    generated: bool = False  # it has sent generationComplete since its last output
+    reply: Reply = Reply.NONE
     first_audio: Event | None = None  # of the reply that it is generating
     status: p.Status | None = None
     ended: Event | None = None  # the last turnComplete, or a status that says something else
@@ -75,6 +83,25 @@ class Turn(NamedTuple):
     queued: Event | None = None  # a user turn committed while the model was working
     user_spoke: bool = False  # since the model's work ended
     text: Event | None = None  # the client's latest clientContent or realtime text
+
+    @property
+    def generating(self) -> bool:
+        """From the model's first output until turnComplete."""
+        return self.reply is not Reply.NONE
+
+    @property
+    def generated(self) -> bool:
+        return self.reply is Reply.GENERATED
+
+    @property
+    def flowing(self) -> bool:
+        """Whether more output would only continue the reply, and answer nothing new."""
+        return self.reply is Reply.STREAMING and self.asked is None
+
+    @property
+    def user_has_floor(self) -> bool:
+        """Whether the user has spoken since the model's work ended, or has cut it short."""
+        return self.user_spoke or self.interrupted is not None
 
     @property
     def interrupted_by_client(self) -> bool:
@@ -176,41 +203,23 @@ class State(NamedTuple):
         return any(sent and (moment is None or sent.seq > moment.seq) for sent in responses)
 
     def with_connection(self, **changes: Any) -> State:
-        return _new(State, (_changed(self.connection, changes), *self[1:]))
+        return self._replace(connection=self.connection._replace(**changes))
 
     def with_turn(self, **changes: Any) -> State:
-        return self.with_connection(turn=_changed(self.connection.turn, changes))
+        return self.with_connection(turn=self.connection.turn._replace(**changes))
 
     def with_audio(self, playback: Playback, last: Event) -> State:
-        turn = _changed(self.connection.turn, {"progress": last})
+        turn = self.connection.turn._replace(progress=last)
         return self.with_connection(playback=playback, turn=turn)
 
     def with_outstanding(self, **changes: tuple[int, ...]) -> State:
-        return self.with_connection(calls=_changed(self.connection.calls, changes))
+        return self.with_connection(calls=self.connection.calls._replace(**changes))
 
     def with_call(self, call: Call, **changes: Any) -> State:
-        return _changed(self, {"calls": self.calls.put(_changed(call, changes))})
+        return self._replace(calls=self.calls.put(call._replace(**changes)))
 
     def counting(self, name: str) -> State:
-        tally = _changed(self.tally, {name: getattr(self.tally, name) + 1})
-        return _changed(self, {"tally": tally})
-
-
-_new = tuple.__new__
-_Record = TypeVar("_Record", State, Connection, Turn, Outstanding, Call, Tally)
-_PLACES = {
-    kind: {name: at for at, name in enumerate(kind._fields)}
-    for kind in (State, Connection, Turn, Outstanding, Call, Tally)
-}
-
-
-def _changed(record: _Record, changes: dict[str, Any]) -> _Record:
-    """`_replace` in half the time. It is much of what the reducer does."""
-    kind, values = type(record), [*record]
-    places = _PLACES[kind]
-    for name in changes:
-        values[places[name]] = changes[name]
-    return _new(kind, values)
+        return self._replace(tally=self.tally._replace(**{name: getattr(self.tally, name) + 1}))
 
 
 def initial(model: str | None = None, declared: Mapping[str, str] | None = None) -> State:

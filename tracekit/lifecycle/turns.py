@@ -6,12 +6,18 @@ An *interaction* is one request and all the work that it causes, over any number
 the standard profile `turnComplete` ends the model's work and open calls outlive it; under
 extended thinking only IDLE does. With automatic activity detection nothing marks the request,
 so output from an idle model opens an interaction too.
+
+Within an interaction, each of the model's turns is one `Reply`. Output makes it STREAMING from any
+state, and `turnComplete`, IDLE or a close makes it NONE:
+
+    NONE --output--> STREAMING --generationComplete--> GENERATED
+                         '------interrupted--> CUT_OFF <--'
 """
 
 from collections.abc import Iterable
 
 from tracekit.lifecycle import actions
-from tracekit.lifecycle.state import Connection, Playback, Server, State, Turn
+from tracekit.lifecycle.state import Connection, Playback, Reply, Server, State, Turn
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event
 
@@ -55,7 +61,7 @@ def mid_reply(connection: Connection) -> bool:
     return (
         turn.first_audio is not None
         and connection.mic.answered
-        and not (turn.generated or turn.asked or turn.interrupted)
+        and turn.flowing
         and not (calls.unspoken or calls.just_told)
     )
 
@@ -100,13 +106,12 @@ def output_transcript(state: State, part: p.OutputTranscript, event: Event) -> S
 
 
 def generation_complete(state: State, part: p.GenerationComplete, event: Event) -> State:
-    return state.with_turn(generated=True)
+    streaming = state.connection.turn.reply is Reply.STREAMING
+    return state.with_turn(reply=Reply.GENERATED) if streaming else state
 
 
 def connection_ended(state: State) -> State:
-    return state.with_turn(
-        phase=Server.IDLE, generating=False, first_audio=None, asked=None, queued=None
-    )
+    return _end_reply(state, phase=Server.IDLE, asked=None, queued=None)
 
 
 def tool_call(state: State, part: p.ToolCall, event: Event) -> State:
@@ -120,10 +125,11 @@ def tool_call(state: State, part: p.ToolCall, event: Event) -> State:
 
 def interrupted(state: State, part: p.Interrupted, event: Event) -> State:
     playback = state.connection.playback
+    reply = Reply.CUT_OFF if state.connection.turn.generating else Reply.NONE
     state = actions.model_cut_off(state, playback.queued_ms(event.t_ms) != 0)
     return (
         state.counting("interruptions")
-        .with_turn(interrupted=event)
+        .with_turn(interrupted=event, reply=reply)
         .with_connection(
             playback=playback._replace(epoch=playback.epoch + 1, ends_at_ms=event.t_ms)
         )
@@ -140,7 +146,7 @@ def turn_end(state: State, part: p.TurnEnd, event: Event) -> State:
     state = state.with_turn(ended=ended, status=status)
     if part.complete:
         state = state.counting("turn_completes")
-        state = state.with_turn(generating=False, first_audio=None, progress=event, asked=None)
+        state = _end_reply(state, progress=event, asked=None)
     if part.status is p.Status.IN_PROGRESS:
         return state if _working(turn) else _resume(state)
     if part.status is p.Status.IDLE:
@@ -170,7 +176,7 @@ def _begin(state: State, phase: Server) -> State:
 def _resume(state: State) -> State:
     """The model is at work: on a new request, unless it still owes an answer to the last."""
     turn, calls = state.connection.turn, state.connection.calls
-    owes_answer = (calls.open or calls.unspoken) and not (turn.user_spoke or turn.interrupted)
+    owes_answer = (calls.open or calls.unspoken) and not turn.user_has_floor
     if turn.phase is not Server.IDLE:
         return state.with_turn(phase=Server.IN_PROGRESS)
     if not owes_answer:
@@ -186,14 +192,13 @@ def _output(state: State) -> State:
     turn = connection.turn
     if not connection.mic.answered:
         state = state.with_connection(mic=connection.mic._replace(answered=True))
-    if turn.generating and not (turn.generated or turn.asked or turn.interrupted):
+    if turn.flowing:
         return state
     if not turn.generating and turn.queued:
-        heard = turn.interrupted or typed(turn.queued)
-        state = _begin(state, Server.IN_PROGRESS) if heard else state.with_turn(queued=None)
+        due = _next_is_due(turn)
+        state = _begin(state, Server.IN_PROGRESS) if due else state.with_turn(queued=None)
     return _resume(state).with_turn(
-        generating=True,
-        generated=False,
+        reply=Reply.STREAMING,
         first_audio=None if turn.interrupted else turn.first_audio,
         asked=None,
         interrupted=None,
@@ -202,17 +207,24 @@ def _output(state: State) -> State:
 
 def _finish(state: State, event: Event) -> State:
     turn = state.connection.turn
-    state = actions.model_finished(state, event).with_turn(
-        generating=False, first_audio=None, user_spoke=False
-    )
+    state = _end_reply(actions.model_finished(state, event), user_spoke=False)
     # The turn that a barge-in cut off ends after the user's new one was committed.
-    if turn.queued and (turn.interrupted or typed(turn.queued)):
+    if _next_is_due(turn):
         return _begin(state, Server.AWAITING_SERVER)
     if turn.interrupted and turn.phase is Server.AWAITING_SERVER:
         return state
     return state.with_turn(phase=Server.IDLE, queued=None)
 
 
+def _next_is_due(turn: Turn) -> bool:
+    """Whether the queued turn gets a reply. Text always does; speech, only if it interrupts."""
+    return turn.queued is not None and (turn.interrupted is not None or typed(turn.queued))
+
+
 def typed(commit: Event) -> bool:
-    """Text always gets a reply. Speech over the model's does only if it interrupts."""
+    """Whether a user's turn came as text."""
     return commit.kind in (p.ClientContent.kind, p.RealtimeText.kind)
+
+
+def _end_reply(state: State, **changes: object) -> State:
+    return state.with_turn(reply=Reply.NONE, first_audio=None, **changes)

@@ -34,11 +34,7 @@ class Event(NamedTuple):
     name: str | None
     body: Json  # for showing and replaying only; shared between events, so never change it
     read: int | None
-
-    @property
-    def at(self) -> tuple[Place, ...]:
-        """The code that sent or caused it, the most telling place first."""
-        return ()
+    at: tuple[Place, ...] = ()  # the code that sent or caused it, the most telling place first
 
     @property
     def is_frame(self) -> bool:
@@ -50,16 +46,6 @@ class Event(NamedTuple):
         return last if isinstance(last, p.TurnEnd) else None
 
 
-class _EventWithPlaces(Event):
-    """`at` is not a tenth field, because programs may unpack the nine that were released."""
-
-    places: tuple[Place, ...] = ()
-
-    @property
-    def at(self) -> tuple[Place, ...]:
-        return self.places
-
-
 def parse(seq: int, entry: Entry) -> Event:
     t_ms, conn, direction, name, body, read, at = entry
     if name is None:
@@ -68,11 +54,7 @@ def parse(seq: int, entry: Entry) -> Event:
     else:
         parts = (signal_part(direction, name, body),)
         kind = parts[0].kind
-    if not at:
-        return Event(seq, t_ms, conn, direction, kind, parts, name, body, read)
-    event = _EventWithPlaces(seq, t_ms, conn, direction, kind, parts, name, body, read)
-    event.places = at
-    return event
+    return Event(seq, t_ms, conn, direction, kind, parts, name, body, read, at)
 
 
 def elapsed(start: Event | None, end: Event | None) -> float | None:

@@ -24,11 +24,13 @@ class Framework:
     product: str | None = None  # its label in the handshake
     package: str | None = None
     oldest: Version = ()  # the oldest release that has every hook that its adapter needs
+    javascript: bool = False
 
     reports_hang_ups: bool = False  # it says who ended the call, at times after the close
     plays_after_close: bool = False  # speech that is queued outlives the model's connection
     sends_all_speech: bool = False  # what its voice detector hears is meant for the model
     outlives_turns: bool = False  # it never closes because a turn ended
+    declares_tools: bool = False  # it writes the declarations, so their defaults are not the app's
     omits_behavior: bool = False  # it declares tools with no `behavior`
     resends_results: bool = False  # on resuming, those that came after its last handle
 
@@ -43,6 +45,7 @@ class Framework:
 
 
 NO_FRAMEWORK = Framework("", "")
+BROWSER = Framework("browser", "a browser", javascript=True)
 
 _agent_framework = partial(
     Framework,
@@ -50,6 +53,7 @@ _agent_framework = partial(
     plays_after_close=True,
     sends_all_speech=True,
     outlives_turns=True,
+    declares_tools=True,
 )
 _ROWS = (
     _agent_framework("pipecat", "Pipecat", "pipecat", "pipecat-ai", (1, 8, 0), omits_behavior=True),
@@ -57,6 +61,7 @@ _ROWS = (
         "livekit", "LiveKit", "livekit-agents", "livekit-agents", (1, 6, 5), resends_results=True
     ),
     _agent_framework("adk", "ADK", "google-adk", "google-adk", (1, 25, 0), omits_behavior=True),
+    Framework("node", "Node", javascript=True),
 )
 FRAMEWORKS = {row.name: row for row in _ROWS}
 

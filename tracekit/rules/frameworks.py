@@ -4,7 +4,23 @@ A rule names one of these tables as its `in_framework`. Keys are those of `proto
 docs/frameworks.md says how to see whether a fault of a framework's own is still there.
 """
 
+from collections.abc import Mapping
 from typing import NamedTuple
+
+from tracekit.protocol.frameworks import FRAMEWORKS
+from tracekit.protocol.profiles import Profile
+
+# These rest on what an adapter hears, and a framework that is too old does not say all of it.
+RULES_THAT_LISTEN = frozenset(
+    {
+        "audio-never-played",
+        "dead-microphone",
+        "duplicate-execution",
+        "reply-cut-off",
+        "stale-playback",
+        "uncaught-exception",
+    }
+)
 
 
 class Advice(NamedTuple):
@@ -12,7 +28,7 @@ class Advice(NamedTuple):
     its_fault: bool = False  # the framework's own code does this, whatever the app does
 
 
-_TITLES = {"pipecat": "Pipecat", "livekit": "LiveKit", "adk": "ADK"}
+_ALL_THREE = ("pipecat", "livekit", "adk")
 
 
 def _settings(**helps: str) -> dict[str, Advice]:
@@ -21,13 +37,30 @@ def _settings(**helps: str) -> dict[str, Advice]:
 
 def _faults(**behaviours: str) -> dict[str, Advice]:
     return {
-        name: Advice(f"This is a fault in {_TITLES[name]} itself: it {behaviour}", its_fault=True)
+        name: Advice(f"This is a fault in {FRAMEWORKS[name].title} itself: it {behaviour}", True)
         for name, behaviour in behaviours.items()
     }
 
 
+_SWITCHED_ON = _faults(
+    pipecat=(
+        "does not know that a thinking level changes what this model accepts. It declares tools "
+        "BLOCKING, and its only other way sends scheduling. Both are refused, so set no thinking "
+        "level or MINIMAL, or use gemini-3.8-live-extended-thinking."
+    ),
+)
+
+
+def for_model(advice: Mapping[str, Advice], profile: Profile) -> Mapping[str, Advice]:
+    """Advice on how tools run, corrected for a model whose thinking level decides that."""
+    return {**advice, **_SWITCHED_ON} if profile.thinking_level == "switches" else advice
+
+
 TOOL_BEHAVIOR = _settings(
-    livekit="Leave tool_behavior out of RealtimeModel, or make it types.Behavior.NON_BLOCKING.",
+    livekit=(
+        "Give RealtimeModel tool_behavior=types.Behavior.NON_BLOCKING, and return a value from "
+        "every tool: for None, LiveKit then sends SILENT, which this model refuses."
+    ),
     adk="Set tool.behavior = types.Behavior.NON_BLOCKING on each tool.",
 )
 
@@ -126,18 +159,18 @@ MICROPHONE = _settings(
 )
 
 REDELIVERED_CALL = _faults(
-    **dict.fromkeys(_TITLES, "runs a call again when it is delivered again. Make tools idempotent.")
+    **dict.fromkeys(_ALL_THREE, "runs a call again when it is delivered again. Make tools idempotent.")
 )
 
 CANCELLED_CALL = _faults(
     **dict.fromkeys(
-        _TITLES, "ignores toolCallCancellation. Make tools safe to finish after a cancellation."
+        _ALL_THREE, "ignores toolCallCancellation. Make tools safe to finish after a cancellation."
     )
 )
 
 LATE_RESULT = _faults(
     **dict.fromkeys(
-        _TITLES, "sends an old call's result on its new connection. Keep tools short to see less."
+        _ALL_THREE, "sends an old call's result on its new connection. Keep tools short to see less."
     )
 )
 
@@ -171,7 +204,7 @@ TOOL_NEVER_RUN = _faults(
 
 LOST_CALL = _faults(
     **dict.fromkeys(
-        _TITLES,
+        _ALL_THREE,
         "resumes without failing the call that was lost. If the model then gives empty turns, "
         "start a new session.",
     )

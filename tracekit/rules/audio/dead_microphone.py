@@ -65,7 +65,7 @@ class DeadMicrophone(Rule):
 
     @on(p.UserSpeechEnd)
     def _caller_spoke(self, part: p.UserSpeechEnd) -> None:
-        if self.step.framework:  # an app of its own may mark speech that it chose not to send
+        if self.step.framework.sends_all_speech:  # an app may mark speech that it holds back
             event = self.step.event
             self.step.later(event, self.threshold_ms, partial(self._judge, event))
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tracekit.lifecycle.state import Connection
+from tracekit.lifecycle.state import Connection, Reply
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event, elapsed
 from tracekit.rules import frameworks
@@ -61,6 +61,8 @@ class ReplyCutOff(Rule):
 
     @on(p.HangUp)
     def _hang_up(self, part: p.HangUp) -> None:
+        if part.by is None:  # the framework cannot tell, so the close speaks for itself
+            return
         event, held, self._held = self.step.event, self._held, None
         self._settled = True
         if part.by != "app":
@@ -80,7 +82,7 @@ class ReplyCutOff(Rule):
             return
         was = self.step.before.connection
         finding = self._reply(was) or self._last_words(was)
-        if self.step.framework and not self._app_hang_up:
+        if self.step.framework.reports_hang_ups and not self._app_hang_up:
             self._held = finding
         else:
             self.emit(finding)
@@ -96,10 +98,9 @@ class ReplyCutOff(Rule):
         if was.playback.estimated and not turn.generating and unplayed < self._ESTIMATE_OFF_MS:
             unplayed = 0
         recent = unplayed or (elapsed(turn.progress, event) or 0) <= self._JUST_NOW_MS
-        if turn.first_audio and recent and not (turn.generated or was.calls.open):
+        if turn.first_audio and recent and turn.reply is Reply.STREAMING and not was.calls.open:
             what = "the model was still generating its reply"
-        # A framework may close the socket, and then play the rest.
-        elif unplayed >= self.threshold_ms and not self.step.framework:
+        elif unplayed >= self.threshold_ms and not self.step.framework.plays_after_close:
             about = "about " if was.playback.estimated else ""
             what = f"{about}{duration(unplayed)} of the reply was still to be played"
         else:

@@ -14,6 +14,7 @@ from tracekit.rules.engine.needs import Need
 from tracekit.rules.engine.step import Step
 from tracekit.rules.engine.symptoms import Symptom
 from tracekit.rules.frameworks import Advice
+from tracekit.rules.javascript import in_javascript
 from tracekit.text import duration, plain
 
 __all__ = ["Cause", "Finding", "NotChecked", "Rule", "Severity", "Side", "Step", "at", "on"]
@@ -139,8 +140,10 @@ class Rule:
             self.misled_by = gap
             return None
         advice = self.in_framework if in_framework is None else in_framework
-        if own := advice.get(self.step.framework or ""):
+        if own := advice.get(self.step.framework.name):
             help, blames = own.help, "framework" if own.its_fault else blames
+        elif self.step.framework.javascript:
+            help = in_javascript(help or self.help)
         return Finding(
             rule=self.name,
             severity=severity or self.severity,

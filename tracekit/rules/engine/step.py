@@ -7,10 +7,12 @@ from itertools import count
 from tracekit.lifecycle.state import Connection, State
 from tracekit.lifecycle.waiting import Waits
 from tracekit.protocol.event import Event
+from tracekit.protocol.frameworks import BROWSER, FRAMEWORKS, NO_FRAMEWORK
 from tracekit.protocol.parts import Close, HangUp, Open, Part
 from tracekit.rules.engine.finding import Finding
 from tracekit.rules.engine.needs import Need
 from tracekit.rules.engine.symptoms import Symptom
+from tracekit.rules.frameworks import RULES_THAT_LISTEN
 
 
 class Step:
@@ -18,6 +20,7 @@ class Step:
 
     __slots__ = (
         "_timers_set",
+        "_upgrade",
         "after",
         "before",
         "event",
@@ -44,7 +47,8 @@ class Step:
         self.findings: list[Finding] = []
         self.explaining: dict[tuple[Symptom, int], Finding] = {}  # the latest, by connection
         self.has: set[Need] = set()  # the evidence so far
-        self.framework: str | None = None  # that the app runs in
+        self.framework = NO_FRAMEWORK  # that the app runs in
+        self._upgrade: str | None = None
         self.last_gap: Event | None = None
         self.latest: Event | None = None  # the last event that has a time
         self.timers: list[tuple[float, int, Callable[[], None]]] = []
@@ -53,11 +57,15 @@ class Step:
         self.waits = Waits()  # as they were before this part
 
     def opened(self, part: Open) -> None:
-        self.framework = part.framework or self.framework
+        if part.framework in FRAMEWORKS:
+            self.framework = FRAMEWORKS[part.framework]
+            self._upgrade = self.framework.upgrade_from(part.framework_version)
+        elif part.browser:
+            self.framework = BROWSER
 
     def too_old_for(self, rule: str) -> str | None:
         """Why the app's framework is too old to tell this rule all that it should, if it is."""
-        return None
+        return self._upgrade if rule in RULES_THAT_LISTEN else None
 
     def connection(self, of: Event) -> Connection:
         """The connection that `of` was on, as it is now."""

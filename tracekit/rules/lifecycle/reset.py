@@ -151,8 +151,8 @@ class ResetOnTurnComplete(Rule):
         moving_on = connection.go_away or state.generations > connection.generation
         if close.by != "client" or connection.closed or connection.app.gave_up or moving_on:
             return
-        if self.step.framework:
-            return  # none of them resets on turnComplete
+        if self.step.framework.outlives_turns:
+            return
         ended = connection.turn.completed
         waited = elapsed(ended, event)
         if ended is None or waited is None or waited > self.threshold_ms:

@@ -13,8 +13,8 @@ class BlockingTool(Rule):
 
     That is the extended-thinking model, or `gemini-4-live` with a thinking level above `MINIMAL`.
     Google's documentation requires `NON_BLOCKING`. Leaving `behavior` out is only a warning, since
-    no recording settles what the default is. In Pipecat and ADK, which always leave it out, it is
-    no finding.
+    no recording settles what the default is. In Pipecat and ADK, which leave it out by design, it
+    is no finding, and in LiveKit it is info.
     """
 
     name = "blocking-tool"
@@ -38,17 +38,18 @@ class BlockingTool(Rule):
 
     @on(p.Setup, p.ContextUpdate)
     def _declared(self, part: p.Setup | p.ContextUpdate) -> None:
-        now = self.step.after.connection
+        now, framework = self.step.after.connection, self.step.framework
         if not now.profile.extended_thinking:
             return
         model = "The extended-thinking model"
         if now.profile.thinking_level == "switches":
             model = f"With its thinking level, {now.model} reasons in the background, and"
+        left_out = Severity.INFO if framework.declares_tools else Severity.WARNING
         for behavior, wording, severity, fix in (
             ("BLOCKING", "as BLOCKING", Severity.ERROR, self.help),
-            (None, "with no behavior", Severity.WARNING, self._IF_YOURS),
+            (None, "with no behavior", left_out, self._IF_YOURS),
         ):
-            if behavior is None and self.step.framework in ("pipecat", "adk"):
+            if behavior is None and framework.omits_behavior:
                 continue
             if names := [tool.name for tool in part.declarations if tool.behavior == behavior]:
                 message = f"{model} is given {', '.join(names)} {wording}."
@@ -58,6 +59,7 @@ class BlockingTool(Rule):
                     severity=severity,
                     help=fix,
                     refusal=1007 if behavior else None,
+                    in_framework=frameworks.for_model(self.in_framework, now.profile),
                 )
 
 

@@ -128,7 +128,7 @@ class ResultAcrossReconnect(Rule):
                 f"was sent{' again' if call.response else ''} on connection {now.generation}."
             )
             fix = self._IF_RESENT if call.response else None
-            on_purpose = call.response and self.step.framework == "livekit"
+            on_purpose = call.response and self.step.framework.resends_results
             self.report(
                 self.step.event,
                 message,

@@ -102,9 +102,11 @@ class SchedulingUnsupported(Rule):
 
     @on(p.ToolResponse)
     def _answered(self, part: p.ToolResponse) -> None:
-        if part.scheduling and self.step.after.connection.profile.extended_thinking:
+        profile = self.step.after.connection.profile
+        if part.scheduling and profile.extended_thinking:
             message = f"The response to {part.label} has scheduling {part.scheduling}."
-            self.report(self.step.event, message, refusal=1007)
+            advice = frameworks.for_model(self.in_framework, profile)
+            self.report(self.step.event, message, refusal=1007, in_framework=advice)
 
 
 class InterimResponseUnsupported(Rule):

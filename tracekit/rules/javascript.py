@@ -1,0 +1,42 @@
+"""Advice for a client in JavaScript. The rules write theirs for the Python SDK.
+
+The two SDKs mostly differ in spelling. Where they work differently, the advice is replaced.
+"""
+
+import re
+
+from tracekit.protocol.shape import respell
+
+# By a phrase that marks a piece of advice as Python's alone.
+_INSTEAD = {
+    "receive()": (
+        "Handle every message in onmessage for as long as the connection is open. A turnComplete "
+        "with IN_PROGRESS, or with a call open, does not end the model's work."
+    ),
+    "asyncio": (
+        "Keep onmessage short: use the async form of a slow call, and move heavy work to a worker."
+    ),
+    "in tasks of their own": (
+        "Do not make the next message wait: start tools and playback from onmessage without "
+        "awaiting them, and catch what they reject with."
+    ),
+    "await the task": "Catch it with try/catch or .catch(), or it is an unhandled rejection.",
+}
+_SNAKE_CASE = re.compile(r"\b[a-z]+(?:_[a-z]+)+\b")
+_ARGUMENTS = re.compile(r"(?<=\w)\((\w+=[^()]*)\)")
+_ARGUMENT = re.compile(r"\b([a-z]\w*)=(?!=)(?=[\w\"\[{.])")
+
+
+def in_javascript(help: str) -> str:
+    for phrase, advice in _INSTEAD.items():
+        if phrase in help:
+            return advice
+    help = _ARGUMENTS.sub(r"({ \1 })", _SNAKE_CASE.sub(_camel_case, help))
+    help = _ARGUMENT.sub(r"\1: ", help.replace("=True", "=true").replace("=False", "=false"))
+    return re.sub(r"\b(audio|video|media)=", r"\1", help)
+
+
+def _camel_case(match: re.Match[str]) -> str:
+    """The protocol's fields and the SDK's methods. tracekit's own names are the same everywhere."""
+    first, *rest = match[0].split("_")
+    return first + "".join(map(str.title, rest)) if first == "send" else respell(match[0])
