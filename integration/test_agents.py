@@ -12,9 +12,12 @@ from tracekit.replay.model.live_server import DUMMY_KEY
 from tracekit.replay.model.messages import STANDARD, THINKING
 
 HEALTHY = {
-    "pipecat": ("healthy", "speaks", "reconnects", "bridged", "caller-leaves"),
+    "pipecat": (
+        *("healthy", "speaks", "reconnects", "bridged"),
+        *("caller-leaves", "caller-leaves-room", "other-leaves-room"),
+    ),
     "livekit": ("healthy", "speaks", "reconnects", "declines"),
-    "adk": ("healthy", "reconnects", "declines"),
+    "adk": ("healthy", "reconnects", "declines", "caller-leaves", "server-closes"),
     "node": ("healthy",),
 }
 WRONG = {
@@ -69,12 +72,14 @@ async def test_healthy_calls_get_no_warning_and_one_trace_each(name, model, cli)
     traces = await record(name, *HEALTHY[name], model=model)
     for variant, trace in traces.items():
         assert warnings(trace) == [], variant
-        assert not {"reply-cut-off", "dead-microphone"} & {one.rule for one in findings(trace)}
+        noted = {"reply-cut-off", "dead-microphone"} & {one.rule for one in findings(trace)}
+        assert not noted or variant == "server-closes", variant
         assert (trace.header.model, trace.header.tags["framework"]) == (model, name)
         assert name == "livekit" or trace.header.tags["session"] == variant
         assert parts(trace, p.ToolFinished)[-1].ok == (variant != "declines")
         assert len(parts(trace, p.UserSpeechEnd)) == (variant == "speaks")
-        assert parts(trace, p.HangUp)[-1].by == ("caller" if variant == "caller-leaves" else "app")
+        side = "caller" if variant.startswith("caller-leaves") else "app"
+        assert {hang_up.by for hang_up in parts(trace, p.HangUp)} == {side}, variant
         assert len(parts(trace, p.Open)) == 1 + (variant in ("reconnects", "bridged"))
     if name != "adk":
         assert parts(traces["healthy"], p.PlaybackFlushed) and parts(

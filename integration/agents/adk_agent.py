@@ -1,11 +1,13 @@
 """An ADK agent that knows nothing of tracekit. See billing.py for its arguments."""
 
 import asyncio
+from contextlib import suppress
 
 import billing
 from google.adk.agents import Agent, LiveRequestQueue
 from google.adk.runners import InMemoryRunner
 from google.genai import types
+from starlette.websockets import WebSocket, WebSocketDisconnect
 
 
 async def lookup_invoice(invoice_id: str) -> dict:
@@ -29,6 +31,35 @@ def agent(name, **options):
     return Agent(name=name, model=billing.MODEL, generate_content_config=config, **options)
 
 
+async def serve(variant, events, requests):
+    """As in ADK's own server: whichever side ends first, the queue is closed in the same place."""
+    from_browser = asyncio.Queue()
+    from_browser.put_nowait({"type": "websocket.connect"})
+
+    async def to_browser(message):
+        if message["type"] == "websocket.close":
+            from_browser.put_nowait({"type": "websocket.disconnect", "code": 1000})
+
+    async def speak():
+        async for event in events:
+            if event.output_transcription and "Goodbye" in event.output_transcription.text:
+                print(event.output_transcription.text)
+                break
+        if variant == "server-closes":
+            await socket.close()
+        else:
+            from_browser.put_nowait({"type": "websocket.disconnect", "code": 1001})
+
+    socket = WebSocket({"type": "websocket"}, from_browser.get, to_browser)
+    await socket.accept()
+    speaking = asyncio.create_task(speak())
+    with suppress(WebSocketDisconnect):
+        await socket.receive_text()
+    requests.close()
+    await speaking
+    await events.aclose()
+
+
 async def call(variant):
     on_error = decline if variant == "declines" else None
     root = agent("invoices", tools=[lookup_invoice, refund], on_tool_error_callback=on_error)
@@ -45,7 +76,11 @@ async def call(variant):
             requests.send_realtime(types.Blob(data=audio, mime_type="audio/pcm;rate=16000"))
 
     listening = asyncio.create_task(asyncio.sleep(0) if variant == "plain" else listen())
-    async for event in runner.run_live(**caller, live_request_queue=requests):
+    events = runner.run_live(**caller, live_request_queue=requests)
+    if variant in ("caller-leaves", "server-closes"):
+        await serve(variant, events, requests)
+        listening.cancel()
+    async for event in events:
         if event.output_transcription:
             said = event.output_transcription.text
         if event.turn_complete and "Goodbye" in said:

@@ -74,6 +74,7 @@ class Phone(BaseTransport):
             audio_out_end_silence_secs=0,
         )
         self.microphone, self.speaker = Microphone(params, variant), Speaker(params)
+        self.room = ["local", "caller", *(["supervisor"] if variant.endswith("room") else [])]
         self._register_event_handler("on_client_disconnected")
 
     def input(self):
@@ -82,8 +83,12 @@ class Phone(BaseTransport):
     def output(self):
         return self.speaker
 
-    async def caller_leaves(self):
-        await self._call_event_handler("on_client_disconnected", None)
+    def participants(self):
+        return self.room
+
+    async def leaves(self, who):
+        self.room.remove(who)
+        await self._call_event_handler("on_client_disconnected", {"id": who})
 
 
 class LoudnessDetector(VADAnalyzer):
@@ -109,6 +114,8 @@ class Filter(FrameProcessor):
 
 def service(tools):
     settings = GeminiLiveLLMService.Settings(model=f"models/{billing.MODEL}")
+    if billing.MODEL == "gemini-4-live":
+        settings.thinking = {"thinking_level": "LOW"}
     return GeminiLiveLLMService(
         api_key=os.environ["GOOGLE_API_KEY"], settings=settings, tools=tools
     )
@@ -139,8 +146,9 @@ async def call(variant):
     worker = PipelineWorker(pipeline, name=variant, conversation_id=variant)
 
     @phone.event_handler("on_client_disconnected")
-    async def disconnected(*_):
-        await worker.cancel()
+    async def disconnected(_, participant):
+        if participant["id"] == "caller":
+            await worker.cancel()
 
     @llm.event_handler("on_after_push_frame")
     async def said(_, frame):
@@ -148,9 +156,11 @@ async def call(variant):
             print(frame.text)
             if variant == "clipped":
                 await worker.cancel()  # clipped
-            elif variant == "caller-leaves":
-                await phone.caller_leaves()
+            elif variant.startswith("caller-leaves"):
+                await phone.leaves("caller")
             else:
+                if variant == "other-leaves-room":
+                    await phone.leaves("supervisor")
                 await worker.stop_when_done()
 
     @worker.event_handler("on_pipeline_started")

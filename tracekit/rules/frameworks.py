@@ -159,7 +159,9 @@ MICROPHONE = _settings(
 )
 
 REDELIVERED_CALL = _faults(
-    **dict.fromkeys(_ALL_THREE, "runs a call again when it is delivered again. Make tools idempotent.")
+    **dict.fromkeys(
+        _ALL_THREE, "runs a call again when it is delivered again. Make tools idempotent."
+    )
 )
 
 CANCELLED_CALL = _faults(
@@ -170,7 +172,8 @@ CANCELLED_CALL = _faults(
 
 LATE_RESULT = _faults(
     **dict.fromkeys(
-        _ALL_THREE, "sends an old call's result on its new connection. Keep tools short to see less."
+        _ALL_THREE,
+        "sends an old call's result on its new connection. Keep tools short to see less.",
     )
 )
 

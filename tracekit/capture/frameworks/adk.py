@@ -4,8 +4,10 @@ ADK plays no audio itself, so it has no playback to report.
 """
 
 import asyncio
+import sys
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, nullcontext
+from contextvars import ContextVar
 from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -15,26 +17,31 @@ from google.adk.plugins.base_plugin import BasePlugin
 from google.adk.runners import Runner
 from wrapt import wrap_function_wrapper
 
-from tracekit.capture.frameworks.call import Call, begin
+from tracekit.capture.frameworks import browser
+from tracekit.capture.frameworks.session import FrameworkSession, Side, begin
 from tracekit.capture.recorder import adapters
 from tracekit.capture.recorder.recording import recording
 from tracekit.capture.recorder.warn_once import harmless
 
 _NAME = "tracekit"
 
-_calls: WeakKeyDictionary[object, Call] = WeakKeyDictionary()  # by request queue
+_calls: WeakKeyDictionary[object, FrameworkSession] = WeakKeyDictionary()  # by request queue
+# The call whose tools run in this task, or whose events it reads. Tasks that it starts inherit it.
+_answering: ContextVar[FrameworkSession | None] = ContextVar("answering", default=None)
 _unhandled: dict[object, Callable[[], object]] = {}  # reports of exceptions, by task
 
 
 def attach() -> None:
     wrap_function_wrapper(Runner, "run_live", _run_live)
     wrap_function_wrapper(LiveRequestQueue, "close", _close)
+    browser.attach()
 
 
 async def _run_live(
     run: Callable[..., AsyncGenerator[Any, None]], runner: Any, args: Any, kwargs: Any
 ) -> AsyncGenerator[Any, None]:
     call = _begin(runner, kwargs)
+    _answering.set(call)
     try:
         async with aclosing(run(*args, **kwargs)) as events:
             while True:
@@ -45,11 +52,12 @@ async def _run_live(
                         return
                 yield event
     finally:
+        _answering.set(None)
         if call:
             call.finish()
 
 
-def _begin(runner: Any, arguments: dict[str, Any]) -> Call | None:
+def _begin(runner: Any, arguments: dict[str, Any]) -> FrameworkSession | None:
     if call := begin("adk"):
         with call.hooking():
             if runner.plugin_manager.get_plugin(_NAME) is None:
@@ -63,8 +71,22 @@ def _begin(runner: Any, arguments: dict[str, Any]) -> Call | None:
 
 def _close(close: Callable[..., Any], queue: Any, args: Any, kwargs: Any) -> Any:
     if call := _calls.pop(queue, None):
-        call.hang_up("app")
+        call.hang_up(_who_hung_up(call))
     return close(*args, **kwargs)
+
+
+@harmless
+def _who_hung_up(call: FrameworkSession) -> Side | None:
+    """A server closes the queue however a call ends, so that alone says nothing.
+
+    It was the app if it closed the caller's socket, or closes the queue from a tool or in answer
+    to an event. An exception on its way out may be the caller's leaving, on some other transport.
+    """
+    if side := browser.closed_by():
+        return side
+    if sys.exception():
+        return None
+    return "app" if call is _answering.get() else None
 
 
 class _Plugin(BasePlugin):  # type: ignore[misc]

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary, WeakSet
 from livekit.agents import AgentSession, CloseReason, ToolError, get_job_context
 from wrapt import FunctionWrapper, wrap_function_wrapper
 
-from tracekit.capture.frameworks.call import Call, begin
+from tracekit.capture.frameworks.session import FrameworkSession, begin
 from tracekit.capture.recorder import adapters
 from tracekit.capture.recorder.warn_once import harmless
 
@@ -17,7 +17,7 @@ from tracekit.capture.recorder.warn_once import harmless
 # LiveKit makes the same event up, dated now, whenever the model ends a turn.
 _BACKDATED = 0.15
 
-_calls: WeakKeyDictionary[object, Call] = WeakKeyDictionary()  # by session
+_calls: WeakKeyDictionary[object, FrameworkSession] = WeakKeyDictionary()  # by session
 _tool_tasks: WeakSet[asyncio.Task[Any]] = WeakSet()
 
 
@@ -65,7 +65,7 @@ def _shutdown(shutdown: Callable[..., Any], session: Any, args: Any, kwargs: Any
 
 
 class _Listener:
-    def __init__(self, call: Call, session: Any) -> None:
+    def __init__(self, call: FrameworkSession, session: Any) -> None:
         self._call, self._recording, self._session = call, call.recording, session
         self._output: Any = None
         self._running: dict[str, asyncio.Task[Any] | None] = {}  # by call id

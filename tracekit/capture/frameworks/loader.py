@@ -3,7 +3,8 @@
 from functools import cache, partial
 from importlib import import_module
 
-from tracekit.capture.recorder.warn_once import cause, warn
+from tracekit.capture.recorder.warn_once import cause, harmless, warn
+from tracekit.protocol.frameworks import FRAMEWORKS, version_of
 
 # The module that shows that a framework is in use with Gemini. `sitecustomize` repeats these names.
 ADAPTERS = {
@@ -22,6 +23,8 @@ def attach_on_import() -> None:
 
 
 def _attach(adapter: str, _module: object) -> None:
+    if upgrade := _upgrade(adapter):
+        warn(upgrade, f"adapter {adapter}")
     try:
         import_module(f"{__package__}.{adapter}").attach()
     except Exception as error:
@@ -29,5 +32,18 @@ def _attach(adapter: str, _module: object) -> None:
 
 
 def hook_moved(adapter: str, error: Exception) -> None:
-    message = f"cannot follow this version of {adapter} ({cause(error)})"
-    warn(f"{message}, so only the wire is recorded; upgrade tracekit", f"adapter {adapter}")
+    message = (
+        f"cannot follow this version of {adapter} ({cause(error)}), "
+        "so only the wire is recorded; upgrade tracekit"
+    )
+    warn(_upgrade(adapter) or message, f"adapter {adapter}")
+
+
+@harmless
+def _upgrade(adapter: str) -> str | None:
+    """What to tell the user if the framework that is installed is too old for its adapter."""
+    from importlib.metadata import distributions  # slow to import
+
+    framework = FRAMEWORKS[adapter]
+    installed = next(iter(distributions(name=framework.package)), None)
+    return framework.upgrade_from(version_of(installed.version)) if installed else None

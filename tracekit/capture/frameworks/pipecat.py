@@ -6,7 +6,8 @@ every audio frame.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextvars import ContextVar
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -19,21 +20,34 @@ from pipecat.transports.base_output import BaseOutputTransport
 from pipecat.transports.base_transport import BaseTransport
 from wrapt import wrap_function_wrapper
 
-from tracekit.capture.frameworks.call import Call, begin
+from tracekit.capture.frameworks.session import FrameworkSession, begin
 from tracekit.capture.recorder import adapters
 from tracekit.capture.recorder.warn_once import harmless
 
 _ENDINGS = (frames.EndFrame, frames.CancelFrame)
-_CALLER_LEFT = ("on_client_disconnected", "on_participant_left", "on_dialin_stopped")
+# A transport's events for someone who has left. In a room, each comes for every participant.
+_LEFT = frozenset(
+    {
+        "on_client_disconnected",
+        "on_participant_disconnected",
+        "on_participant_left",
+        "on_dialin_stopped",
+        "on_dialout_stopped",
+    }
+)
 
-_calls: WeakKeyDictionary[object, Call] = WeakKeyDictionary()  # by worker and output transport
-_shared: WeakKeyDictionary[object, Call] = WeakKeyDictionary()  # by runner
+_calls: WeakKeyDictionary[object, FrameworkSession] = (
+    WeakKeyDictionary()
+)  # by worker and output transport
+_shared: WeakKeyDictionary[object, FrameworkSession] = WeakKeyDictionary()  # by runner
+# In the app's handlers of those events, the call that someone has left.
+_just_left: ContextVar[FrameworkSession | None] = ContextVar("just_left", default=None)
 
 
 def attach() -> None:
     wrap_function_wrapper(PipelineWorker, "run", _run)
     wrap_function_wrapper(PipelineWorker, "queue_frame", _queue_frame)
-    wrap_function_wrapper(BaseTransport, "add_event_handler", _add_event_handler)
+    wrap_function_wrapper(BaseTransport, "_call_event_handler", _transport_event)
 
 
 async def _run(run: Callable[..., Awaitable[Any]], worker: Any, args: Any, kwargs: Any) -> Any:
@@ -48,7 +62,7 @@ async def _run(run: Callable[..., Awaitable[Any]], worker: Any, args: Any, kwarg
 
 
 @harmless
-def _begin(worker: Any) -> Call | None:
+def _begin(worker: Any) -> FrameworkSession | None:
     processors = list(_processors(worker.pipeline))
     if not any(isinstance(one, GeminiLiveLLMService | BusBridgeProcessor) for one in processors):
         return None
@@ -73,7 +87,7 @@ def _processors(pipeline: Any) -> Iterator[Any]:
         yield from _processors(processor)
 
 
-def _listen(call: Call, processors: list[Any]) -> None:
+def _listen(call: FrameworkSession, processors: list[Any]) -> None:
     def of(kind: type) -> list[Any]:
         return [processor for processor in processors if isinstance(processor, kind)]
 
@@ -95,27 +109,47 @@ def _paused(service: Any) -> bool:
 
 def _queue_frame(queue: Callable[..., Any], worker: Any, args: Any, kwargs: Any) -> Any:
     if args and isinstance(args[0], _ENDINGS) and (call := _calls.get(worker)):
+        if call is _just_left.get():
+            call.hang_up("caller")
         call.hang_up("app", drops_speech=isinstance(args[0], frames.CancelFrame))
     return queue(*args, **kwargs)
 
 
-def _add_event_handler(add: Callable[..., Any], transport: Any, args: Any, kwargs: Any) -> Any:
-    """An app cancels its worker when the caller leaves, so hear of that first."""
-    if args and args[0] in _CALLER_LEFT:
-        add(args[0], _caller_left)
-    return add(*args, **kwargs)
+def _transport_event(fire: Callable[..., Any], transport: Any, args: Any, kwargs: Any) -> Any:
+    """An app cancels its worker when the caller leaves, so hear of that before its handlers do."""
+    if args and args[0] in _LEFT:
+        return _after(_left(transport, *args[1:2]), fire(*args, **kwargs))
+    return fire(*args, **kwargs)
+
+
+async def _after(left: FrameworkSession | None, handlers: Awaitable[Any]) -> Any:
+    token = _just_left.set(left)
+    try:
+        return await handlers
+    finally:
+        _just_left.reset(token)
 
 
 @harmless
-def _caller_left(transport: Any, *_: object) -> None:
+def _left(transport: Any, who: object = None) -> FrameworkSession | None:
+    """With others still in the room, it was the caller only if a handler then ends the call."""
     if call := _calls.get(transport.output()):
-        call.hang_up("caller")
+        leaver = who.get("id") if isinstance(who, dict) else who
+        if all(one in ("local", leaver) for one in _participants(transport)):
+            call.hang_up("caller")
+    return call
+
+
+def _participants(transport: Any) -> Iterable[str]:
+    """Their ids, as Daily or LiveKit lists them. Other transports have one peer."""
+    names = ("participants", "get_participants")
+    return next((getattr(transport, name)() for name in names if hasattr(transport, name)), ())
 
 
 class _Listener:
     """Pipecat calls these at once, in the task that pushes the frame."""
 
-    def __init__(self, call: Call) -> None:
+    def __init__(self, call: FrameworkSession) -> None:
         self._recording, self._playback = call.recording, call.playback
         self._running: dict[str, asyncio.Task[Any] | None] = {}  # by call id
         self._interrupted = False

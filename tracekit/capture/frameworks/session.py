@@ -3,18 +3,20 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Literal
+from typing import Literal, TypeAlias
 from weakref import WeakSet
 
 from tracekit.capture.frameworks.loader import hook_moved
 from tracekit.capture.recorder import adapters, recording
 from tracekit.capture.recorder.warn_once import harmless
 
+Side: TypeAlias = Literal["app", "caller"]
+
 _begun_here: WeakSet[object] = WeakSet()  # conversations, other than the app's own
 
 
 @harmless
-def begin(framework: str, joining: "Call | None" = None) -> "Call":
+def begin(framework: str, joining: "FrameworkSession | None" = None) -> "FrameworkSession":
     """A call with a trace of its own, unless it joins another or the app's `conversation()`."""
     with _context_kept():
         if joining:
@@ -25,20 +27,20 @@ def begin(framework: str, joining: "Call | None" = None) -> "Call":
         conversation = adapters.begin({"framework": framework})
     if conversation is not apps_own:
         _begun_here.add(conversation)
-    call = Call(framework, conversation)
+    call = FrameworkSession(framework, conversation)
     if joining and joining.recording is conversation:
         call.playback = joining.playback
     return call
 
 
-class Call:
+class FrameworkSession:
     """Every connection opened while it is `current` goes into one trace."""
 
     def __init__(self, framework: str, conversation: recording.Conversation) -> None:
         self.framework = framework
         self.recording = conversation
         self.playback = Playback(conversation)
-        self.ended_by: str | None = None
+        self.ended_by: Side | None = None
         self._plays = self._finished = False
 
     @contextmanager
@@ -65,11 +67,17 @@ class Call:
         self.watch(playback_ms=self.playback.playing_ms)
 
     @harmless
-    def hang_up(self, by: Literal["app", "caller"], drops_speech: bool = False) -> None:
-        """What the app does once the caller has gone cuts nothing short, so it is left out."""
+    def hang_up(self, by: Side | None, drops_speech: bool = False) -> None:
+        """`by` is None if nothing shows who it was.
+
+        What the app does once the caller has gone cuts nothing short, so it is left out. So is a
+        caller who leaves because the app has ended the call.
+        """
         if self._finished or self.ended_by == "caller":
             return
-        self.ended_by = by
+        earlier, self.ended_by = self.ended_by, by
+        if earlier and by == "caller":
+            return
         lost = drops_speech and self._plays
         unplayed = {"unplayed_ms": round(self.playback.unplayed_ms())} if lost else {}
         adapters.mark_here(self.recording, "hang_up", by=by, **unplayed)

@@ -10,8 +10,8 @@ import pytest
 import tracekit
 from tests.capture.launch.apps import python, stand_ins
 from tests.capture.proxy.rig import traces
-from tracekit.capture.frameworks import call as calls
 from tracekit.capture.frameworks import loader
+from tracekit.capture.frameworks import session as sessions
 from tracekit.protocol import parts as p
 from tracekit.replay.model.live_server import LiveServer
 
@@ -34,12 +34,12 @@ def parts(trace, kind):
 
 
 async def test_a_call_is_one_trace_and_one_that_it_starts_is_another(connect):
-    first = calls.begin("pipecat")
+    first = sessions.begin("pipecat")
     assert tracekit.recording().trace_id is None
     await connect(first)
     with first.current():
-        second = calls.begin("pipecat")
-    transferred = calls.begin("pipecat", joining=first)
+        second = sessions.begin("pipecat")
+    transferred = sessions.begin("pipecat", joining=first)
     for call in (second, transferred):
         await connect(call)
     for call in (first, second, transferred):
@@ -52,7 +52,7 @@ async def test_the_apps_own_conversation_and_watch_win(connect):
     with tracekit.conversation(tags={"bot": "billing"}) as own:
         own.watch(playback_ms=lambda: 40)
         for _ in range(2):
-            call = calls.begin("livekit")
+            call = sessions.begin("livekit")
             call.watch(playback_ms=lambda: 0, mic=lambda: True)
             await connect(call)
             call.finish()
@@ -63,7 +63,7 @@ async def test_the_apps_own_conversation_and_watch_win(connect):
 
 
 async def test_a_hang_up_says_what_was_unplayed_unless_the_caller_or_the_call_has_gone(connect):
-    call = calls.begin("pipecat")
+    call = sessions.begin("pipecat")
     await connect(call)
     call.has_output()
     call.playback.queued(60)
@@ -72,20 +72,20 @@ async def test_a_hang_up_says_what_was_unplayed_unless_the_caller_or_the_call_ha
     call.hang_up("app", drops_speech=True)
     call.finish()
     (trace,) = traces()
-    by_app, by_caller = parts(trace, p.HangUp)
-    assert 30_000 < by_app.unplayed_ms <= 60_000 and by_caller == p.HangUp("caller", None)
+    (hang_up,) = parts(trace, p.HangUp)  # the caller left because the app hung up
+    assert hang_up.by == "app" and 30_000 < hang_up.unplayed_ms <= 60_000
 
-    late = calls.begin("adk")
+    late = sessions.begin("adk")
     await connect(late)
     late.finish()
     late.hang_up("app")
-    assert sum(len(parts(trace, p.HangUp)) for trace in traces()) == 2
+    assert sum(len(parts(trace, p.HangUp)) for trace in traces()) == 1
 
 
 def test_playback_drains_in_real_time_and_counts_only_while_it_plays(monkeypatch):
     now, marks = [100.0], []
-    monkeypatch.setattr(calls, "time", SimpleNamespace(monotonic=lambda: now[0]))
-    playback = calls.Playback(SimpleNamespace(mark=marks.append))
+    monkeypatch.setattr(sessions, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    playback = sessions.Playback(SimpleNamespace(mark=marks.append))
     playback.queued(1)
     playback.queued(2)
     assert (playback.playing_ms(), playback.unplayed_ms()) == (0, 3000)
@@ -107,7 +107,7 @@ def test_a_framework_whose_hooks_have_moved_is_logged_once_and_still_imports(mon
         with caplog.at_level(logging.WARNING):
             from livekit.plugins import google
 
-            with calls.Call("livekit", None).hooking():
+            with sessions.FrameworkSession("livekit", None).hooking():
                 raise AttributeError
     finally:
         for name in ("livekit", "livekit.plugins", "livekit.plugins.google"):
@@ -117,6 +117,26 @@ def test_a_framework_whose_hooks_have_moved_is_logged_once_and_still_imports(mon
         "tracekit: cannot follow this version of livekit (ModuleNotFoundError), "
         "so only the wire is recorded; upgrade tracekit"
     ]
+
+
+@pytest.mark.parametrize(
+    ("adapter", "package", "version", "words"),
+    [
+        ("pipecat", "pipecat_ai", "1.2.1", "Pipecat 1.2.1 is too old"),
+        ("livekit", "livekit_agents", "1.5.17", "upgrade livekit-agents to"),
+        ("livekit", "livekit_agents", "9.0.0", "upgrade tracekit"),
+    ],
+)
+def test_the_log_names_the_package_to_upgrade(
+    adapter, package, version, words, monkeypatch, caplog
+):
+    metadata = Path(f"{package}-{version}.dist-info/METADATA")
+    metadata.parent.mkdir()
+    metadata.write_text(f"Name: {package}\nVersion: {version}\n")
+    monkeypatch.syspath_prepend(Path.cwd())
+    loader._attach(adapter, None)
+    (said,) = caplog.messages
+    assert words in said
 
 
 @pytest.mark.parametrize("module", loader.ADAPTERS)
