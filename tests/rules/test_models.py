@@ -2,15 +2,20 @@
 
 import subprocess
 import sys
+from dataclasses import replace
+from datetime import date
+from decimal import Decimal
 from pathlib import Path
 
 import pytest
+from genai_prices import types
+from genai_prices.data import providers
 
 import tracekit
 from tests.logs import SAMPLES, STANDARD, THINKING, Log
 from tests.rules.test_rules import tool
 from tracekit.errors import TracekitError
-from tracekit.lifecycle.cost import price
+from tracekit.lifecycle.cost import Charge, price, price_note
 from tracekit.protocol.parts import Tokens
 from tracekit.protocol.profiles import profile_of
 
@@ -106,3 +111,53 @@ def test_checking_loads_no_prices():
         "import sys, tracekit; tracekit.check(sys.argv[1]); sys.exit('genai_prices' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code, SAMPLES / "traces"], check=True)
+
+
+def test_tokens_of_no_modality_are_priced_as_text_unless_they_have_a_rate():
+    text, rest = Tokens("in", "text", 1_000_000), Tokens("in", "unspecified", 1_000_000)
+    assert price(rest, OLD, {}) == price(text, OLD, {}) > 0
+    assert price(rest, OLD, {OLD: {"text_in": 2.0}}) == 2.0
+    assert price(rest, OLD, {OLD: {"unspecified_in": 0.0}}) == 0
+
+
+def test_a_call_is_priced_at_the_rates_of_its_own_day(monkeypatch):
+    google = next(provider for provider in providers if provider.id == "google")
+    since = types.StartDateConstraint(date(2026, 6, 1))
+    history = [
+        types.ConditionalPrice(prices=types.ModelPrice(input_mtok=Decimal(1))),
+        types.ConditionalPrice(since, prices=types.ModelPrice(input_mtok=Decimal(2))),
+    ]
+    monkeypatch.setattr(google.find_model(OLD), "prices", history)
+    days = ("2026-05-31T23:00:00.000+00:00", "2026-06-01T01:00:00.000+00:00")
+    assert [price(Tokens("in", "text", 1_000_000), OLD, {}, day) for day in days] == [1, 2]
+
+
+def test_the_cost_says_what_is_an_estimate_and_what_it_cannot_see():
+    exact = Charge(1, 0, 1, 1, OLD, "in", "text", 100, 0.1)
+    note = price_note([exact, replace(exact, modality="unspecified", tokens=35)])
+    assert "An estimate: 35 tokens" in note and "searches, transcription" in note
+    assert "estimate" not in price_note([exact])
+
+
+@pytest.mark.parametrize(
+    ("model", "vertex"),
+    [
+        ("publishers/google/models/gemini-live-2.5-flash-native-audio", True),
+        ("gemini-live-2.5-flash-preview-native-audio-09-2025", True),
+        ("gemini-live-2.5-flash", True),
+        ("gemini-live-2.5-flash-preview", False),
+        ("gemini-2.5-flash-native-audio-preview-09-2025", False),
+    ],
+)
+def test_vertex_2_5_does_not_wait_for_a_call_and_may_give_it_no_id(model, vertex):
+    profile = profile_of(model)
+    assert (profile.blocking_default, profile.calls_may_lack_ids) == (not vertex, vertex)
+    assert profile.known and not profile.proactive
+
+
+@pytest.mark.parametrize(
+    "model", ["gemini-3.5-live-translate-preview", "gemini-4-live-translate", "gemini-5-translate"]
+)
+def test_a_translation_model_that_ends_no_turn_has_not_stalled(model):
+    log = Log(model).voice(1500).heard().say(800, "Hola").wait(40_000).mic().close()
+    assert log.findings() == []

@@ -36,7 +36,7 @@ class Framework:
 
     def upgrade_from(self, version: Version) -> str | None:
         """What to tell a user of this version, if it is known to be too old."""
-        if not version or version >= self.oldest:
+        if not any(version) or version >= self.oldest:
             return None
         return (
             f"{self.title} {_dotted(version)} is too old to report its tools and playback in full: "

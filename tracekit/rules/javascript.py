@@ -24,7 +24,7 @@ _INSTEAD = {
 }
 _SNAKE_CASE = re.compile(r"\b[a-z]+(?:_[a-z]+)+\b")
 _ARGUMENTS = re.compile(r"(?<=\w)\((\w+=[^()]*)\)")
-_ARGUMENT = re.compile(r"\b([a-z]\w*)=(?!=)(?=[\w\"\[{.])")
+_ARGUMENT = re.compile(r'\b([a-z]\w*)=(?=[\w"[{]|[.]{3})')
 
 
 def in_javascript(help: str) -> str:
