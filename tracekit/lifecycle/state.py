@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from rpds import HashTrieMap
 
+from tracekit.lifecycle.caller import Caller
 from tracekit.lifecycle.calls import Call, CallTable, Tally
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event, elapsed
@@ -173,6 +174,7 @@ class State(NamedTuple):
     default_model: str | None
     declared: Mapping[str, str]  # for each of the user's own models, the known one that it is like
     reconnected: int = 0  # connections after the first that got setupComplete
+    caller: Caller = Caller()
 
     @property
     def server(self) -> Server:

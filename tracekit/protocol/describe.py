@@ -5,13 +5,14 @@ from dataclasses import replace
 
 import orjson
 
+from tracekit.protocol import endings, places
 from tracekit.protocol import parts as p
-from tracekit.protocol import places
+from tracekit.protocol.caller.describe import describe as describe_caller
 from tracekit.protocol.event import Event
 from tracekit.protocol.signals import SIGNALS
-from tracekit.text import duration, plain
+from tracekit.text import counted, duration, plain
 
-ARROWS = {"client": "→", "server": "←", "app": "•", "recorder": "!"}
+ARROWS = {"client": "→", "server": "←", "app": "•", "recorder": "!", "caller": "☎", "player": "▶"}
 
 _WIRE_NAMES: dict[type[p.Part], str] = {
     p.ContextUpdate: "contextUpdate",
@@ -30,6 +31,8 @@ _WIRE_NAMES: dict[type[p.Part], str] = {
 
 def describe(event: Event, private: bool = True) -> str:
     """Without `private` it has nothing that a `hashed` trace would hide, whatever the source."""
+    if event.dir == "caller":
+        return describe_caller(event.parts[0])
     about_code = places.describe(_without_text(event.parts[0], private)) if event.name else None
     if about_code:
         text = about_code.removesuffix(": ")
@@ -115,6 +118,10 @@ def _part(part: p.Part, said: Callable[[str], str]) -> str:
             return f"gap: {part.reason}"
         case p.NoFooter():
             return "the file ends with no footer"
+        case endings.ProcessEnded():
+            return f"process ended by {part.by}"
+        case endings.LeftUnread():
+            return f"left {counted(part.frames, 'frame') if part.frames else 'frames'} unread"
         case p.UnknownKey():
             return "an unknown key"
         case p.Note():
