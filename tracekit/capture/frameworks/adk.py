@@ -17,9 +17,8 @@ from google.adk.plugins.base_plugin import BasePlugin
 from google.adk.runners import Runner
 from wrapt import wrap_function_wrapper
 
-from tracekit.capture.frameworks import browser
+from tracekit.capture.frameworks import adapters, browser
 from tracekit.capture.frameworks.session import FrameworkSession, Side, begin
-from tracekit.capture.recorder import adapters
 from tracekit.capture.recorder.recording import recording
 from tracekit.capture.recorder.warn_once import harmless
 
@@ -34,6 +33,8 @@ _unhandled: dict[object, Callable[[], object]] = {}  # reports of exceptions, by
 def attach() -> None:
     wrap_function_wrapper(Runner, "run_live", _run_live)
     wrap_function_wrapper(LiveRequestQueue, "close", _close)
+    for name in [name for name in vars(LiveRequestQueue) if name.startswith("send")]:
+        wrap_function_wrapper(LiveRequestQueue, name, _send)
     browser.attach()
 
 
@@ -67,6 +68,13 @@ def _begin(runner: Any, arguments: dict[str, Any]) -> FrameworkSession | None:
             session = arguments.get("session_id") or arguments["session"].id
             adapters.tag(call.recording, "session", session)
     return call
+
+
+def _send(send: Callable[..., Any], queue: Any, args: Any, kwargs: Any) -> Any:
+    """The app sends from a task of its own, where `recording()` must find the call too."""
+    if call := _calls.get(queue):
+        adapters.works_for(call.recording)
+    return send(*args, **kwargs)
 
 
 def _close(close: Callable[..., Any], queue: Any, args: Any, kwargs: Any) -> Any:

@@ -9,8 +9,8 @@ from weakref import WeakKeyDictionary, WeakSet
 from livekit.agents import AgentSession, CloseReason, ToolError, get_job_context
 from wrapt import FunctionWrapper, wrap_function_wrapper
 
+from tracekit.capture.frameworks import adapters
 from tracekit.capture.frameworks.session import FrameworkSession, begin
-from tracekit.capture.recorder import adapters
 from tracekit.capture.recorder.warn_once import harmless
 
 # A voice detector dates the end of speech back by the silence that it waited for. With none,

@@ -20,8 +20,8 @@ from pipecat.transports.base_output import BaseOutputTransport
 from pipecat.transports.base_transport import BaseTransport
 from wrapt import wrap_function_wrapper
 
+from tracekit.capture.frameworks import adapters
 from tracekit.capture.frameworks.session import FrameworkSession, begin
-from tracekit.capture.recorder import adapters
 from tracekit.capture.recorder.warn_once import harmless
 
 _ENDINGS = (frames.EndFrame, frames.CancelFrame)

@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from typing import Literal, TypeAlias
 from weakref import WeakSet
 
+from tracekit.capture.frameworks import adapters
 from tracekit.capture.frameworks.loader import hook_moved
-from tracekit.capture.recorder import adapters, recording
+from tracekit.capture.recorder import recording
 from tracekit.capture.recorder.warn_once import harmless
 
 Side: TypeAlias = Literal["app", "caller"]
