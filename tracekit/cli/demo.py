@@ -13,7 +13,7 @@ from tracekit.cli.recording import ready_to_record
 from tracekit.demo.calls import record
 from tracekit.demo.search import search
 from tracekit.export.html.pages import Calls, write_call
-from tracekit.replay.harness.command import run
+from tracekit.replay.harness.stopping import run
 from tracekit.report import code
 from tracekit.report.causes import diagnose
 from tracekit.report.diagnostics import counts

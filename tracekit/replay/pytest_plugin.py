@@ -1,5 +1,6 @@
 """The `tracekit_server` fixture. Every pytest run loads this file, so it loads nothing more."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,7 +11,7 @@ if TYPE_CHECKING:
 
 
 @pytest.fixture
-def tracekit_server(tmp_path: Path) -> "Server":
+def tracekit_server(tmp_path: Path) -> Iterator["Server"]:
     """A local Live server. Two of its methods are blocks that give a real `genai.Client`:
 
     async with tracekit_server.replay("tests/traces/refund.jsonl", speed=5) as client: ...
@@ -21,5 +22,7 @@ def tracekit_server(tmp_path: Path) -> "Server":
     tracekit_server.explore(agent, tool="refund", args={...})  # async def agent(client)
     """
     from tracekit.replay.fixture import Server
+    from tracekit.replay.harness.variables import no_server
 
-    return Server(tmp_path / "tracekit")
+    with no_server():  # a task may outlive its block
+        yield Server(tmp_path / "tracekit")

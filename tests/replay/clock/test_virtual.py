@@ -17,7 +17,7 @@ import pytest
 from tests.logs import STANDARD
 from tests.replay import clients
 from tests.replay.running import reference, rules, tested
-from tracekit.replay.clock import real_work, virtual
+from tracekit.replay.clock import virtual
 from tracekit.replay.clock.real_work import Work
 from tracekit.replay.clock.timeline import timeline
 from tracekit.trace.source import open_source
@@ -124,12 +124,15 @@ async def test_it_does_not_jump_between_a_tools_requests_about_one_job(backend):
     assert (verdict.result, len(polls) <= 2) == ("pass", True)
 
 
-async def test_a_connection_that_a_native_thread_may_be_using_counts_as_work(backend, monkeypatch):
-    monkeypatch.setattr(threading, "active_count", lambda: 0)
-    with socket.create_connection(("127.0.0.1", backend)) as held, virtual.running(True) as clock:
-        monkeypatch.setattr(real_work, "_a_thread_works", bool)
-        assert clock.work.under_way(asyncio.get_running_loop()) is Work.NATIVE
-        assert held.getpeername()
+async def test_it_says_when_a_jump_may_have_overtaken_something():
+    with (
+        socket.create_server(("127.0.0.1", 0)) as backend,
+        socket.create_connection(backend.getsockname()),
+        virtual.running(True) as clock,
+    ):
+        assert clock.disturbed is None  # it has not jumped yet
+        await asyncio.sleep(3600)
+        assert clock.disturbed == Work.IO.value
 
 
 async def test_a_thread_that_only_waits_for_work_does_not_hold_it_back():

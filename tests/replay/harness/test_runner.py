@@ -90,10 +90,10 @@ async def test_each_fork_starts_afresh_and_ends_as_the_command_would(monkeypatch
         assert raised.output.endswith("KeyError: 'INV-404'") and "harness" not in raised.output
         assert exited.problem.endswith("It crashed with exit code 3.")
 
-        async def in_real_time(job, command, quiet):
+        async def in_real_time(command, job):
             return Outcome(problem="run again")
 
-        monkeypatch.setattr("tracekit.replay.harness.runner.play_to_command", in_real_time)
+        monkeypatch.setattr("tracekit.replay.harness.command.Command.play", in_real_time)
         died = await run("die")
         assert (died.problem, died.why_real_time) == ("run again", "the client's process died")
         both = await asyncio.gather(run("well"), run("well"))

@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, Any
 
 from tracekit.capture.places import files
 from tracekit.capture.recorder import writer
+from tracekit.replay.clock.real_work import Work
 from tracekit.replay.clock.timeline import real, timeline
 
 if TYPE_CHECKING:
@@ -98,14 +99,20 @@ def install(clock: "Clock", undo: ExitStack) -> None:
         clock.before_iteration(loop)
         original(loop)
 
+    @around(asyncio.BaseEventLoop, "create_server")
+    async def create_server(original: Any, loop: Any, factory: Any, *args: Any, **kw: Any) -> Any:
+        server = await original(loop, factory, *args, **kw)
+        if clock.takes_turns(loop):
+            clock.network.listen(server, factory, bool(kw.get("ssl")))
+        return server
+
     @around(asyncio.BaseEventLoop, "create_connection")
     async def create_connection(
-        original: Any, loop: Any, factory: Any, *args: Any, **kw: Any
+        original: Any, loop: Any, factory: Any, host: Any = None, port: Any = None, **kw: Any
     ) -> Any:
-        address = args or (kw.get("host"), kw.get("port"))
-        if kw.get("ssl") and (near_end := clock.connect(loop, address)):
+        if near_end := clock.connect(loop, host, port, bool(kw.get("ssl"))):
             return await original(loop, factory, sock=near_end)
-        return await original(loop, factory, *args, **kw)
+        return await original(loop, factory, host, port, **kw)
 
     @around(time, "sleep")
     def sleep(original: Any, seconds: float) -> None:
@@ -114,7 +121,7 @@ def install(clock: "Clock", undo: ExitStack) -> None:
 
     @around(socket.socket, "connect")
     def connect(original: Any, sock: socket.socket, address: Any) -> None:
-        clock.work.used_network = True
+        clock.work.note(Work.IO)
         if sock.getblocking():
             clock.about_to_block()
         original(sock, address)
@@ -123,11 +130,18 @@ def install(clock: "Clock", undo: ExitStack) -> None:
     def popen(original: Any, process: "subprocess.Popen[Any]", *args: Any, **kwargs: Any) -> None:
         original(process, *args, **kwargs)
         clock.work.processes.append(process)
+        clock.work.note(Work.SUBPROCESS)
+
+    @around(os, "fork")
+    def fork(original: Any) -> Any:
+        clock.work.note(Work.SUBPROCESS)
+        return original()
 
     @around(ThreadPoolExecutor, "submit")
     def submit(original: Any, /, *args: Any, **kwargs: Any) -> Future[Any]:
         job: Future[Any] = original(*args, **kwargs)
         clock.work.jobs.add(job)
+        clock.work.note(Work.THREAD)
         job.add_done_callback(clock.work.jobs.discard)
         return job
 

@@ -6,7 +6,8 @@ asyncio has no public way to ask. These private fields are the same from Python 
 import asyncio
 import math
 import select
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 
@@ -38,10 +39,22 @@ def wait_for_io(loops: Iterable[Any], seconds: float) -> None:
 
 def run_once(loop: asyncio.AbstractEventLoop) -> None:
     """Run what is ready, even from inside another loop of this thread."""
-    outer = asyncio._get_running_loop()
-    asyncio._set_running_loop(None)
-    try:
+    with aside():
         loop.stop()
         loop.run_forever()
+
+
+@contextmanager
+def aside() -> Iterator[None]:
+    """Set this thread's running loop aside, with its task, so that another loop can run."""
+    outer = asyncio._get_running_loop()
+    task = outer and asyncio.current_task(outer)  # from Python 3.14 a thread can have only one
+    if outer and task:
+        asyncio._leave_task(outer, task)
+    asyncio._set_running_loop(None)
+    try:
+        yield
     finally:
         asyncio._set_running_loop(outer)
+        if outer and task:
+            asyncio._enter_task(outer, task)

@@ -1,6 +1,7 @@
-"""Work that takes real time, which the virtual clock must not overtake.
+"""Work that takes real time, which the virtual clock waits for.
 
-Whatever cannot be shown to be idle counts as work: that costs speed, and never a false alarm.
+Some cannot be seen, such as a job on a backend between two requests about it. So this also notes
+whether the client has had the means for any, in which case a fault is not yet certain.
 """
 
 import asyncio
@@ -10,6 +11,7 @@ import stat
 import subprocess
 import sys
 import threading
+from collections.abc import Iterable
 from concurrent.futures import Future
 from contextlib import suppress
 from enum import Enum
@@ -20,9 +22,6 @@ from weakref import WeakSet
 from tracekit.replay.clock import loops
 
 _OUR_THREADS = ("tracekit", "pytest_timeout")
-# A sound card takes its samples in real time, on a thread that Python cannot see.
-_AUDIO = ("sounddevice", "pyaudio")
-_INTERNET = (socket.AF_INET, socket.AF_INET6)
 
 
 class Work(Enum):
@@ -31,86 +30,88 @@ class Work(Enum):
     IO = "the client has a socket or a pipe of its own open"
     THREAD = "the client has a thread at work"
     SUBPROCESS = "the client runs a subprocess"
-    NATIVE = "the client has a network connection and threads outside Python"
-    AUDIO = "the client may use an audio device"
 
 
 class RealWork:
     def __init__(self) -> None:
-        self.own_sockets: WeakSet[socket.socket] = WeakSet()  # to the local server, in memory
+        self.own_sockets: WeakSet[socket.socket] = WeakSet()  # in memory, or only listening
         self.processes: list[subprocess.Popen[Any]] = []
         self.jobs: set[Future[Any]] = set()  # given to thread pools
-        self.used_network = False
-        self._never_connected: set[int] = set()  # the inodes of local and listening sockets
+        self.seen: set[Work] = {Work.IO} if _has_a_connection() else set()
+        self.recent = False  # there has been some since this was last cleared
 
-    def under_way(self, loop: asyncio.AbstractEventLoop) -> Work | None:
-        if loops.watched_files(loop) - {one.fileno() for one in self.own_sockets}:
-            self.used_network = True
-            return Work.IO
-        if self.jobs or _a_thread_works():
-            return Work.THREAD
+    def note(self, work: Work) -> Work:
+        self.seen.add(work)
+        self.recent = True
+        return work
+
+    def under_way(self, event_loops: Iterable[asyncio.AbstractEventLoop]) -> Work | None:
+        own = {0, *(one.fileno() for one in self.own_sockets)}  # nobody types at stdin
+        if any(loops.watched_files(loop) - own for loop in event_loops):
+            return self.note(Work.IO)
+        queued = not all(job.running() for job in self.jobs.copy())
+        if queued or not all(map(_waits_for_work, _frames_of_threads())):
+            return self.note(Work.THREAD)
         self.processes = [process for process in self.processes if process.poll() is None]
         workers = sys.modules.get("multiprocessing.process")
         if self.processes or (workers and workers.active_children()):
-            return Work.SUBPROCESS
-        if _has_native_threads() and self._has_a_connection():
-            return Work.NATIVE
-        return Work.AUDIO if any(name in sys.modules for name in _AUDIO) else None
+            return self.note(Work.SUBPROCESS)
+        return None
 
-    def _has_a_connection(self) -> bool:
-        """Asked at every jump in time, so it does as little as it can for each open file."""
-        for name in os.listdir("/proc/self/fd"):  # noqa: PTH208
-            try:
-                file = os.fstat(int(name))
-                if stat.S_ISSOCK(file.st_mode) and self._is_connected(int(name), file.st_ino):
-                    return True
-            except OSError:  # it has closed, or is not connected
-                pass
-        return False
+    def ever(self) -> Work | None:
+        """Any that there has been, or may be now out of Python's sight."""
+        if not self.seen and _has_a_connection():
+            self.seen.add(Work.IO)
+        if not self.seen and (_frames_of_threads() or _has_native_threads()):
+            self.seen.add(Work.THREAD)
+        return next((work for work in Work if work in self.seen), None)
 
-    def _is_connected(self, descriptor: int, inode: int) -> bool:
-        if inode in self._never_connected:
-            return False
-        # With this flag, Python leaves the descriptor's mode alone.
-        sock = socket.socket(socket.AF_INET6, socket.SOCK_NONBLOCK, 0, descriptor)
-        try:
-            local = sock.getsockopt(socket.SOL_SOCKET, socket.SO_DOMAIN) not in _INTERNET
-            if local or sock.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN):
-                self._never_connected.add(inode)
-                return False
-            return bool(sock.getpeername())
-        finally:
-            sock.detach()
+
+def _has_a_connection() -> bool:
+    for descriptor in map(int, os.listdir("/dev/fd")):  # noqa: PTH208
+        with suppress(OSError):  # it has closed, or is not connected
+            if stat.S_ISSOCK(os.fstat(descriptor).st_mode) and _has_a_port_for_peer(descriptor):
+                return True
+    return False
+
+
+def _has_a_port_for_peer(descriptor: int) -> bool:
+    # With this flag, Python leaves the descriptor's mode alone.
+    sock = socket.socket(socket.AF_INET6, getattr(socket, "SOCK_NONBLOCK", 0), 0, descriptor)
+    try:
+        return isinstance(sock.getpeername(), tuple)
+    finally:
+        sock.detach()
 
 
 def _has_native_threads() -> bool:
-    """Such as those of a library in Rust or C, whose requests Python cannot see. Linux only."""
+    """Such as those of a library in Rust or C. Linux only."""
     with suppress(OSError):
         return os.stat("/proc/self/task").st_nlink - 2 > threading.active_count()  # noqa: PTH116
     return False
 
 
-def _a_thread_works() -> bool:
+def _frames_of_threads() -> list[FrameType | None]:
+    """Where each of the client's other threads is."""
     others = [
-        thread.ident
+        thread.ident or 0
         for thread in threading.enumerate()
-        if thread is not threading.current_thread()
+        if thread not in (threading.current_thread(), threading.main_thread())
         and not thread.name.startswith(_OUR_THREADS)
         and not isinstance(thread, threading._DummyThread)
     ]
-    frames = sys._current_frames() if others else {}
-    return not all(ident in frames and _waits_for_work(frames[ident]) for ident in others)
+    return list(map(sys._current_frames().get, others)) if others else []
 
 
-def _waits_for_work(frame: FrameType) -> bool:
+def _waits_for_work(frame: FrameType | None) -> bool:
     """Whether only the client can wake it. One that waits with a timeout may wake by itself."""
-    match frame.f_globals.get("__name__"), frame.f_code.co_name:
-        case "concurrent.futures.thread", "_worker":
+    match frame and (frame.f_globals.get("__name__"), frame.f_code.co_name):
+        case ("concurrent.futures.thread", "_worker") | ("tracekit.replay.harness.console", _):
             return True
-        case "threading", "wait":
+        case "threading", "wait" if frame:
             local = frame.f_locals
             not_notified = local.get("waiter") in getattr(local["self"], "_waiters", ())
             return local["timeout"] is None and not_notified
-        case "selectors", "select":  # a test backend, whose requests show at the client's end
+        case "selectors", "select" if frame:  # a test backend, whose requests show at our end
             return frame.f_back is not None and frame.f_back.f_code.co_name == "serve_forever"
     return False

@@ -15,9 +15,10 @@ from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from contextvars import Context
 from time import process_time
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from tracekit.replay.clock import hooks, loops
+from tracekit.replay.clock.memory import Network
 from tracekit.replay.clock.real_work import RealWork, Work
 from tracekit.replay.clock.timeline import real, timeline
 
@@ -27,14 +28,7 @@ _T = TypeVar("_T")
 _QUICK_WORK = 0.05  # of a thread or a socket
 _QUICK_STEP = 0.25  # of the client's own code
 _CHECK = 0.05
-_POLL = 0.002  # a thread can end without waking the loop
-
-
-class Served(NamedTuple):
-    """A local server, as the clock sees it."""
-
-    accept: Callable[[socket.socket], Coroutine[Any, Any, None]]
-    awaits_a_tool: Callable[[], object] = bool
+_POLL = 0.001  # a thread can end without waking the loop
 
 
 class Clock:
@@ -44,9 +38,9 @@ class Clock:
         self.virtual = virtual
         self.loop = asyncio.SelectorEventLoop()
         self.client_loop: asyncio.AbstractEventLoop | None = None
-        self.servers: dict[tuple[str, int], Served] = {}
-        self.connections: Counter[tuple[str, int]] = Counter()  # in memory, to each server
         self.work = RealWork()
+        self.network = Network(self.work.own_sockets.add)
+        self.open_calls: list[Callable[[], object]] = []  # of each local server
         self.skipped = 0.0  # seconds
         self.waited: Counter[Work] = Counter()  # real milliseconds, by cause
         self.users = 0
@@ -77,6 +71,12 @@ class Clock:
         self._undo.close()
 
     # For the server's owner
+
+    @property
+    def disturbed(self) -> str | None:
+        """Why a jump in time may have overtaken real work. None if there can have been none."""
+        work = self.work.ever() if self.skipped else None
+        return work.value if work else None
 
     def start(self, job: Coroutine[Any, Any, _T]) -> Future[_T]:
         """Run `job` on the server's loop."""
@@ -111,17 +111,16 @@ class Clock:
             self._until_it_has_work(loop)
             loop.call_soon(int)  # or it would wait in real time for a timer that is in virtual time
 
-    def connect(self, loop: asyncio.AbstractEventLoop, address: Any) -> socket.socket | None:
-        """A connection in memory, if `address` is a local server's."""
-        server = self.servers.get(tuple(address))
-        if server is None or not self._is_the_clients(loop):
-            return None
-        near_end, far_end = socket.socketpair()
-        if not self.connections[tuple(address)]:
+    def takes_turns(self, loop: asyncio.AbstractEventLoop) -> bool:
+        return loop is self.loop or self._is_the_clients(loop)
+
+    def connect(
+        self, loop: asyncio.AbstractEventLoop, host: object, port: Any, tls: bool
+    ) -> socket.socket | None:
+        """A connection in memory, if both of its ends take turns."""
+        near_end = self.network.connect(host, port, tls) if self.takes_turns(loop) else None
+        if near_end and self.network.connections[port] == 1:
             self.stand_still()  # time may have flowed while the client was starting
-        self.work.own_sockets.add(near_end)
-        self.connections[tuple(address)] += 1
-        Context().run(asyncio.run_coroutine_threadsafe, server.accept(far_end), self.loop)
         return near_end
 
     def about_to_block(self) -> None:
@@ -138,18 +137,20 @@ class Clock:
             if self._serve():
                 continue
             due = min(loops.next_timer(loop), loops.next_timer(self.loop))
-            work = self.work.under_way(loop) or self._backend_at_work()
+            work = self.work.under_way((loop, self.loop)) or self._backend_at_work()
             if work or due == math.inf:
                 self._wait(loop, due, work)
-            elif loops.about_to_wait(loop):  # a thread may have just finished
+            elif loops.about_to_wait(loop) and loops.about_to_wait(
+                self.loop
+            ):  # or a thread has just woken one
                 self.skipped += max(0.0, due - timeline.now())
                 self.stand_still(due)
 
     def _backend_at_work(self) -> Work | None:
         """A tool may have started a job there, and be asleep between two requests about it."""
-        if self.work.used_network:
-            self.work.used_network = any(one.awaits_a_tool() for one in list(self.servers.values()))
-        return Work.IO if self.work.used_network else None
+        work = self.work
+        work.recent = work.recent and any(calls() for calls in self.open_calls.copy())
+        return Work.IO if work.recent and Work.IO in work.seen else None
 
     def _wait(self, loop: asyncio.AbstractEventLoop, due: float, work: Work | None) -> None:
         if self._idled > _QUICK_WORK and not timeline.flowing:

@@ -4,57 +4,67 @@ import asyncio
 import os
 import signal
 import tempfile
-from collections.abc import Callable, Coroutine, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack, closing, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
 
 from tracekit.capture.launch import environment, runner
+from tracekit.replay.harness import stopping, variables
+from tracekit.replay.harness.app import HEAD_START, App
+from tracekit.replay.harness.console import Console
 from tracekit.replay.harness.outcome import Outcome, play
-from tracekit.replay.harness.supervision import Console, Job, supervise
-from tracekit.replay.model.admission import Admission, certificate
-from tracekit.replay.model.live_server import DUMMY_KEY
+from tracekit.replay.harness.supervision import Job, supervise
+from tracekit.replay.model.conversation import Conversation
 
-_T = TypeVar("_T")
-
-_KEYS = dict.fromkeys(("GOOGLE_API_KEY", "GEMINI_API_KEY"), DUMMY_KEY)
+run = stopping.run
 STDERR = 2
+_POLL = 0.1  # seconds
 
 
-def run(job: Coroutine[Any, Any, _T]) -> _T:
-    """`asyncio.run`, where being told to stop ends the clients too, as Ctrl-C does."""
+class Command:
+    """Runs go one at a time, until one has shown that it holds no fixed port."""
 
-    async def main() -> _T:
-        task = asyncio.ensure_future(job)
-        with suppress(RuntimeError, ValueError, AttributeError):  # not the main thread, or Windows
-            for number in (signal.SIGTERM, signal.SIGHUP):
-                asyncio.get_running_loop().add_signal_handler(number, task.cancel)
-        return await task
+    def __init__(self, words: Sequence[str], quiet: bool) -> None:
+        """Unless `quiet`, the command has our stdin and stderr."""
+        self._words, self._quiet = words, quiet
+        self._alone = asyncio.Lock()
+        self._overlaps = False
 
-    try:
-        return asyncio.run(main())
-    except asyncio.CancelledError:
-        raise SystemExit(128 + signal.SIGTERM) from None
+    async def play(self, job: Job) -> Outcome:
+        async with AsyncExitStack() as stack:
+            turn = await stack.enter_async_context(AsyncExitStack())
+            await turn.enter_async_context(self._alone)
+            if self._overlaps:
+                await turn.aclose()
+            streams: dict[str, runner.Stream] = {"stdout": STDERR}
+            console = stack.enter_context(closing(Console())) if self._quiet else None
+            if console:
+                streams = {"stdin": console.terminal, "stdout": console.log, "stderr": console.log}
+            admission = await stack.enter_async_context(job.admission())
+            scratch = job.options.folder
+            changes = variables.trusting(scratch) | variables.pointing_at(
+                admission, scratch / "ports"
+            )
+            started = runner.running(self._words, os.environ | changes | recording(job), **streams)
+            client = _Started(await stack.enter_async_context(started), scratch / "ports")
+            stack.callback(client.end_strays)
+            if not self._overlaps:
+                watching = self._let_others_start(client.app, admission.conversation, turn)
+                stack.callback(asyncio.create_task(watching).cancel)
+            outcome = await supervise(job.script, admission, client, console)
+        conversation = admission.conversation
+        return await asyncio.to_thread(outcome.with_traces, conversation, job.client_folder)
 
-
-async def play_to_command(job: Job, command: Sequence[str], quiet: bool) -> Outcome:
-    """Unless `quiet`, the command has our stdin and stderr."""
-    with ExitStack() as stack:
-        streams: dict[str, runner.Stream] = {"stdout": STDERR}
-        console = None
-        if quiet:
-            read_end, write_end = os.pipe()
-            stdin = stack.enter_context(os.fdopen(read_end, "rb"))
-            keyboard = stack.enter_context(os.fdopen(write_end, "wb"))
-            console = Console(keyboard, stack.enter_context(tempfile.TemporaryFile()))
-            streams = {"stdin": stdin, "stdout": console.log, "stderr": console.log}
-        async with job.admission() as admission:
-            changes = pointing_at(admission, job.options.folder) | recording(job)
-            async with runner.running(command, os.environ | changes, **streams) as child:
-                outcome = await supervise(job.script, admission, _Started(child), console)
-    conversation = admission.conversation
-    return await asyncio.to_thread(outcome.with_traces, conversation, job.client_folder)
+    async def _let_others_start(
+        self, app: App, conversation: Conversation, turn: AsyncExitStack
+    ) -> None:
+        while not conversation.sessions:
+            await asyncio.sleep(_POLL)
+        await asyncio.sleep(HEAD_START)  # it may open its port after it has connected
+        if not app.has_a_fixed_port():
+            self._overlaps = True
+            await turn.aclose()
 
 
 async def play_to_anyone(job: Job, announce: Callable[[dict[str, str]], None]) -> Outcome:
@@ -62,26 +72,12 @@ async def play_to_anyone(job: Job, announce: Callable[[dict[str, str]], None]) -
     with tempfile.TemporaryDirectory(prefix="tracekit-") as scratch:
         folder, job = job.options.folder, job.writing_to(Path(scratch))
         async with job.admission() as admission:
-            announce(pointing_at(admission, Path(scratch)))
+            urls = variables.addresses(admission.server.url, admission.plain.url)
+            announce(variables.trusting(Path(scratch)) | urls)
             outcome = await play(job.script, admission.conversation)
             await admission.conversation.end()
         outcome = replace(outcome, why_real_time="tracekit did not start the client")
         return outcome.with_traces(admission.conversation, job.client_folder).kept_in(folder)
-
-
-def pointing_at(admission: Admission, scratch: Path) -> dict[str, str]:
-    """The variables that send a client to a local server."""
-    return trusting(scratch) | addresses(admission)
-
-
-def trusting(scratch: Path) -> dict[str, str]:
-    """Those that are the same for every server of this process."""
-    return environment.pointed_at("", certificate().authority_pem, scratch, variables=()) | _KEYS
-
-
-def addresses(admission: Admission) -> dict[str, str]:
-    secure = dict.fromkeys((environment.GEMINI_URL, environment.VERTEX_URL), admission.server.url)
-    return secure | {"TRACEKIT_PLAIN_URL": admission.plain.url}
 
 
 def recording(job: Job) -> dict[str, str]:
@@ -90,8 +86,16 @@ def recording(job: Job) -> dict[str, str]:
 
 
 class _Started:
-    def __init__(self, child: runner.Child) -> None:
+    def __init__(self, child: runner.Child, notes: Path) -> None:
         self._child, self.wait = child, child.wait
+        self.app = App(notes, child.pid, lambda: child.exit_code is not None)
+        self.error: BaseException | None = None
+
+    def end_strays(self) -> None:
+        """Those that have left its process group, which is ended as a whole."""
+        for process in stopping.below(self._child.pid):
+            with suppress(ProcessLookupError):
+                stopping.kill([process] if os.getpgid(process.pid) != self._child.pid else [])
 
     @property
     def exit_code(self) -> int | None:

@@ -18,6 +18,7 @@ from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from google import genai
 
@@ -25,8 +26,7 @@ from tracekit.capture.recorder.options import Options
 from tracekit.capture.sdk.patch import wrap
 from tracekit.protocol.shape import Json
 from tracekit.replay.clock import virtual
-from tracekit.replay.harness import forked
-from tracekit.replay.harness.command import trusting
+from tracekit.replay.harness import forked, inside, stopping, variables
 from tracekit.replay.harness.forking import Unprepared
 from tracekit.replay.harness.hosted import HostedServer
 from tracekit.replay.harness.outcome import Outcome, play
@@ -36,7 +36,6 @@ from tracekit.replay.model.admission import Admission
 from tracekit.replay.model.conversation import Conversation
 from tracekit.replay.model.deadlines import TIMEOUT, Opening
 
-_REHEARSALS = 8  # Python optimises a function once it has run about this often
 _REHEARSED: tuple[Json, ...] = (
     messages.handle("1"),
     messages.tool_call("1", "tool"),
@@ -45,7 +44,6 @@ _REHEARSED: tuple[Json, ...] = (
     {"goAway": {"timeLeft": "9s"}, "voiceActivity": {"voiceActivityType": "ACTIVITY_START"}},
     messages.turn_complete("IDLE") | {"usageMetadata": {"promptTokensDetails": [{}]}},
 )
-_SPARE_CONTEXTS = 4  # as many as one genai.Client makes, and one more
 
 
 def main() -> None:
@@ -54,19 +52,13 @@ def main() -> None:
     options, scratch, quiet = pickle.load(control.makefile("rb"))
     if not sys.flags.safe_path and program[0] != "-m":
         sys.path[0] = "" if program[0] == "-c" else str(Path(program[0]).resolve().parent)
-    os.environ.update(trusting(scratch))
-    rehearsal = replace(options, folder=scratch / "rehearsal")
-    _rehearse(rehearsal)
-    _keep_spare_tls_contexts()
+    os.environ.update(variables.trusting(scratch) | variables.addresses() | variables.guarding())
+    inside.install()
+    _share_one_tls_context()
+    _rehearse(replace(options, folder=scratch / "rehearsal"))
     gc.freeze()  # or each fork would copy every page that holds an object
     control.sendall(b".")
-    runs = 0
     while (request := socket.recv_fds(control, 1, 1))[0]:
-        runs += 1
-        if runs == 2:  # a single run would wait longer for these than they save it
-            for _ in range(_REHEARSALS - 1):
-                _rehearse(rehearsal)
-            gc.freeze()
         with socket.socket(fileno=request[1][0]) as channel:
             channel.set_inheritable(False)
             if request[0] == b"!" and not _prepare(forked.receive(channel)):
@@ -75,6 +67,8 @@ def main() -> None:
                 control.close()
                 forked.run(channel, program, quiet)
         _reap(os.WNOHANG)
+    if not request[0]:  # tracekit has ended, perhaps by force
+        stopping.kill(stopping.below(os.getpid()))
     _reap(0)
     os._exit(0)  # freeing every object would take longer than several runs
 
@@ -85,14 +79,19 @@ def _reap(flags: int) -> None:
             pass
 
 
+class _MakesAClient(BaseException):
+    """Such a module is left to each fork, because a client keeps the address of its server."""
+
+
 def _prepare(wanted: Unprepared) -> bool:
     """False if a library starts a thread, which no fork would have."""
     before = set(threading.enumerate())
     own = dict(os.environ)
     os.environ.update(wanted.variables)
-    for name in wanted.libraries:
-        with suppress(Exception):
-            import_module(name)
+    with patch.object(genai.Client, "__init__", side_effect=_MakesAClient):
+        for name in wanted.libraries:
+            with suppress(Exception, SystemExit, _MakesAClient):
+                import_module(name)
     for name in wanted.variables:  # each fork sets them again, and may look whether they are set
         os.environ.pop(name, None)
     os.environ.update(own)
@@ -105,16 +104,15 @@ def _prepare(wanted: Unprepared) -> bool:
     return set(threading.enumerate()) <= before
 
 
-def _keep_spare_tls_contexts() -> None:
+def _share_one_tls_context() -> None:
     """Loading the root certificates takes longer than all the rest of a run."""
     roots, create = os.environ["SSL_CERT_FILE"], ssl.create_default_context
     folder = os.environ.get("SSL_CERT_DIR")
-    spares = [create(cafile=roots, capath=folder) for _ in range(_SPARE_CONTEXTS)]
-    unused = iter(spares)  # the list keeps them alive, as freeing one is slow too
+    shared = create(cafile=roots, capath=folder)
 
     def create_or_take(*args: Any, **kwargs: Any) -> ssl.SSLContext:
         usual = not args and {"capath": None} | kwargs == {"cafile": roots, "capath": folder}
-        return (usual and next(unused, None)) or create(*args, **kwargs)
+        return shared if usual else create(*args, **kwargs)
 
     ssl.create_default_context = create_or_take
 

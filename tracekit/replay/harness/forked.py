@@ -2,6 +2,7 @@
 
 import asyncio
 import atexit
+import fcntl
 import os
 import pickle
 import random
@@ -9,7 +10,7 @@ import runpy
 import signal
 import socket
 import sys
-import tempfile
+import termios
 import threading
 from concurrent.futures import Future
 from contextlib import suppress
@@ -19,6 +20,7 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any, NoReturn
 
+import psutil
 from google.genai import types
 
 from tracekit.capture.launch import child
@@ -26,11 +28,13 @@ from tracekit.capture.places import changes
 from tracekit.capture.recorder import writer
 from tracekit.replay.clock import virtual
 from tracekit.replay.clock.hooks import source_of_the_apps
-from tracekit.replay.harness.command import addresses, recording
+from tracekit.replay.harness import stopping
+from tracekit.replay.harness.command import recording
+from tracekit.replay.harness.console import Console, Stdin
 from tracekit.replay.harness.forking import NUMBER_BYTES, Reply, Unprepared, sized
 from tracekit.replay.harness.hosted import HostedServer
 from tracekit.replay.harness.outcome import Outcome
-from tracekit.replay.harness.supervision import Console, Job, supervise
+from tracekit.replay.harness.supervision import Job, supervise
 from tracekit.replay.model.admission import Admission
 
 _MOST_CPU_SECONDS = 120  # for code that never lets another thread run, such as a bad regex
@@ -48,19 +52,24 @@ def run(channel: socket.socket, program: list[str], quiet: bool) -> NoReturn:
         os.setsid()
         channel.sendall(os.getpid().to_bytes(NUMBER_BYTES))
         signal.setitimer(signal.ITIMER_VIRTUAL, _MOST_CPU_SECONDS)
-        inherited, job = len(sys.modules), receive(channel)
-        with virtual.running(True, in_a_fork=True) as clock:
+        inherited, (job, on_virtual_time) = len(sys.modules), receive(channel)
+        with virtual.running(on_virtual_time, in_a_fork=True) as clock:
             _Run(job, channel, clock, _console() if quiet else None, inherited).main(program)
     finally:
         os._exit(1)
 
 
 def _console() -> Console:
-    read_end, write_end = os.pipe()
-    log = tempfile.TemporaryFile()  # noqa: SIM115 (it lasts as long as the process)
-    for source, stream in ((read_end, 0), (log.fileno(), 1), (log.fileno(), 2)):
+    console = Console()
+    for source, stream in (
+        (console.terminal, 0),
+        (console.log.fileno(), 1),
+        (console.log.fileno(), 2),
+    ):
         os.dup2(source, stream)
-    return Console(os.fdopen(write_end, "wb"), log)
+    fcntl.ioctl(0, termios.TIOCSCTTY, 0)  # for a client that opens /dev/tty
+    sys.stdin = Stdin(open(0, "rb", closefd=False))  # noqa: SIM115
+    return console
 
 
 class _Run:
@@ -77,13 +86,14 @@ class _Run:
         self.exit_code: int | None = None
         self._job, self._channel, self._clock, self._console = job, channel, clock, console
         self._exited = asyncio.Event()
-        self._error: BaseException | None = None
+        self.error: BaseException | None = None
         self._inherited = inherited  # how many modules
         self._pid = os.getpid()
 
     def main(self, program: list[str]) -> None:
-        self._server = HostedServer(self._job, self._clock, self._supervise)
-        os.environ.update(recording(self._job) | addresses(self._server.admission))
+        self._server = HostedServer(self._job, self._clock, self._supervise, self._exited.is_set)
+        self.app = self._server.app
+        os.environ.update(recording(self._job))
         self._variables = dict(os.environ)
         child.start(os.environ[child.NOTES], os.environ[child.ORDERS])
         changes.follow(self._job.follows_changes)
@@ -104,11 +114,24 @@ class _Run:
         return self.exit_code or 0
 
     def interrupt(self) -> None:
+        for worker in self._children():
+            with suppress(psutil.Error):
+                worker.send_signal(signal.SIGINT)
         loop, main = self._clock.client_loop, threading.main_thread()
         if loop and threading.current_thread() is main:  # it must not land in the server's code
             loop.call_soon(signal.raise_signal, signal.SIGINT)
         else:
             signal.pthread_kill(main.ident or 0, signal.SIGINT)
+
+    def _children(self) -> list[psutil.Process]:
+        """Looking for them is slow, and asking whether there are any is not."""
+        try:
+            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        except ChildProcessError:
+            return []
+        except AttributeError:  # macOS, before Python 3.13
+            pass
+        return stopping.below(self._pid)
 
     async def _supervise(self, admission: Admission) -> Outcome:
         return await supervise(self._job.script, admission, self, self._console)
@@ -123,7 +146,7 @@ class _Run:
             if not isinstance(leaving.code, int | None):
                 print(leaving.code, file=sys.stderr)
         except BaseException as error:
-            code, self._error = (
+            code, self.error = (
                 128 + signal.SIGINT if type(error) is KeyboardInterrupt else 1,
                 error,
             )
@@ -139,6 +162,7 @@ class _Run:
     def _reply(self, served: Future[Outcome]) -> None:
         """Ends the process, whether or not the client has left."""
         try:
+            stopping.kill(self._children())  # some may have left the group
             result = served.exception() or self._completed(served.result())
             assert isinstance(result, Outcome | Exception)
             self._channel.sendall(
@@ -150,8 +174,8 @@ class _Run:
     def _completed(self, outcome: Outcome) -> Outcome:
         writer.current.exiting = True
         writer.flush(seconds=self._job.timeout)
-        if outcome.kind == "crash" and self._error:
-            outcome = outcome.crashed_with(self._error)
+        if outcome.kind == "crash" and self.error:
+            outcome = outcome.crashed_with(self.error)
         return outcome.with_traces(self._server.admission.conversation, self._job.client_folder)
 
 

@@ -60,6 +60,7 @@ class ForkServer:
         self._to_prepare: Unprepared | None = None
         self._first = asyncio.Lock()
         self._warm = False
+        self._prepared: set[str] = set()
 
     async def __aenter__(self) -> Self:
         async with AsyncExitStack() as stack:
@@ -85,15 +86,15 @@ class ForkServer:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._process.wait(), runner.GRACE)
 
-    async def play(self, job: Job) -> Outcome:
+    async def play(self, job: Job, virtual: bool) -> Outcome:
         """The first run goes alone, to learn what the others can have imported for them."""
         if not self._warm:
             async with self._first:
                 if not self._warm:
-                    outcome = await self._fork(job)
+                    outcome = await self._fork(job, virtual)
                     self._warm = True
                     return outcome
-        return await self._fork(job)
+        return await self._fork(job, virtual)
 
     async def _handshake(self) -> None:
         loop = asyncio.get_running_loop()
@@ -105,7 +106,7 @@ class ForkServer:
                     return
         raise CannotFork("the client's Python cannot import this tracekit and google-genai")
 
-    async def _fork(self, job: Job) -> Outcome:
+    async def _fork(self, job: Job, virtual: bool) -> Outcome:
         wanted, self._to_prepare = self._to_prepare, None
         ours, theirs = socket.socketpair()
         reader, writer = await asyncio.open_unix_connection(sock=ours)
@@ -113,7 +114,7 @@ class ForkServer:
         try:
             with theirs:
                 socket.send_fds(self._control, [b"!" if wanted else b"."], [theirs.fileno()])
-            writer.write((sized(wanted) if wanted else b"") + sized(job))
+            writer.write((sized(wanted) if wanted else b"") + sized((job, virtual)))
             pid = int.from_bytes(await reader.readexactly(NUMBER_BYTES))
             size = int.from_bytes(await reader.readexactly(NUMBER_BYTES))
             reply: Reply = pickle.loads(await reader.readexactly(size))
@@ -126,7 +127,8 @@ class ForkServer:
             if pid:
                 with suppress(ProcessLookupError, PermissionError):
                     os.killpg(pid, signal.SIGKILL)
-        if reply.unprepared.libraries or reply.unprepared.sources:
+        if new := {*reply.unprepared.libraries, *reply.unprepared.sources} - self._prepared:
+            self._prepared |= new
             self._to_prepare = reply.unprepared
         if isinstance(reply.result, Exception):
             raise reply.result

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from google import genai
 
+from tracekit.replay.clock import loops
 from tracekit.replay.harness.in_process import Block
 from tracekit.replay.harness.outcome import Outcome
 from tracekit.replay.harness.runner import usual_reason
@@ -34,6 +35,7 @@ class FunctionRunner:
         folder: Path,
         tags: Iterable[tuple[str, str]] = (),
         follow_changes: bool = True,
+        real_clock: bool = False,
     ) -> Outcome:
         ended: list[Outcome] = []
         with tempfile.TemporaryDirectory(prefix="tracekit-") as scratch:
@@ -45,6 +47,7 @@ class FunctionRunner:
                 tags=tags,
                 follow_changes=follow_changes,
                 catches=True,
+                real_clock=real_clock,
             )
             on_a_new_loop(self._call(block))
             self._reasons.append(ended[0].why_real_time)
@@ -57,10 +60,5 @@ class FunctionRunner:
 
 def on_a_new_loop(job: Coroutine[Any, Any, _T]) -> _T:
     """Blocks any loop that is running. The tasks that `job` leaves behind end with its own."""
-    outer = asyncio._get_running_loop()
-    asyncio._set_running_loop(None)
-    try:
-        with asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
-            return runner.run(job)
-    finally:
-        asyncio._set_running_loop(outer)
+    with loops.aside(), asyncio.Runner(loop_factory=asyncio.SelectorEventLoop) as runner:
+        return runner.run(job)

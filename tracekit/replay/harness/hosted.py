@@ -1,12 +1,15 @@
 """A local server inside the client's own process, on the virtual clock."""
 
 import asyncio
+import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import Future
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager
 from dataclasses import replace
 
-from tracekit.replay.clock.virtual import Clock, Served
+from tracekit.replay.clock.virtual import Clock
+from tracekit.replay.harness import variables
+from tracekit.replay.harness.app import App
 from tracekit.replay.harness.outcome import Outcome
 from tracekit.replay.harness.supervision import Job
 from tracekit.replay.model.admission import Admission
@@ -20,27 +23,33 @@ _NO_LOOP = "the client does not run asyncio's own event loop on its main thread"
 async def on_the_clock(server: LiveServer, clock: Clock) -> AsyncIterator[LiveServer]:
     """In place of `async with server`, for one that runs a plain function for each connection."""
     await asyncio.wrap_future(clock.start(server.__aenter__()))
-    address = server.address
-    clock.servers[address] = Served(server.serve_socket)
     try:
         yield server
     finally:
-        del clock.servers[address]
         await asyncio.wrap_future(clock.start(server.__aexit__(None)))
 
 
 class HostedServer:
-    """It listens from the moment that it is made."""
+    """From the moment that it is made, it listens, and this process's Live connections go to it."""
 
     def __init__(
-        self, job: Job, clock: Clock, drive: Callable[[Admission], Awaitable[Outcome]]
+        self,
+        job: Job,
+        clock: Clock,
+        drive: Callable[[Admission], Awaitable[Outcome]],
+        exited: Callable[[], object] = bool,
     ) -> None:
         self._clock = clock
         self._waited_before, self._skipped_before = clock.waited.copy(), clock.skipped
         self.admission = job.admission()
         clock.finish(clock.start(self.admission.__aenter__()))
-        self._address = self.admission.server.address
-        clock.servers[self._address] = Served(self.admission.server.serve_socket, self._open_calls)
+        notes = job.options.folder / "ports"
+        self.app = App(notes, os.getpid(), exited)
+        self._ports = [one.address[1] for one in (self.admission.server, self.admission.plain)]
+        self._held = ExitStack()
+        changes = variables.pointing_at(self.admission, notes)
+        self._held.enter_context(variables.in_this_process(changes))
+        clock.open_calls.append(self._open_calls)
         self._drive = drive
 
     def play(self) -> Future[Outcome]:
@@ -55,12 +64,15 @@ class HostedServer:
         try:
             outcome = await self._drive(self.admission)
         finally:
-            del self._clock.servers[self._address]
+            self._clock.open_calls.remove(self._open_calls)
+            self._held.close()
             await self.admission.__aexit__(None, None, None)
-        return replace(outcome, why_real_time=self._why_real_time())
+        return replace(
+            outcome, why_real_time=self._why_real_time(), disturbed=self._clock.disturbed
+        )
 
     def _why_real_time(self) -> str | None:
-        """None unless it waited for longer than it skipped."""
+        """The reason, if the run spent longer waiting for real work than it skipped."""
         clock = self._clock
         if not clock.virtual:
             return TURNED_OFF
@@ -68,4 +80,5 @@ class HostedServer:
         if waited.total() / 1000 > clock.skipped - self._skipped_before:
             return waited.most_common(1)[0][0].value
         connected = bool(self.admission.conversation.sessions)
-        return _NO_LOOP if connected and not (clock.connections[self._address] or waited) else None
+        in_memory = any(clock.network.connections[port] for port in self._ports)
+        return _NO_LOOP if connected and not (in_memory or waited) else None

@@ -44,7 +44,9 @@ class Block:
         tags: Iterable[tuple[str, str]] = (),
         follow_changes: bool = True,
         catches: bool = False,
+        real_clock: bool = False,
     ) -> None:
+        self._virtual = not real_clock and virtual_clock_wanted()
         self._script, self._folder, self._timeout = script, folder, timeout
         self._conclude, self._follow_changes, self._catches = conclude, follow_changes, catches
         self._tags = tuple((dict(tags) | {"synthetic": "true"}).items())
@@ -58,8 +60,8 @@ class Block:
         chosen = replace(options.choose(), folder=scratch, tags=self._tags)
         self._job = job = Job(self._script, chosen, self._timeout, load_settings().models)
         with ExitStack() as stack:
-            self._clock = stack.enter_context(virtual.running(virtual_clock_wanted()))
-            self._server = HostedServer(job, self._clock, self._drive)
+            self._clock = stack.enter_context(virtual.running(self._virtual))
+            self._server = HostedServer(job, self._clock, self._drive, self._left.is_set)
             client = self._server.admission.server.client()
             self._served = self._server.play()
             self._held = stack.pop_all()

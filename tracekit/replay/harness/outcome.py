@@ -35,6 +35,7 @@ class Outcome:
     at: tuple[Place, ...] = ()  # and where
     observed: Any = None  # what the script returned
     why_real_time: str | None = field(default=None, compare=False)  # None on the virtual clock
+    disturbed: str | None = field(default=None, compare=False)  # see `Clock.disturbed`
 
     @property
     def virtual(self) -> bool:

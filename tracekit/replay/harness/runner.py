@@ -11,7 +11,7 @@ from typing import Protocol, Self
 
 from tracekit.capture.recorder.options import Options
 from tracekit.errors import TracekitError
-from tracekit.replay.harness.command import play_to_command
+from tracekit.replay.harness.command import Command
 from tracekit.replay.harness.forking import CannotFork, ForkServer
 from tracekit.replay.harness.hosted import TURNED_OFF
 from tracekit.replay.harness.outcome import Outcome
@@ -50,6 +50,7 @@ class RunsScripts(Protocol):
         folder: Path,
         tags: Iterable[tuple[str, str]] = (),
         follow_changes: bool = True,
+        real_clock: bool = False,
     ) -> Outcome: ...
 
 
@@ -68,7 +69,9 @@ class Runner:
         """Unless `quiet`, the command has our stdin and stderr."""
         self._command, self._options, self._timeout = command, options, timeout
         self._quiet, self._models = quiet, load_settings().models
-        self._cannot_fork = None if virtual and virtual_clock_wanted() else TURNED_OFF
+        self._virtual = virtual and virtual_clock_wanted()
+        self._cannot_fork: str | None = None
+        self._anew = Command(command, quiet)
         self._reasons: list[str | None] = []  # of each run
         self._records_itself = False
         self._stack = AsyncExitStack()
@@ -77,9 +80,8 @@ class Runner:
         async with AsyncExitStack() as stack:
             self._scratch = Path(stack.enter_context(tempfile.TemporaryDirectory("", "tracekit-")))
             try:
-                if not self._cannot_fork:
-                    server = ForkServer(self._command, self._options, self._scratch, self._quiet)
-                    self._forks = await stack.enter_async_context(server)
+                server = ForkServer(self._command, self._options, self._scratch, self._quiet)
+                self._forks = await stack.enter_async_context(server)
             except CannotFork as why:
                 self._cannot_fork = str(why)
             self._stack = stack.pop_all()
@@ -91,7 +93,7 @@ class Runner:
     @property
     def why_real_time(self) -> str | None:
         """What held for most runs so far. None for the virtual clock."""
-        return usual_reason(self._reasons or [self._cannot_fork])
+        return usual_reason(self._reasons or [self._cannot_fork if self._virtual else TURNED_OFF])
 
     @property
     def virtual(self) -> bool:
@@ -103,36 +105,37 @@ class Runner:
         folder: Path,
         tags: Iterable[tuple[str, str]] = (),
         follow_changes: bool = True,
+        real_clock: bool = False,
     ) -> Outcome:
         """Traces go to `folder`. `follow_changes` finds the line that changed a watched value."""
         scratch = Path(tempfile.mkdtemp(dir=self._scratch))
         try:
             options = replace(self._options, folder=scratch, tags=(*self._options.tags, *tags))
             job = Job(script, options, self._timeout, self._models, follows_changes=follow_changes)
-            outcome = await self._play(job)
-            self._reasons.append(outcome.why_real_time)
+            outcome = await self._play(job, self._virtual and not real_clock)
+            self._reasons += [] if real_clock else [outcome.why_real_time]
             return outcome.kept_in(folder)
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
 
-    async def _play(self, job: Job) -> Outcome:
+    async def _play(self, job: Job, virtual: bool) -> Outcome:
         why = self._cannot_fork
         if why is None:
             try:
-                return await self._play_forked(job)
+                return await self._play_forked(job, virtual)
             except CannotFork as error:
                 why = str(error)
                 self._cannot_fork = why if error.for_good else None
                 _empty(job)
-        return replace(await play_to_command(job, self._command, self._quiet), why_real_time=why)
+        return replace(await self._anew.play(job), why_real_time=why if virtual else TURNED_OFF)
 
-    async def _play_forked(self, job: Job) -> Outcome:
+    async def _play_forked(self, job: Job, virtual: bool) -> Outcome:
         if self._records_itself:  # so the server need not, which saves a fifth of the time
-            outcome = await self._forks.play(replace(job, server_records=False))
+            outcome = await self._forks.play(replace(job, server_records=False), virtual)
             if outcome.tapped or not outcome.started:
                 return outcome
             _empty(job)
-        outcome = await self._forks.play(job)
+        outcome = await self._forks.play(job, virtual)
         self._records_itself = outcome.tapped and outcome.started
         return outcome
 

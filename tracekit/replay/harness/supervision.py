@@ -1,20 +1,18 @@
 """Plays a script to a client's process, notices if it crashes, and then ends it."""
 
 import asyncio
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import IO, Protocol
+from typing import Protocol
 
 from tracekit.capture.recorder.options import Options
+from tracekit.replay.harness.app import App
+from tracekit.replay.harness.console import Console
 from tracekit.replay.harness.outcome import Outcome, play
 from tracekit.replay.model.admission import Admission
 from tracekit.replay.model.conversation import Conversation
 from tracekit.replay.model.deadlines import GRACE, KEEP_RECEIVING, TO_LEAVE, Script
-
-_OUTPUT_BYTES, _OUTPUT_LINES = 8192, 12
-_OUR_DOING = "Both GOOGLE_API_KEY and GEMINI_API_KEY are set"  # say Google's SDKs
 
 
 @dataclass(frozen=True)
@@ -48,6 +46,9 @@ class Job:
 
 
 class Process(Protocol):
+    app: App
+    error: BaseException | None  # the exception that ended the program, if that is known
+
     @property
     def exit_code(self) -> int | None: ...
 
@@ -55,20 +56,6 @@ class Process(Protocol):
 
     def interrupt(self) -> None:
         """As Ctrl-C does."""
-
-
-@dataclass(frozen=True)
-class Console:
-    """Where a client that runs unseen types and prints."""
-
-    keyboard: IO[bytes]  # nobody types at it. On an empty file, a client's input() would raise
-    log: IO[bytes]
-
-    def last_output(self) -> str:
-        size = os.fstat(self.log.fileno()).st_size
-        last = os.pread(self.log.fileno(), _OUTPUT_BYTES, max(0, size - _OUTPUT_BYTES))
-        lines = last.decode(errors="replace").strip().splitlines()
-        return "\n".join([line for line in lines if _OUR_DOING not in line][-_OUTPUT_LINES:])
 
 
 async def supervise(
@@ -86,7 +73,7 @@ async def supervise(
         outcome = replace(outcome, output=console.last_output() if console else "")
         await conversation.end()
         if console:
-            console.keyboard.close()
+            console.end_input()
         if conversation.sessions:
             await asyncio.wait([exited, came_back], timeout=TO_LEAVE, return_when="FIRST_COMPLETED")
         if client.exit_code is None:

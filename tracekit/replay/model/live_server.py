@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import socket
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar
@@ -26,7 +25,7 @@ DUMMY_KEY = "tracekit-dummy-key"
 _P = TypeVar("_P", bound=p.Part)
 Script: TypeAlias = Callable[["Peer"], Awaitable[None]]
 
-_quiet = logging.Logger("tracekit.server", logging.CRITICAL)
+UNHEARD = logging.Logger("tracekit.server", logging.CRITICAL)
 
 
 class Peer:
@@ -92,7 +91,7 @@ class LiveServer:
             "max_size": 2 * limits.FRAME_BYTES,
         }
         self._server = await serve(
-            self._connected, "127.0.0.1", 0, logger=_quiet, **(defaults | self._options)
+            self._connected, "127.0.0.1", 0, logger=UNHEARD, **(defaults | self._options)
         )
         return self
 
@@ -109,12 +108,6 @@ class LiveServer:
     @property
     def url(self) -> str:
         return "{}://{}:{}".format("https" if self._options["ssl"] else "http", *self.address)
-
-    async def serve_socket(self, connected: socket.socket) -> None:
-        """Take a connection that did not come through the port. It has no TLS."""
-        listener: Any = self._server.server
-        loop = asyncio.get_running_loop()
-        await loop.connect_accepted_socket(listener._protocol_factory, connected)
 
     def client(self, **options: Any) -> "genai.Client":
         """A real SDK client that reaches this server and nothing else."""

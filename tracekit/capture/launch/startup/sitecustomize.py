@@ -1,4 +1,4 @@
-"""Run at the start of every Python below `tracekit record`, whose PYTHONPATH names this folder.
+"""Run at the start of every Python below `record` or `test`, whose PYTHONPATH names this folder.
 
 That may be any Python from 3.7, with or without tracekit, so it needs only the standard library.
 It loads nothing more until the process imports the SDK.
@@ -76,6 +76,17 @@ class _AfterSdkImport:
         return spec
 
 
+def _put_under_test(package: str) -> None:
+    """Load `tracekit/replay/harness/inside` without the rest of tracekit."""
+    from importlib.util import module_from_spec, spec_from_file_location
+
+    spec = spec_from_file_location("_tracekit_inside", package)
+    assert spec and spec.loader
+    sys.modules[spec.name] = module = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    module.install()
+
+
 def _run_the_hidden_sitecustomize() -> None:
     here = os.path.dirname(__file__)  # noqa: PTH120 (pathlib would slow every start)
     sys.path[:] = [folder for folder in sys.path if folder != here]
@@ -90,6 +101,8 @@ def _run_the_hidden_sitecustomize() -> None:
 
 
 if __name__ == "sitecustomize":
+    if "_TRACEKIT_INSIDE" in os.environ:
+        _put_under_test(os.environ["_TRACEKIT_INSIDE"])
     if _ORDERS:
         _note("python")
         sys.meta_path.insert(0, _AfterSdkImport())
