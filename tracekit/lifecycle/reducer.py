@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from tracekit.lifecycle import actions, turns
+from tracekit.lifecycle import actions, caller, turns
 from tracekit.lifecycle.state import Connection, Mic, State
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event
@@ -129,6 +129,10 @@ def _fallback(state: State, part: p.Fallback, event: Event) -> State:
     return state.with_connection(app=state.connection.app._replace(gave_up=True))
 
 
+def _of_caller(change: Callable[[caller.Caller, Any, Event], caller.Caller]) -> Transition:
+    return lambda state, part, event: state._replace(caller=change(state.caller, part, event))
+
+
 TRANSITIONS: dict[type[p.Part], Transition] = {
     # Connection
     p.Open: lambda state, part, _: state.with_connection(opened=part),
@@ -174,4 +178,10 @@ TRANSITIONS: dict[type[p.Part], Transition] = {
     p.PlaybackFlushed: _playback_stopped,
     p.PlaybackDrained: _playback_stopped,
     p.Fallback: _fallback,
+    # The caller
+    p.CallerOpen: _of_caller(caller.opened),
+    p.CallerAudio: _of_caller(caller.spoke),
+    p.CallerPlayback: _of_caller(caller.queued),
+    p.CallerFlush: _of_caller(caller.flushed),
+    p.CallerClose: _of_caller(caller.closed),
 }

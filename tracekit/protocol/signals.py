@@ -6,6 +6,7 @@ from typing import Literal
 from tracekit.protocol import parts as p
 from tracekit.protocol import places
 from tracekit.protocol.caller.signals import CALLER_SIGNALS
+from tracekit.protocol.endings import ENDINGS
 from tracekit.protocol.shape import Json, Leaf, Shape, items
 from tracekit.protocol.values import count, enum, fingerprint, flag, number, string
 
@@ -106,7 +107,9 @@ SIGNALS: dict[str, tuple[dict[str, Shape], Callable[[Json], p.Part]]] = {
     ),
     "app_exception": (_RAISED, lambda line: places.AppException(_exception_type(line))),
     "app_log": ({"level": Leaf.ENUM, "logger_name": Leaf.CODE, **_RAISED}, _log),
+    "caller_place": ({"what": Leaf.ENUM}, lambda line: p.CallerPlace(_word(line.get("what")))),
     **CALLER_SIGNALS,
+    **ENDINGS,
 }
 
 

@@ -130,3 +130,11 @@ class CallerClose(CallerPart):
     kind = "caller_close"
     by: str | None  # caller, app, network, or test if tracekit stopped watching
     code: int | None
+
+
+@part
+class CallerPlace(Part):
+    """The app's signal that its event's place in code deals with the caller."""
+
+    kind = "caller_place"
+    what: str | None  # it sends audio, a flush or other frames; or it does the read, or a hang_up

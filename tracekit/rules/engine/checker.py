@@ -233,7 +233,7 @@ class Checker:
                 step.opened(opened)
                 if opened.browser:
                     self._has.add(Need.ORIGIN)
-            case p.Close(by="server"):
+            case p.Close(by="server") if Need.SETUP in self._has:
                 self._has.add(Need.SERVER)
             case p.SideEffect():
                 self._has.update((Need.EFFECTS, Need.EXECUTION))

@@ -1,0 +1,244 @@
+"""Finds the audio that entered the app in the audio that leaves it, in one direction of one call.
+
+What leaves is taken in blocks of about 40 ms. Nearly every block goes on where the last one ended.
+For one that does not, the likeliest explanation is tried first: later in the same call, then in
+another call, then earlier, then at another rate or in another encoding. A block that is found
+nowhere is a sound of the app's own.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+from tracekit.protocol.caller.coding import AUDIBLE, GRID, Coding
+from tracekit.protocol.caller.waveform import PER_MS, Waveform
+from tracekit.protocol.parts import Span
+
+_BLOCK_MS, _SHORTEST_BLOCK_MS = 40, 30
+_PROOF_BLOCKS = 4  # one vowel is much like another, so real speech needs more than one block
+_BRIDGED = 400 * PER_MS  # a hiss does not survive resampling, but what is on either side does
+_SLACK = 10 * PER_MS
+_NEARBY = 5 * GRID
+_LONGEST_REST = 50  # blocks between wide searches that find nothing
+_RATES = (24000, 16000, 8000, 48000, 44100, 22050)
+_WRONG_RATIOS = (3 / 2, 2 / 3, 2, 1 / 2, 3, 1 / 3)
+_IS_AUDIBLE = bytes(bool(mark & AUDIBLE) for mark in range(256))
+
+
+@dataclass(slots=True, eq=False)
+class _Track:
+    """A stream that is being followed."""
+
+    source: Waveform
+    foreign: bool = False
+    position: int = 0  # where its last block ended
+    at: int = 0  # and how many bytes had left the app by then
+
+
+@dataclass(slots=True)
+class _Match:
+    track: _Track
+    coding: Coding
+    at: int  # in bytes that have left the app
+    until: int
+    start: int  # in the source
+    end: int
+    after: int  # where the track's last match ended
+
+
+class Follower:
+    def __init__(
+        self, others: Callable[[], Iterable[Waveform]], synthetic: Callable[[], bool]
+    ) -> None:
+        """`others` gives the same stream of other calls. Synthetic speech never repeats itself."""
+        self.coding: Coding | None = None  # in which it last found something
+        self._others, self._synthetic = others, synthetic
+        self._tracks: list[_Track] = []  # the likeliest first
+        self._resume: tuple[Waveform, int] | None = None
+        self._before = 0  # bytes in earlier batches
+        self._misses = self._rest = self._rested = 0
+        self._data = b""
+        self._marks: dict[Coding, bytes] = {}
+
+    def add(self, source: Waveform) -> None:
+        self._tracks = [_Track(source, at=self._before), *self._tracks[:5]]
+
+    def expect(self, source: Waveform, position: int) -> None:
+        """The app has reason to skip to here."""
+        self._resume = source, position
+
+    def follow(
+        self, frames: Sequence[bytes], stated: Coding, certain: bool
+    ) -> tuple[Coding, list[Span], float]:
+        """How the frames will be played, what was found in them, and the length of other sound.
+
+        Unless `stated` is `certain`, they are taken to be played as whatever they turn out to be.
+        """
+        self._data, self._marks = b"".join(frames), {}
+        matches: list[_Match] = []
+        unknown: list[tuple[int, int]] = []
+        blocks = list(_blocks(map(len, frames), (self.coding or stated).byte_rate))
+        if 1 not in self._piece(self.coding or stated, 0, len(self._data)).translate(_IS_AUDIBLE):
+            blocks = []
+        for index, (start, stop) in enumerate(blocks):
+            coding = self.coding or stated
+            piece = self._piece(coding, start, stop)
+            if piece.translate(_IS_AUDIBLE).count(1) * 8 <= len(piece):
+                continue
+            self._rested += 1
+            found = self._goes_on(piece, coding, start) or self._find(blocks, index, stated)
+            if found:
+                self._note(matches, *found, start, stop)
+            else:
+                unknown.append((start, stop))
+        played = stated if certain else self.coding or stated
+        bridged = [(one.at - self._before, one.until - self._before) for one in matches]
+        other = sum(b - a for a, b in unknown if not any(x <= a < y for x, y in bridged))
+        spans = [self._span(match, played) for match in matches if match.end > match.start]
+        self._before += len(self._data)
+        self._data, self._marks = b"", {}
+        return played, spans, played.ms(other)
+
+    def _piece(self, coding: Coding, start: int, stop: int) -> bytes:
+        marks = self._marks.get(coding)
+        if marks is None:
+            marks = self._marks[coding] = coding.marks(self._data, self._before)
+        byte_rate = coding.byte_rate
+        return marks[start * GRID // byte_rate : stop * GRID // byte_rate]
+
+    def _goes_on(self, piece: bytes, coding: Coding, at: int) -> tuple[_Track, int] | None:
+        for track, expected in self._expected(coding, self._before + at):
+            if (position := track.source.near(piece, expected)) is not None:
+                self.coding = coding
+                return track, position
+        return None
+
+    def _expected(self, coding: Coding, at: int) -> Iterator[tuple[_Track, int]]:
+        for track in self._tracks:
+            if self._resume and self._resume[0] is track.source:
+                yield track, self._resume[1]
+            # What came between either stood for as much of the source, or was put in.
+            between = (at - track.at) * GRID // coding.byte_rate
+            if between:
+                yield track, track.position
+            yield track, track.position + between
+
+    def _find(
+        self, blocks: list[tuple[int, int]], index: int, stated: Coding
+    ) -> tuple[_Track, int] | None:
+        self._misses += 1
+        synthetic, coding = self._synthetic(), self.coding or stated
+        last = index if synthetic else index + _PROOF_BLOCKS - 1
+        if last >= len(blocks):
+            return None
+        start, stop = blocks[index][0], blocks[last][1]
+        if coding.ms(stop - start) < _SHORTEST_BLOCK_MS:
+            return None
+        piece = self._piece(coding, start, stop)
+        own = [track for track in self._tracks if not track.foreign]
+        if self._misses <= 4 or self._misses % 8 == 0:
+            for track in own:
+                source = track.source
+                ahead = track.position + source.quiet_after(track.position, source.end) - len(piece)
+                position = source.search(piece, max(track.position, ahead), source.end)
+                if position is not None:
+                    self.coding = coding
+                    return track, position
+        if self._rested < self._rest:
+            return None
+        for track, other, first, final in self._unlikely(own, coding, stated):
+            piece = self._piece(other, start, stop)
+            long_enough = len(piece) >= _SHORTEST_BLOCK_MS * PER_MS * (last - index + 1)
+            piece = piece if long_enough else self._piece(other, start, start + 4 * (stop - start))
+            if (position := track.source.search(piece, first, final)) is not None:
+                self.coding, self._rest = other, 0
+                return track, position
+        self._rested, self._rest = 0, min(_LONGEST_REST, self._rest * 2 + 1)
+        return None
+
+    def _unlikely(
+        self, own: list[_Track], coding: Coding, stated: Coding
+    ) -> Iterator[tuple[_Track, Coding, int, int]]:
+        """Where else to look: a track, a coding, and a range of positions."""
+        known = {id(track.source): track for track in self._tracks}
+        others = [known.get(id(one)) or _Track(one, foreign=True) for one in self._others()]
+        for track in others:
+            unheard = track.source.found_until
+            yield track, coding, unheard, unheard + _NEARBY
+        for track in own:
+            yield track, coding, track.position - 6 * _NEARBY, track.position
+        for track in others:
+            yield track, coding, track.source.end - 6 * _NEARBY, track.source.end
+        if self.coding is None or self.coding != stated or self._synthetic():
+            for other in _codings(stated):
+                for track in own[:2] if other != coding else ():
+                    source = track.source
+                    sound = track.position + source.quiet_after(track.position, source.end)
+                    yield track, other, sound - _BRIDGED, sound + _NEARBY
+                    if self._resume and self._resume[0] is source:
+                        yield track, other, self._resume[1], self._resume[1] + _NEARBY
+
+    def _note(self, matches: list[_Match], track: _Track, position: int, at: int, to: int) -> None:
+        assert self.coding
+        coding, source = self.coding, track.source
+        at, to, byte_rate = at + self._before, to + self._before, coding.byte_rate
+        end = position + (to - at) * GRID // byte_rate
+        if end > source.end + _SLACK:  # the app has padded the last frame
+            to -= (end - source.end) * byte_rate // GRID
+            end = source.end
+        last = matches[-1] if matches else None
+        between = (at - track.at) * GRID // byte_rate
+        in_step = between <= _BRIDGED and abs(position - track.position - between) <= _SLACK
+        if last and last.track is track and last.coding == coding and in_step:
+            last.until, last.end = to, end
+        else:
+            matches.append(_Match(track, coding, at, to, max(0, position), end, track.position))
+        track.position = source.found_until = end
+        track.at, self._misses = to, 0
+        if self._resume and self._resume[0] is source and end > self._resume[1] + _SLACK:
+            self._resume = None
+        if self._tracks[:1] != [track]:
+            rest = [one for one in self._tracks if one is not track]
+            self._tracks = [track, *sorted(rest, key=lambda one: one.foreign)[:5]]
+
+    def _span(self, match: _Match, played: Coding) -> Span:
+        source, foreign = match.track.source, match.track.foreign
+        if foreign:
+            source.strayed_ms += (match.end - match.start) / PER_MS
+        return Span(
+            at_ms=played.ms(match.at - self._before),
+            ms=played.ms(match.until - match.at),
+            conn=source.conn,
+            from_ms=match.start / PER_MS,
+            to_ms=match.end / PER_MS,
+            quiet_before_ms=source.quiet_before(match.start, match.after) / PER_MS,
+            quiet_after_ms=source.quiet_after(match.end, match.end + _NEARBY) / PER_MS,
+            garbled=match.coding.encoding != played.encoding,
+            foreign=foreign,
+        )
+
+
+def _blocks(sizes: Iterable[int], byte_rate: int) -> Iterator[tuple[int, int]]:
+    """Audio is dropped, repeated and mixed up a frame at a time, so blocks keep to frames."""
+    start = stop = 0
+    for stop in accumulate(sizes):
+        ms = (stop - start) * 1000 / byte_rate
+        if ms >= _SHORTEST_BLOCK_MS:
+            size, count = stop - start, max(1, int(ms // _BLOCK_MS))
+            for index in range(count):
+                yield start + size * index // count, start + size * (index + 1) // count
+            start = stop
+    if stop > start:
+        yield start, stop
+
+
+def _codings(stated: Coding) -> Iterable[Coding]:
+    """What the audio may really be in. Mu-law and A-law have the same signs, so one is enough."""
+    rates = (stated.rate, *_RATES, *(round(stated.rate * ratio) for ratio in _WRONG_RATIOS))
+    encodings = ["pcm16", "pcm16be", "float32", *(["mulaw"] if stated.width > 1 else [])]
+    return dict.fromkeys(
+        (
+            *(Coding(stated.encoding, rate) for rate in rates),
+            *(Coding(one, rate) for one in encodings for rate in (stated.rate, *_RATES[:4])),
+        )
+    )

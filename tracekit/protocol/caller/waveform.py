@@ -1,0 +1,124 @@
+"""Audio that entered the app, kept so that it can be found in what leaves.
+
+Resampling, companding and gain all leave a wave's sign where it was. So two pieces of audio are the
+same if their signs agree wherever the original is audible. A piece is one large integer here, and
+each step works on all of its samples at once.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+from tracekit.protocol.caller.coding import GRID, LOUD, NEGATIVE, Coding
+
+PER_MS = GRID // 1000
+
+_KEPT = 120 * GRID  # a model can be this far ahead of an app that paces its speech
+_SAME = 0.16  # the share of signs that may differ
+_ALIGNED = 0.03
+_DRIFT = 8  # how far a resampler, or a header on each frame, may have moved the audio
+_HALF_WAVE = re.compile(rb"0{4,}|1{4,}")
+_FEWEST_PROBES, _MOST_PROBES = 10, 28
+_CANDIDATES = 16
+_DIGITS = bytes(b"01"[mark & NEGATIVE] for mark in range(256))
+_IS_LOUD = bytes(bool(mark & LOUD) for mark in range(256))
+
+
+@lru_cache(maxsize=64)
+def _ones(count: int) -> int:
+    return int.from_bytes(b"\1" * count, "little")
+
+
+class Waveform:
+    """One stream: a connection's speech, or a caller's. Positions count marks from its start."""
+
+    def __init__(self, conn: int = 0) -> None:
+        self.conn = conn
+        self.found_until = 0  # the end of what was last found, in any call
+        self.strayed_ms = 0.0  # found in other calls, and not yet reported
+        self.start = 0  # of what is still kept
+        self._marks = bytearray()
+        self._bytes = 0
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self._marks)
+
+    def add(self, data: bytes, coding: Coding) -> None:
+        self._marks += coding.marks(data, self._bytes)
+        self._bytes += len(data)
+        if len(self._marks) > _KEPT * 1.25:
+            self.start = self.end - _KEPT
+            del self._marks[:-_KEPT]
+
+    def near(self, piece: bytes, position: int) -> int | None:
+        """Where the piece is, if that is at this position or within a resampler's drift of it."""
+        signs = int.from_bytes(piece, "little")
+        least = self._difference(signs, len(piece), position)
+        if least <= _ALIGNED:
+            return position
+        if least >= 1:
+            return None
+        best = position
+        for step in 1, -1:
+            for shifted in range(position + step, position + step * (_DRIFT + 1), step):
+                difference = self._difference(signs, len(piece), shifted)
+                if difference >= least:
+                    break
+                best, least = shifted, difference
+        return best if least <= _SAME else None
+
+    def search(self, piece: bytes, start: int, stop: int) -> int | None:
+        """The first place of the piece that begins in that range."""
+        start = max(start, self.start)
+        for candidate in self._candidates(piece, start, min(stop + len(piece), self.end)):
+            if (position := self.near(piece, start + candidate)) is not None:
+                return position
+        return None
+
+    def quiet_before(self, position: int, limit: int) -> int:
+        """How much before a position, back to `limit`, is too quiet to be missed."""
+        loud = self._slice(max(limit, self.start), position).translate(_IS_LOUD)
+        return len(loud) - 1 - loud.rfind(1)
+
+    def quiet_after(self, position: int, limit: int) -> int:
+        loud = self._slice(position, limit).translate(_IS_LOUD)
+        return first if (first := loud.find(1)) >= 0 else len(loud)
+
+    def _slice(self, start: int, stop: int) -> bytearray:
+        return self._marks[max(0, start - self.start) : max(0, stop - self.start)]
+
+    def _difference(self, signs: int, count: int, position: int) -> float:
+        """The share of audible samples whose sign differs; 1 if too few are audible to tell."""
+        at = position - self.start
+        if at < -_DRIFT:
+            return 1
+        marks = int.from_bytes(self._marks[max(0, at) : max(0, at + count)], "little")
+        if at < 0:
+            marks <<= -8 * at
+        audible = marks >> 1 & _ones(count)
+        total = audible.bit_count()
+        return ((marks ^ signs) & audible).bit_count() / total if total * 8 > count else 1
+
+    def _candidates(self, piece: bytes, start: int, stop: int) -> Iterator[int]:
+        """The offsets at which the middle of each of the piece's long half waves has its sign."""
+        digits = piece.translate(_DIGITS)
+        waves = sorted(_HALF_WAVE.finditer(digits), key=lambda wave: wave.start() - wave.end())
+        places = stop - start - len(piece) + 1
+        if len(waves) < _FEWEST_PROBES or places <= 0:
+            return
+        negative = int(self._slice(start, stop).translate(_DIGITS)[::-1], 2)
+        by_digit = {ord("1"): negative, ord("0"): negative ^ ((1 << (stop - start)) - 1)}
+        possible = (1 << places) - 1
+        for wave in waves[:_MOST_PROBES]:
+            middle = (wave.start() + wave.end()) // 2
+            possible &= by_digit[digits[middle]] >> middle
+            if not possible:
+                return
+        offset = 0
+        for _ in range(_CANDIDATES):
+            if possible:
+                skip = (possible & -possible).bit_length() - 1
+                yield offset + skip
+                possible >>= skip + _DRIFT
+                offset += skip + _DRIFT
