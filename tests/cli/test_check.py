@@ -67,7 +67,7 @@ def test_fail_on_decides_the_exit_code(cli):
 
 def test_text_from_a_trace_stays_text_in_every_format(cli):
     hostile = "\x1b[2J<b>&\n::error::[red]%0A"
-    path = Log(STANDARD).close("server", 1011, hostile).write("$(x)\n,:'.jsonl")
+    path = Log(STANDARD).result(hostile).write("$(x)\n,:'.jsonl")
     text = cli("check", path, color=True).stdout
     assert "\x1b[2J" not in text and "\\x1b[2J<b>&\\n::error::[red]" in text
 
@@ -76,7 +76,7 @@ def test_text_from_a_trace_stays_text_in_every_format(cli):
     assert "<b>&" in suite.find(".//failure").text
 
     [annotation] = cli("check", path, "--format", "github").stdout.splitlines()
-    assert annotation.startswith("::error file=$(x)\\n%2C%3A'.jsonl,title=abnormal-close::")
+    assert annotation.startswith("::error file=$(x)\\n%2C%3A'.jsonl,title=unknown-call-id::")
     assert "%250A" in annotation
 
 

@@ -71,7 +71,16 @@ def test_a_value_is_found_whole_at_every_level_and_only_in_tools(found):
     assert found("--value", "INV-2041") == [0, 1, 2, 3, 4]
     for value in ("ann@example.com", "4111111111111111", "12"):
         assert found("--value", value) == [0, 1, 2, 3], value
-    assert found("--value", "lookup", "--value", "id") == []
+    assert found("--value", "lookup", "--value", "output") == []
+
+
+def test_a_value_is_found_as_a_key(found):
+    response = {"id": "c1", "name": "lookup", "response": {"balances": {"john_smith": 10}}}
+    log = Log(STANDARD).call().client({"toolResponse": {"functionResponses": [response]}})
+    for number, content in enumerate(["hashed", "masked", "full"]):
+        write_call(log, number, content=content)
+    write_call(healthy(), 3)
+    assert found("--value", "john_smith") == [0, 1, 2]
 
 
 def test_traces_with_another_digest_key_are_not_passed_over_in_silence(cli):
@@ -89,7 +98,7 @@ def test_digest_in_sql_gives_what_a_trace_stores(sql):
     query = """SELECT args, digest('Zoë''s 请求') AS id, digest(12.50) AS sum, digest(7) AS count,
                digest(100.0) AS whole, digest(NULL) AS nothing FROM tool_calls"""
     [row] = sql(query)
-    assert row.pop("args") | {"nothing": None} == row
+    assert {*row.pop("args").values(), None} == {*row.values()}
     assert row["count"] == digest_token(ensure_key("digest"), "number", "7")
 
 

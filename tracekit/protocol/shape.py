@@ -10,6 +10,8 @@ from typing import Any, TypeAlias
 
 Json: TypeAlias = dict[str, Any]
 
+TEXT_FACTS = "textFacts"  # beside each `text` in a hashed trace. It was never on the wire
+
 
 class Leaf(Enum):
     ENUM = auto()
@@ -20,6 +22,7 @@ class Leaf(Enum):
     HANDLE = auto()
     BLOB = auto()
     SCHEMA = auto()
+    REASON = auto()  # the service's own wording, which may quote something private
     PRIVATE = auto()
 
 
@@ -57,25 +60,70 @@ _CONTENT: Shape = {
         "inlineData": BLOB,
         "functionCall": CALL,
         "functionResponse": RESPONSE,
+        "fileData": {"mimeType": Leaf.MIME},
+        "executableCode": {"language": Leaf.ENUM},
+        "codeExecutionResult": {"outcome": Leaf.ENUM},
+        "mediaResolution": {"level": Leaf.ENUM, "numTokens": Leaf.NUMBER},
     },
 }
-_TRANSCRIPT: Shape = {"text": Leaf.PRIVATE, **_flags("finished")}
+_TRANSCRIPT: Shape = {"text": Leaf.PRIVATE, "languageCode": Leaf.NAME, **_flags("finished")}
 _TOKENS: Shape = {"modality": Leaf.ENUM, "tokenCount": Leaf.NUMBER}
 
+_VOICE: Shape = {
+    "voice": Leaf.NAME,
+    "prebuiltVoiceConfig": {"voiceName": Leaf.NAME},
+    "replicatedVoiceConfig": {"mimeType": Leaf.MIME},
+}
+_TRANSCRIBING: Shape = {
+    "languageCodes": Leaf.NAME,
+    "languageHints": {"languageCodes": Leaf.NAME},
+    "mode": Leaf.ENUM,
+}
+_TOOL: dict[str, Shape] = {
+    **_flags("codeExecution"),
+    "functionDeclarations": DECLARATION,
+    "googleSearch": {"blockingConfidence": Leaf.ENUM},
+    "googleSearchRetrieval": {
+        "dynamicRetrievalConfig": {"mode": Leaf.ENUM, "dynamicThreshold": Leaf.NUMBER}
+    },
+    "computerUse": {"environment": Leaf.ENUM},
+    "fileSearch": {"topK": Leaf.NUMBER},
+}
+_GENERATION: dict[str, Shape] = {
+    **_all(Leaf.ENUM, "responseModalities mediaResolution"),
+    **_all(Leaf.NUMBER, "temperature topK topP maxOutputTokens candidateCount seed logprobs"),
+    **_all(Leaf.NUMBER, "presencePenalty frequencyPenalty"),
+    **_all(Leaf.SCHEMA, "responseSchema responseJsonSchema"),
+    **_flags("enableAffectiveDialog"),
+    "responseMimeType": Leaf.MIME,
+    "responseFormat": {
+        "audio": {
+            **_all(Leaf.NUMBER, "bitRate sampleRate"),
+            **_all(Leaf.NAME, "mimeType delivery"),
+        },
+        "image": _all(Leaf.NAME, "aspectRatio delivery imageSize mimeType"),
+        "video": _all(Leaf.NAME, "aspectRatio delivery duration resolution"),
+    },
+    "thinkingConfig": {"thinkingLevel": Leaf.ENUM, "thinkingBudget": Leaf.NUMBER},
+    "speechConfig": {
+        "languageCode": Leaf.NAME,
+        "textNormalization": Leaf.ENUM,
+        "voiceConfig": _VOICE,
+        "multiSpeakerVoiceConfig": {"speakerVoiceConfigs": {"voiceConfig": _VOICE}},
+    },
+    "translationConfig": {"targetLanguageCode": Leaf.NAME},
+    "audioTranscriptionConfig": _TRANSCRIBING,
+    "modelSelectionConfig": {"featureSelectionPreference": Leaf.ENUM},
+    "routingConfig": {
+        "autoMode": {"modelRoutingPreference": Leaf.ENUM},
+        "manualMode": {"modelName": Leaf.NAME},
+    },
+}
 _SETUP: Shape = {
     "model": Leaf.NAME,
-    "generationConfig": {
-        **_all(Leaf.ENUM, "responseModalities mediaResolution"),
-        **_all(Leaf.NUMBER, "temperature topK topP maxOutputTokens candidateCount"),
-        **_flags("enableAffectiveDialog"),
-        "thinkingConfig": {"thinkingLevel": Leaf.ENUM, "thinkingBudget": Leaf.NUMBER},
-        "speechConfig": {
-            "languageCode": Leaf.NAME,
-            "voiceConfig": {"prebuiltVoiceConfig": {"voiceName": Leaf.NAME}},
-        },
-    },
+    "generationConfig": _GENERATION,
     "systemInstruction": _CONTENT,
-    "tools": {"functionDeclarations": DECLARATION, **_flags("codeExecution")},
+    "tools": _TOOL,
     "sessionResumption": {"handle": Leaf.HANDLE},
     "realtimeInputConfig": {
         **_all(Leaf.ENUM, "activityHandling turnCoverage"),
@@ -91,7 +139,16 @@ _SETUP: Shape = {
     },
     "proactivity": _flags("proactiveAudio"),
     "historyConfig": _flags("initialHistoryInClientContent"),
-    **_flags("inputAudioTranscription outputAudioTranscription"),
+    **dict.fromkeys(("inputAudioTranscription", "outputAudioTranscription"), _TRANSCRIBING),
+    "safetySettings": _all(Leaf.ENUM, "category method threshold"),
+    "avatarConfig": {
+        **_all(Leaf.NUMBER, "audioBitrateBps videoBitrateBps"),
+        "avatarName": Leaf.NAME,
+        "customizedAvatar": {"imageMimeType": Leaf.MIME},
+    },
+    "toolConfig": {"functionCallingConfig": {"mode": Leaf.ENUM, "allowedFunctionNames": Leaf.NAME}},
+    # Not fields of a setup, but clients put them there, and the service then refuses it.
+    **_GENERATION,
 }
 
 MESSAGE: dict[str, Shape] = {
@@ -105,10 +162,7 @@ MESSAGE: dict[str, Shape] = {
     "toolResponse": {"functionResponses": RESPONSE},
     "contextUpdate": {
         "systemInstruction": _CONTENT,
-        "tools": {
-            "tools": {"functionDeclarations": DECLARATION},
-            "functionDeclarations": DECLARATION,
-        },
+        "tools": {"tools": _TOOL, **_TOOL},
     },
     "setupComplete": {},
     "serverContent": {
@@ -116,6 +170,7 @@ MESSAGE: dict[str, Shape] = {
         **_all(Leaf.ENUM, "interactionStatus turnCompleteReason"),
         "modelTurn": _CONTENT,
         "inputTranscription": _TRANSCRIPT,
+        "interimInputTranscription": _TRANSCRIPT,
         "outputTranscription": _TRANSCRIPT,
     },
     "interactionStatus": Leaf.ENUM,
@@ -132,8 +187,9 @@ MESSAGE: dict[str, Shape] = {
         "candidatesTokensDetails": _TOKENS,
         "toolUsePromptTokensDetails": _TOKENS,
         "cacheTokensDetails": _TOKENS,
-        "trafficType": Leaf.ENUM,
+        **_all(Leaf.ENUM, "trafficType serviceTier"),
     },
+    "error": {"code": Leaf.NUMBER, "status": Leaf.ENUM, "message": Leaf.REASON},
     "goAway": {"timeLeft": Leaf.NUMBER},
     "sessionResumptionUpdate": {
         **_flags("resumable"),
@@ -180,3 +236,11 @@ def items(value: object) -> list[Any]:
     if value is None:
         return []
     return value if isinstance(value, list) else [value]
+
+
+def declarations(message: Json) -> Iterator[Json]:
+    """The tools that a setup or a context update declares."""
+    top = fields(message)
+    tools = fields(top.get("setup") or top.get("contextUpdate")).get("tools")
+    for tool in items(fields(tools).get("tools", tools)):
+        yield from map(fields, items(fields(tool).get("functionDeclarations")))

@@ -5,6 +5,9 @@ from typing import Any
 
 import orjson
 
+# What stands in a trace for a private value.
+TOKEN = re.compile(r"<(?P<kind>[a-z]+):(?P<length>[0-9]{1,9}):(?P<digest>[0-9a-f]{16})>")
+
 _LARGEST = 1e15
 _ENUM = re.compile(r"[A-Z][A-Z0-9_]{0,63}|[A-Za-z][a-z_]{0,31}")
 _DECIMAL = re.compile(r"-?[0-9]{1,12}(\.[0-9]{1,9})?s?")

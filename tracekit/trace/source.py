@@ -20,6 +20,7 @@ from tracekit.trace.conversation import TraceReader
 from tracekit.trace.format.header import FORMAT, Header, read_header
 from tracekit.trace.format.sealing import Seal, can_seal, public_seal_key
 from tracekit.trace.importers import registry
+from tracekit.trace.redaction.printable import with_printable_reasons
 from tracekit.trace.redaction.redactor import Redactor
 
 _TRACE_LINE = re.compile(rb'\n\{"trace_id":"[^"]*","seq":\d.*,"link":"[0-9a-f]{32}"\}\r?$', re.M)
@@ -82,9 +83,9 @@ class Source:
     def events_and_runs(self, redactor: Redactor | None = None) -> Iterator[Event | Run]:
         """Like `events`, but routine frames that are stored as runs stay runs."""
         if self.is_trace:
-            return chain.from_iterable(self._batches())
+            return with_printable_reasons(chain.from_iterable(self._batches()))
         entries = map(redactor.entry if redactor else _close_masked(), self.entries())
-        return (parse(seq, entry) for seq, entry in enumerate(entries, 1))
+        return with_printable_reasons(parse(seq, entry) for seq, entry in enumerate(entries, 1))
 
     def _batches(self) -> Iterator[list[Event | Run]]:
         reader = self.reader()
@@ -94,8 +95,8 @@ class Source:
 
 
 def _close_masked() -> Callable[[Entry], Entry]:
-    """A close reason goes into findings, and from there into CI logs."""
-    redactor = Redactor(os.urandom(32))
+    """A close reason may repeat the API key."""
+    redactor = Redactor(os.urandom(32), "full")
     return lambda entry: redactor.entry(entry) if entry.name == "close" else entry
 
 

@@ -58,7 +58,7 @@ async def test_the_servers_close_passes(secure, code, reason):
         await peer.expect(p.ClientContent)
         await peer.close(code, reason)
 
-    async with rig(script) as r:
+    async with rig(script, {"content": "full"}) as r:
         async with r.connect(secure=secure) as socket:
             await socket.send(setup())
             await socket.recv()

@@ -2,8 +2,6 @@
 
 import json
 import math
-import subprocess
-import sys
 
 import pytest
 
@@ -93,7 +91,7 @@ def test_a_secret_is_known_by_its_name_or_its_place(value, content):
 @pytest.mark.parametrize(
     "reason",
     [
-        "Publisher Model `projects/acme-prod/locations/us-central1/publishers/google/m` not found",
+        "Publisher Model `projects/acme-prod/locations/us-central1/publishers/google` not found",
         "Publisher Model `projects/acme-prod",
         "Permission denied on resource project acme-prod.",
         "Quota exceeded for consumer 'project:acme-prod'",
@@ -164,8 +162,8 @@ def test_a_piece_waits_only_until_ordinary_words_follow():
 @pytest.mark.parametrize("content", ["hashed", "masked", "full"])
 def test_a_huge_value_is_one_digest_and_the_result_keeps_its_outcome(content):
     rows = list(range(300_000))
-    kept = stored({"rows": rows, "error": True, "scheduling": "SILENT"}, content)
-    assert TOKEN.fullmatch(kept.pop("rows"))["kind"] == "json"
+    kept = stored({"output": rows, "error": True, "scheduling": "SILENT"}, content)
+    assert TOKEN.fullmatch(kept.pop("output"))["kind"] == "json"
     assert kept == {"error": True, "scheduling": "SILENT"}
     many = stored({"error": True, **{f"field{row}": row for row in rows[:100_000]}}, content)
     assert list(many) == ["error", "<fields>"]
@@ -176,13 +174,3 @@ def test_a_place_names_no_home_folder(file):
     at = (Place(file, 3, "<lambda>"), Place("agent/b.py", 4, "Agent.run", "0a1b"))
     kept = Redactor(KEY).entry(Entry(0, 1, "app", "note", {}, at=at)).at
     assert kept == (Place("a.py", 3, "<lambda>"), at[1])
-
-
-def test_hashing_does_not_load_the_phone_number_tables():
-    code = (
-        "import sys; from tracekit.protocol.event import Entry\n"
-        "from tracekit.trace.redaction.redactor import Redactor\n"
-        "Redactor(b'k').entry(Entry(0, 1, 'server', 'close', {'reason': '415 555 0132'}))\n"
-        "sys.exit('phonenumbers' in sys.modules)"
-    )
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -19,6 +19,7 @@ from tracekit.trace.format.header import FORMAT, VERSION, Header, Predecessor
 from tracekit.trace.format.routine_frames import OTHER, Measured, layout_of, measure
 from tracekit.trace.format.sealing import Seal, recipient
 from tracekit.trace.keys import Keys, key_id, key_text, public_signing_key
+from tracekit.trace.redaction.keep import check_against
 from tracekit.trace.redaction.redactor import Redactor
 
 RUN_FRAMES = 100  # the most on one line
@@ -201,6 +202,8 @@ class Encoder:
         line: Json = {"conn": entry.conn, "dir": entry.dir}
         if entry.name is None:
             line |= {"event": parse(0, stored).kind, "message": stored.body}
+            if self._privacy.keep and "setup" in stored.body:
+                check_against(stored.body, self._privacy.keep)
         else:
             line["event"] = stored.name
             line |= envelope.escaped(stored.body)

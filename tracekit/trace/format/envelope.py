@@ -15,7 +15,7 @@ ENVELOPE = frozenset(
     ("trace_id", "seq", "t_ms", "conn", "dir", "event", "read", "message", "sealed", "link")
 )
 _OWN_AT = re.compile("at_*")
-_DIRECTIONS = ("client", "server", "app", "caller", "recorder")
+_DIRECTIONS = ("client", "server", "app", "caller", "player", "recorder")
 
 
 def parse_line(line: bytes) -> Json:

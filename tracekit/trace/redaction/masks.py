@@ -10,7 +10,7 @@ from tracekit.protocol.shape import fold
 class Span(NamedTuple):
     start: int
     end: int
-    kind: str  # secret, email, card or phone
+    kind: str  # secret, email, card, phone or text
 
 
 _SECRET_WORD = (
@@ -72,9 +72,9 @@ _DATE = (
     r"(?:[ T][012]?\d:\d\d(?::\d\d(?:\.\d{1,9})?)?|(?![ /.-]?\d))"
 )
 _UNDER_A_MILLION = rf"(?:\d{{1,3}},\d{{3}}|\d{{1,6}})\.\d\d(?!{_BETWEEN}\d)"
-_NUMBERS = re.compile(
-    rf"(?<!\d)(?:{_DATE}|{_UNDER_A_MILLION}|(?P<long>[+(]{{0,2}}\d(?:{_BETWEEN}\d){{6,}}+))"
-)
+_EXTENSION = r"[ ,;]{0,2}(?i:ext(?:ension|n)?[.:=]?|x|#|分機|分机|内線) ?\d{1,7}"
+_LONG = rf"[+(]{{0,2}}\d(?:{_BETWEEN}\d){{6,}}+"
+_NUMBERS = re.compile(rf"(?<!\d)(?:{_DATE}|{_UNDER_A_MILLION}|(?P<long>{_LONG})(?:{_EXTENSION})?)")
 _CARD_DIGITS = 13
 _PLAIN_KEY = re.compile(r"[a-z][A-Za-z0-9_]{0,39}")
 _DIGIT_RUN = re.compile(r"[0-9]{4}|(?:[0-9][A-Za-z_]*){6}")
@@ -109,15 +109,6 @@ def long_numbers(text: str) -> Iterator[Span]:
             yield Span(*match.span(), "card" if is_card else "phone")
 
 
-def phone_numbers(text: str) -> Iterator[Span]:
-    """The forms that `long_numbers` misses or cuts short, such as one with an extension."""
-    if _DIGIT_RUN.search(text):
-        import phonenumbers  # large, and a recorder at the hashed level never needs it
-
-        for match in phonenumbers.PhoneNumberMatcher(text, "US", max_tries=100):
-            yield Span(match.start, match.end, "phone")
-
-
 def merged(spans: Iterable[Span]) -> list[Span]:
     """In order, with those that overlap joined under the kind of the first."""
     joined: list[Span] = []
@@ -139,7 +130,7 @@ def names_a_personal_code(key: str) -> bool:
 
 
 def is_plain_key(key: str) -> bool:
-    """A key that a programmer wrote, as opposed to a name or a number used as one."""
+    """Whether it has the form of a name in code. So has `john_smith`, so also ask where it is."""
     return bool(_PLAIN_KEY.fullmatch(key)) and not (_DIGIT_RUN.search(key) or has_secret(key))
 
 

@@ -9,27 +9,41 @@ from tracekit.protocol import values
 from tracekit.protocol.shape import Json
 from tracekit.trace import limits
 from tracekit.trace.redaction import masks
+from tracekit.trace.redaction.keep import with_parents
 from tracekit.trace.redaction.text import Masker
+from tracekit.trace.redaction.vocabulary import is_technical
 
 # What one event's private values may add up to. Redacting more would hold other calls up, and
 # digests make a list of small numbers ten times longer.
 LARGEST = {"hashed": limits.MIB // 8, "masked": limits.MIB // 8, "full": limits.MIB}
 _SMALL = 256  # bytes
 _MOST_FIELDS = 64
+_RESULT_KEYS = ("output", "error", "result", "scheduling")  # those that the protocol names
 
 
 class PrivateValues:
+    """A key can be data too, so at `hashed` it is digested unless something vouches for it.
+
+    In a tool's arguments and results, that is the protocol, a declaration or `keep`. Elsewhere it
+    is the vocabulary, which the protocol's own field names are made of.
+    """
+
     def __init__(self, masker: Masker, content: str, keep: Iterable[str]) -> None:
-        self.declared: set[str] = set()  # the names of the tools' parameters
+        self.declared: set[str] = set(_RESULT_KEYS)  # and those in the tools' schemas
         self._masker, self._content, self._keep = masker, content, frozenset(keep)
+        self._kept_keys = with_parents(self._keep)
         self._room = LARGEST[content]
 
     def start_event(self) -> None:
         self._room = LARGEST[self._content]
 
     def redact(self, value: Any, path: str | None = None) -> Any:
-        """`path` is the value's name as `keep` spells it."""
-        return self._bounded(value, self._content, path if self._keep else None, outermost=True)
+        """`path` is for a tool's arguments or result: their name as `keep` spells it."""
+        return self._bounded(value, self._content, path, outermost=True)
+
+    def parameter(self, name: str) -> str:
+        """A parameter's name, as it will stand among the arguments."""
+        return self._key(name, self._content, "")
 
     def _bounded(self, value: Any, level: str, path: str | None, outermost: bool = False) -> Any:
         if isinstance(value, str):
@@ -49,15 +63,16 @@ class PrivateValues:
 
     def _large_object(self, value: Json, level: str, path: str | None) -> Json:
         """It stays an object with its own fields, which rules read, unless it has very many."""
+        apart, rest = value, {}
         if len(value) > _MOST_FIELDS:
-            outcome = {"error": value["error"]} if "error" in value else {}
-            return self._large_object(outcome, level, path) | {"<fields>": self._whole(value)}
+            apart = {key: child for key, child in value.items() if key in self.declared}
+            rest = {"<fields>": self._whole(value)}
         return {
             self._key(key, level, path): self._bounded(
                 child, _level_under(key, level), path and f"{path}.{key}"
             )
-            for key, child in value.items()
-        }
+            for key, child in apart.items()
+        } | rest
 
     def _whole(self, value: object) -> str:
         return self._masker.token("json", orjson.dumps(value, None, orjson.OPT_SORT_KEYS).decode())
@@ -93,10 +108,11 @@ class PrivateValues:
     def _key(self, key: str, level: str, path: str | None) -> str:
         if level != "hashed":
             return self._text(key, level)
-        if key in self.declared or (path and f"{path}.{key}" in self._keep):
-            return key
-        plain = masks.is_plain_key(key) and not self._masker.is_known_secret(key)
-        return key if plain else self._masker.token("key", key)
+        if path is None:
+            is_clear = is_technical(key) and not self._masker.has_secret(key)
+        else:
+            is_clear = key in self.declared or f"{path}.{key}" in self._kept_keys
+        return key if is_clear else self._masker.token("key", key)
 
 
 def _level_under(key: str, level: str) -> str:

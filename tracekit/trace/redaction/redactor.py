@@ -16,10 +16,13 @@ from tracekit.protocol.places import Place
 from tracekit.protocol.profiles import model_name
 from tracekit.protocol.shape import Json, Leaf, Shape, respell
 from tracekit.protocol.signals import SIGNALS
+from tracekit.protocol.text_facts import FactFinder, holders
+from tracekit.protocol.values import TOKEN
 from tracekit.trace.format.header import Header
+from tracekit.trace.redaction import masks, reasons
 from tracekit.trace.redaction.pieces import Streams
 from tracekit.trace.redaction.private_values import LARGEST, PrivateValues
-from tracekit.trace.redaction.text import TOKEN, Masker, digest_token
+from tracekit.trace.redaction.text import Masker, digest_token
 
 __all__ = ["MISFIT", "TOKEN", "Redactor", "digest_token"]
 
@@ -32,6 +35,7 @@ _SIGNAL_NAME = re.compile(r"[A-Za-z][\w .:-]{0,63}", re.ASCII)
 _SOCKET: dict[str, Shape] = {
     "code": Leaf.NUMBER,
     "lost": Leaf.NUMBER,
+    "reason": Leaf.REASON,
     "credential": Leaf.ENUM,
     "framework": Leaf.ENUM,
     "framework_version": Leaf.NUMBER,
@@ -39,8 +43,9 @@ _SOCKET: dict[str, Shape] = {
 _NOTE: dict[str, Shape] = {"call_id": Leaf.NAME}
 _SCHEMA_CHILDREN = {"items", "anyof", "oneof", "allof", "additionalproperties", "prefixitems"}
 _SCHEMA_TABLES = {"properties", "defs", "$defs", "definitions"}
-_SCHEMA_NAMES = {"required", "propertyordering", "format", "ref", "$ref"}
-_SCHEMA_SIZES = {"minitems", "maxitems", "minlength", "maxlength"}
+_SCHEMA_PARAMETERS = {"required", "propertyordering"}
+_SCHEMA_NAMES = {"format", "ref", "$ref"}
+_SCHEMA_SIZES = {"minitems", "maxitems", "minlength", "maxlength", "minproperties", "maxproperties"}
 
 
 class Redactor:
@@ -53,6 +58,8 @@ class Redactor:
         self._private = PrivateValues(self._masker, content, keep)
         self._pieces: dict[str, str] = {}  # this frame's streamed text, and its masked form
         self._rate = audio.MIC_RATE
+        self._wording, self._facts = reasons.Wording(), FactFinder()
+        self._in_setup = False
 
     def hide(self, credential: str) -> None:
         """Mask this text wherever it turns up, such as a key that a close reason repeats."""
@@ -65,13 +72,12 @@ class Redactor:
         if name is None:
             return entry._replace(body=self.frame(entry.dir, entry.body))
         self._private.start_event()
-        if entry.dir in ("app", "caller"):
-            known = SIGNALS[name][0] if name in SIGNALS else _NOTE
-            body = self._fields(entry.body, known, name)
+        if entry.dir in ("client", "server", "recorder"):
+            body = self._fields(entry.body, _SOCKET)
         else:
-            body = self._fields(entry.body, _SOCKET, name)
-            if reason := values.string(entry.body.get("reason")):
-                body["reason"] = self._masker.error(reason[:2000])
+            body = self._fields(entry.body, SIGNALS[name][0] if name in SIGNALS else _NOTE)
+        if entry.dir == "recorder" and (reason := values.string(entry.body.get("reason"))):
+            body["reason"] = self._masker.error(reason[: reasons.LONGEST])  # tracekit wrote it
         if name not in SIGNALS and not self._is_signal_name(name):
             name = self._masker.token("text", name)
         return entry._replace(name=name, body=body)
@@ -80,7 +86,7 @@ class Redactor:
         return replace(
             header,
             tags=self.tags(header.tags),
-            model=header.model and self._model(header.model),
+            model=header.model and model_name(self._model(header.model)),
             sdk=header.sdk and self._masker.error(header.sdk[:80]),
         )
 
@@ -93,8 +99,26 @@ class Redactor:
         if self._content == "masked":
             self._pieces = dict(self._masked_pieces(message))
         redacted = self._object(message, shape.MESSAGE)
-        self._pieces = {}
+        self._pieces, self._in_setup = {}, False
+        if self._content == "hashed":
+            self._note(message, redacted)
         return redacted
+
+    def _note(self, message: Json, redacted: Json) -> None:
+        """Add the facts about each text, and learn what a close reason may and may not repeat."""
+        self._wording.allow([redacted.get("setup"), redacted.get("contextUpdate")])
+        if found := self._facts.of(message):
+            for facts, (_, holder) in zip(found, holders(redacted), strict=True):
+                if stored := facts._replace(tools=tuple(map(self.name, facts.tools))).stored():
+                    holder[shape.TEXT_FACTS] = stored
+                if facts.source in ("typed", "heard"):
+                    self._wording.caller_said(facts.text)
+
+    def _reason(self, text: str) -> str:
+        text = TOKEN.sub("…", text[: reasons.LONGEST])  # it may have been redacted before
+        text = self._masker.error(text, personal=self._content != "full")
+        private = self._wording.private(text) if self._content == "hashed" else ()
+        return self._masker.replaced(text, private)
 
     def _masked_pieces(self, message: Json) -> Iterator[tuple[str, str]]:
         for stream, text in self.streams.pieces_of(message):
@@ -112,10 +136,14 @@ class Redactor:
         return self._if_like(_NAME, text)
 
     def _model(self, resource: str) -> str:
-        """Only the last part is kept: on Vertex the rest names the project."""
+        """On Vertex its path names the project, so only the end is kept."""
         self._masker.hide_project_of(resource)
         mistaken = self._masker.has_secret("/".join(resource.split("/")[-2:]))
-        return self._masker.token("text", resource) if mistaken else self.name(model_name(resource))
+        if mistaken:
+            return self._masker.token("text", resource)
+        return ("publishers/google/models/" if "publishers/" in resource else "") + self.name(
+            model_name(resource)
+        )
 
     def _if_like(self, form: re.Pattern[str], text: str) -> str:
         plain = not text or (form.fullmatch(text) and not self._masker.has_secret(text))
@@ -133,27 +161,52 @@ class Redactor:
     def _is_signal_name(self, name: str) -> bool:
         return bool(_SIGNAL_NAME.fullmatch(name)) and self._masker.error(name) == name
 
-    def _fields(self, body: Json, known: dict[str, Shape], name: str) -> Json:
-        placed = {key: self._value(body[key], known[key]) for key in known if key in body}
+    def _fields(self, body: Json, known: dict[str, Shape]) -> Json:
+        """A signal's. Their names come from code, as its own name does."""
+        out = {key: self._value(body[key], known[key]) for key in known if key in body}
         rest = {key: value for key, value in body.items() if key not in known}
-        private: Json = self._private.redact(rest, name) if rest else {}
-        return placed | private
+        named = {key: rest.pop(key) for key in [*rest] if self._is_field_name(key)}
+        for key, value in named.items():
+            out |= self._named(key, value)
+        private: Json = self._private.redact(rest) if rest else {}
+        return out | private
+
+    def _is_field_name(self, key: str) -> bool:
+        return masks.is_plain_key(key) and not self._masker.is_known_secret(key)
+
+    def _named(self, key: str, value: Any) -> Json:
+        """A private value whose key is in clear."""
+        [hidden] = self._private.redact({key: value}).values()
+        return {key: hidden}
+
+    def _unknown(self, key: str, value: Any) -> Json:
+        """In a setup, its name is from the app's code, and may be why the service refused it."""
+        if self._in_setup and self._is_field_name(key):
+            return self._named(key, value)
+        private: Json = self._private.redact({key: value})
+        return private
 
     def _object(self, message: Json, known: dict[str, Shape]) -> Json:
         out: Json = {}
         for spelled, value in message.items():
             key = spelled if spelled in known else respell(spelled)
             place = known.get(key)
+            if known is shape.MESSAGE:
+                self._in_setup = key in ("setup", "contextUpdate")
             if place is None:
-                out |= self._private.redact({spelled: value})
+                out |= self._unknown(spelled, value)
             elif place is Leaf.BLOB:
                 out[key] = self._blob(value, shape.fields(message).get("mimeType"))
             elif place is Leaf.PRIVATE and key in ("args", "response"):
-                out[key] = self._private.redact(value, f"{message.get('name')}.{key}")
+                out[key] = self._private.redact(value, f"{shape.fields(message).get('name')}.{key}")
                 if key == "response" and isinstance(value, dict):
                     out[key] |= _scheduling_in(value)
+            elif key == "text" and not (value is None or isinstance(value, str)):
+                out[key] = MISFIT
             elif key == "model" and isinstance(value, str):
                 out[key] = self._model(value)
+            elif key == "error" and isinstance(value, str):
+                out[key] = self._reason(value)
             else:
                 out[key] = self._value(value, place)
         return out
@@ -182,6 +235,10 @@ class Redactor:
             return self.name(value)
         elif place is Leaf.CODE and isinstance(value, str):
             return self._if_like(_CODE, value)
+        elif place is Leaf.REASON and isinstance(value, str):
+            return self._reason(value)
+        elif place is Leaf.BLOB:
+            return self._blob(value, None)
         elif place is Leaf.HANDLE and isinstance(value, str):
             self._masker.hide_handle(value)
             return value and self._masker.token("secret", value)
@@ -207,8 +264,10 @@ class Redactor:
         for key, value in schema.items():
             word = shape.fold(key)
             if word in _SCHEMA_TABLES and isinstance(value, dict):
-                self._private.declared.update(name for name in value if self.name(name) == name)
-                out[key] = {self.name(name): self._schema(child) for name, child in value.items()}
+                out[key] = {self._parameter(name): self._schema(value[name]) for name in value}
+            elif word in _SCHEMA_PARAMETERS and all(map(values.string, shape.items(value))):
+                names = [*map(self._parameter, shape.items(value))]
+                out[key] = names if isinstance(value, list) else next(iter(names), None)
             elif word in _SCHEMA_CHILDREN:
                 out[key] = self._value(value, Leaf.SCHEMA)
             elif word in _SCHEMA_NAMES and all(map(values.string, shape.items(value))):
@@ -216,8 +275,14 @@ class Redactor:
             elif word == "type" or word in _SCHEMA_SIZES:
                 out[key] = self._value(value, Leaf.ENUM if word == "type" else Leaf.NUMBER)
             else:
-                out |= self._private.redact({key: value})
+                out |= self._unknown(key, value)
         return out
+
+    def _parameter(self, name: str) -> str:
+        if self.name(name) != name:
+            return self._private.parameter(name)
+        self._private.declared.add(name)
+        return name
 
 
 def _scheduling_in(response: Json) -> Json:

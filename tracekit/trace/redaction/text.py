@@ -14,8 +14,6 @@ from itertools import chain
 from tracekit.trace.redaction import masks
 from tracekit.trace.redaction.masks import Span
 
-TOKEN = re.compile(r"<(?P<kind>[a-z]+):(?P<length>[0-9]{1,9}):(?P<digest>[0-9a-f]{16})>")
-
 _SHORTEST_SECRET = 6  # anything shorter would turn up in ordinary words
 _PROJECT = re.compile(r"projects/([^/]{1,100})/")
 
@@ -65,21 +63,21 @@ class Masker:
         return masks.has_secret(name) or self.is_known_secret(name)
 
     def without_secrets(self, text: str) -> str:
-        return self._replaced(text, self._secrets(text))
+        return self.replaced(text, self._secrets(text))
 
     def without_personal(self, text: str, before: str = "", after: str = "") -> str:
         """`before` and `after` are the pieces around `text`, which an address may run into."""
         whole = before + text + after
-        found = chain(self._secrets_and_numbers(whole), masks.phone_numbers(whole))
         within = (
             Span(max(start - len(before), 0), min(end - len(before), len(text)), kind)
-            for start, end, kind in masks.merged(found)
+            for start, end, kind in masks.merged(self._secrets_and_numbers(whole))
         )
-        return self._replaced(text, (span for span in within if span.start < span.end))
+        return self.replaced(text, (span for span in within if span.start < span.end))
 
-    def error(self, text: str) -> str:
-        """A close reason, which is kept at every level."""
-        return self._replaced(text, chain(masks.projects(text), self._secrets_and_numbers(text)))
+    def error(self, text: str, personal: bool = True) -> str:
+        """An error's text, in which a project goes by more names than elsewhere."""
+        found = self._secrets_and_numbers(text) if personal else self._secrets(text)
+        return self.replaced(text, chain(masks.projects(text), found))
 
     def _secrets_and_numbers(self, text: str) -> Iterator[Span]:
         return chain(self._secrets(text), masks.emails(text), masks.long_numbers(text))
@@ -94,7 +92,7 @@ class Masker:
             yield from (Span(*match.span(), "secret") for match in self._project.finditer(text))
         yield from masks.secrets(text)
 
-    def _replaced(self, text: str, spans: Iterable[Span]) -> str:
+    def replaced(self, text: str, spans: Iterable[Span]) -> str:
         pieces: list[str] = []
         position = 0
         for start, end, kind in masks.merged(spans):

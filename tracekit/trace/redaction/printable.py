@@ -1,0 +1,56 @@
+"""Close reasons and errors that are safe to print, whatever the file holds.
+
+They go into findings, and from there into CI logs. So the parts of such an event have what a
+`hashed` trace would keep, with "…" for the rest. Its body stays as the file has it.
+"""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from tracekit.protocol import parts as p
+from tracekit.protocol.event import Entry, Event, parse
+from tracekit.protocol.runs import Run
+from tracekit.protocol.values import TOKEN
+from tracekit.trace.redaction.reasons import RECENT_TEXTS
+from tracekit.trace.redaction.redactor import Redactor
+
+_SETUPS = {p.Setup.kind, p.ContextUpdate.kind}
+_SAID = {p.ClientContent.kind, p.RealtimeText.kind, p.InputTranscript.kind}
+
+
+def with_printable_reasons(items: Iterable[Event | Run]) -> Iterator[Event | Run]:
+    # Most calls end with no reason, so the redactor sees the earlier frames only when one comes.
+    redactor = Redactor(bytes(32))
+    setups: deque[Event] = deque(maxlen=RECENT_TEXTS)
+    said: deque[Event] = deque(maxlen=RECENT_TEXTS)
+    for item in items:
+        if isinstance(item, Run):
+            pass
+        elif item.kind in _SAID:
+            said.append(item)
+        elif item.kind in _SETUPS:
+            setups.append(item)
+        elif _has_reason(item):
+            while earlier := setups or said:
+                redactor.entry(_entry(earlier.popleft()))
+            hashed = redactor.entry(_entry(item))
+            parts = parse(item.seq, hashed._replace(body=_elided(hashed.body))).parts
+            item = item._replace(parts=parts)
+        yield item
+
+
+def _has_reason(event: Event) -> bool:
+    if event.name is None:
+        return "error" in event.body
+    return event.name == "close" and bool(event.body.get("reason"))
+
+
+def _entry(event: Event) -> Entry:
+    return Entry(event.t_ms, event.conn, event.dir, event.name, event.body)
+
+
+def _elided(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _elided(child) for key, child in value.items()}
+    return TOKEN.sub("…", value) if isinstance(value, str) else value
