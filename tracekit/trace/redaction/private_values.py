@@ -18,7 +18,7 @@ from tracekit.trace.redaction.vocabulary import is_technical
 LARGEST = {"hashed": limits.MIB // 8, "masked": limits.MIB // 8, "full": limits.MIB}
 _SMALL = 256  # bytes
 _MOST_FIELDS = 64
-_RESULT_KEYS = ("output", "error", "result", "scheduling")  # those that the protocol names
+RESULT_KEYS = ("output", "error", "result", "scheduling")  # those that the protocol names
 
 
 class PrivateValues:
@@ -29,7 +29,7 @@ class PrivateValues:
     """
 
     def __init__(self, masker: Masker, content: str, keep: Iterable[str]) -> None:
-        self.declared: set[str] = set(_RESULT_KEYS)  # and those in the tools' schemas
+        self.declared: set[str] = set(RESULT_KEYS)  # and those in the tools' schemas
         self._masker, self._content, self._keep = masker, content, frozenset(keep)
         self._kept_keys = with_parents(self._keep)
         self._room = LARGEST[content]
