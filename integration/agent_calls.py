@@ -26,10 +26,11 @@ runpy.run_path(sys.argv[0], run_name="__main__")
 
 
 def command(name):
+    """`NAME-oldest` is the same agent, on the oldest release that tracekit supports."""
     if name == "node":
         return "node", "--import", HERE / "offline.js", HERE / "agents/node_agent.js"
     python = HERE / f".venv-{name}/bin/python"
-    return python, HERE / "offline.py", HERE / f"agents/{name}_agent.py"
+    return python, HERE / "offline.py", HERE / f"agents/{name.removesuffix('-oldest')}_agent.py"
 
 
 class Model:
@@ -53,7 +54,7 @@ class Model:
             await asyncio.sleep(3)
         else:
             await self.peer.expect(p.ToolResponse, lambda response: not response.interim)
-        if variant in ("speaks", "dead-mic"):
+        if variant in ("speaks", "dead-mic", "marks"):
             await self.speak("One moment.", self.idle)
             await asyncio.sleep(7 if variant == "dead-mic" else 5)
         await self.interrupted_speech()

@@ -8,6 +8,7 @@ import pytest
 import tracekit
 from integration.agent_calls import FRAMEWORKS, HERE, call_ids, command, parts, record
 from tracekit.protocol import parts as p
+from tracekit.protocol.frameworks import FRAMEWORKS as TRAITS
 from tracekit.replay.model.live_server import DUMMY_KEY
 from tracekit.replay.model.messages import STANDARD, THINKING
 
@@ -160,3 +161,29 @@ def test_the_faults_that_the_docs_find_in_every_framework(name, cli):
     for scenario, rule in expected.items():
         helps = {one["rule"]: one["help"] for one in verdicts[scenario]["findings"]}
         assert helps[rule].startswith("This is a fault in")
+
+
+@pytest.mark.parametrize("name", ["adk", "pydantic_ai"])
+async def test_a_mark_from_the_apps_send_path_goes_to_its_own_call(name):
+    traces = await record(name, "marks", "healthy")
+    assert parts(traces["marks"], p.UserSpeechEnd)
+    assert not parts(traces["healthy"], p.UserSpeechEnd)
+
+
+@pytest.mark.parametrize("name", FRAMEWORKS)
+async def test_the_oldest_supported_release_reports_its_tools_and_its_hang_up(name):
+    traces = await record(f"{name}-oldest", "healthy", "raises")
+    assert {opened.framework_version for opened in parts(traces["healthy"], p.Open)} == {
+        TRAITS[name].oldest
+    }
+    assert warnings(traces["healthy"]) == []
+    assert [part.ok for part in parts(traces["healthy"], p.ToolFinished)] == [True]
+    assert [part.by for part in parts(traces["healthy"], p.HangUp)] == ["app"]
+    assert name == "adk" or parts(traces["healthy"], p.PlaybackFlushed)
+    assert_names_line(only(traces["raises"], "uncaught-exception"), "billing.py", "raises")
+
+
+async def test_pipecat_declares_blocking_tools_on_gemini_4_with_thinking():
+    """When a release mends it, take it out of docs/frameworks.md and rules/frameworks.py."""
+    (trace,) = (await record("pipecat", "healthy", model="gemini-4-live")).values()
+    assert only(trace, "blocking-tool").blames == "framework"

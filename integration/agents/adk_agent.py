@@ -1,4 +1,4 @@
-"""An ADK agent that knows nothing of tracekit. See billing.py for its arguments."""
+"""An ADK agent that needs nothing of tracekit. See billing.py for its arguments."""
 
 import asyncio
 from contextlib import suppress
@@ -8,6 +8,8 @@ from google.adk.agents import Agent, LiveRequestQueue
 from google.adk.runners import InMemoryRunner
 from google.genai import types
 from starlette.websockets import WebSocket, WebSocketDisconnect
+
+import tracekit
 
 
 async def lookup_invoice(invoice_id: str) -> dict:
@@ -74,6 +76,8 @@ async def call(variant):
     async def listen():
         async for audio in billing.microphone(variant):
             requests.send_realtime(types.Blob(data=audio, mime_type="audio/pcm;rate=16000"))
+            if variant == "marks" and billing.is_voice(audio):
+                tracekit.recording().mark("user_speech_end")
 
     listening = asyncio.create_task(asyncio.sleep(0) if variant == "plain" else listen())
     events = runner.run_live(**caller, live_request_queue=requests)

@@ -46,7 +46,7 @@ async def microphone(variant):
     started = time.monotonic()
     for frame in range(sys.maxsize):
         await asyncio.sleep(started + frame * FRAME_SECONDS - time.monotonic())
-        yield VOICE if variant in ("speaks", "dead-mic") and 150 <= frame < 190 else HUM
+        yield VOICE if variant in ("speaks", "dead-mic", "marks") and 150 <= frame < 190 else HUM
 
 
 def is_voice(audio):
