@@ -80,10 +80,6 @@ def named_in(headers: Iterable[tuple[str, str]]) -> Json:
     return {}
 
 
-def framework_of(headers: Iterable[tuple[str, str]]) -> str | None:
-    return named_in(headers).get("framework")
-
-
 def version_of(text: str) -> Version:
     """A release's three numbers. A build with no release, such as 0.0.0.dev1, has none."""
     match = _RELEASE.match(text)

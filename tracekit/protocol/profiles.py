@@ -17,10 +17,13 @@ class Feature(Enum):
 
     AFFECTIVE_DIALOG = auto()
     CODE_EXECUTION = auto()
+    EXTRA_HIGH_THINKING = auto()
     MEDIA_CHUNKS = auto()
+    NO_MODALITY = auto()  # a setup with no responseModalities
     PROACTIVE_AUDIO_OFF = auto()
     TEXT_REPLIES = auto()
     THINKING_BUDGET = auto()
+    URL_CONTEXT = auto()
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +63,13 @@ class Profile:
 UNKNOWN = Profile(None, known=False)
 
 _VOICE = {Feature.TEXT_REPLIES: 1007}
-_3_1 = {**_VOICE, Feature.AFFECTIVE_DIALOG: 1011, Feature.MEDIA_CHUNKS: 1007}
+_2_5_VOICE = {**_VOICE, Feature.CODE_EXECUTION: 1007}
+_3_1 = {
+    **_VOICE,
+    Feature.AFFECTIVE_DIALOG: 1011,
+    Feature.MEDIA_CHUNKS: 1007,
+    Feature.NO_MODALITY: 1007,
+}
 _3_8 = {
     **_VOICE,
     Feature.AFFECTIVE_DIALOG: 1007,
@@ -68,7 +77,12 @@ _3_8 = {
     Feature.MEDIA_CHUNKS: None,
     Feature.PROACTIVE_AUDIO_OFF: 1007,
 }
-_4 = {**_3_8, Feature.THINKING_BUDGET: 1007}
+_4 = {
+    **_3_8,
+    Feature.EXTRA_HIGH_THINKING: 1007,
+    Feature.THINKING_BUDGET: 1007,
+    Feature.URL_CONTEXT: 1007,
+}
 
 _2_5 = Profile((2, 5), blocking_default=True)
 _VERTEX_2_5 = Profile((2, 5), calls_may_lack_ids=True)
@@ -91,8 +105,8 @@ _MODELS = {
     # Of the names that start with gemini-live, only this one is not Vertex's.
     r"gemini-live-2\.5-flash-preview": _2_5,
     r"gemini-live-2\.5-flash.*-native-audio.*": replace(_VERTEX_2_5, unsupported=_VOICE),
-    r"gemini-live-2\.5-flash.*": _VERTEX_2_5,
-    r"gemini-2\.5-flash.*-native-audio.*": replace(_2_5, unsupported=_VOICE),
+    r"gemini-live-2\.5-flash.*": replace(_VERTEX_2_5, thinking_level="refused"),
+    r"gemini-2\.5-flash.*-native-audio.*": replace(_2_5, unsupported=_2_5_VOICE),
     r"gemini-2\.5-flash.*": _2_5,
     r"gemini-2\.0-flash.*": Profile((2, 0), blocking_default=True),
 }

@@ -66,7 +66,7 @@ class BlockingTool(Rule):
 class BadThinkingLevel(Rule):
     """The extended-thinking model has no thinking level or `MINIMAL`, or `gemini-3.8-live` has one.
 
-    The server refuses the setup with 1007.
+    The server refuses the setup with 1007. So it does for a level on `gemini-live-2.5-flash`.
     """
 
     name = "bad-thinking-level"
@@ -128,9 +128,10 @@ class UnsupportedSetting(Rule):
     """The client uses something that this model does not support.
 
     That is a TEXT reply from a voice model; affective dialog or `mediaChunks` from Gemini 3.1 on;
-    code execution, or proactive audio switched off, from 3.8 on; and a thinking budget on
-    `gemini-4-live`. The server closes the connection, sometimes only after the first turn. From
-    3.8 on it ignores `mediaChunks` instead, so the model never hears that audio.
+    code execution on 2.5 native audio and from 3.8 on; proactive audio switched off from 3.8 on;
+    and a thinking budget on `gemini-4-live`. The server closes the connection, sometimes only after
+    the first turn. From 3.8 on it ignores `mediaChunks` instead, so the model never hears that
+    audio.
     """
 
     name = "unsupported-setting"
