@@ -53,7 +53,8 @@ def conversation(seed):
 def results(analysis):
     report = analysis.report()
     evidence = [finding.evidence for finding in report.findings]
-    return report, evidence, analysis.measures(), analysis.summary(), analysis.state
+    measured = analysis.measures(), analysis.silences(), analysis.summary()
+    return report, evidence, measured, analysis.state
 
 
 def compare(seed):

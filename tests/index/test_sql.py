@@ -118,7 +118,7 @@ def test_json_can_hold_every_type(traces, sql):
 
 
 def test_statements_that_are_not_queries(traces, cli, sql):
-    assert len(sql("SHOW TABLES")) == 6
+    assert len(sql("SHOW TABLES")) == 7
     assert "explain_key" not in cli("sql", "EXPLAIN FROM events").stdout
     assert cli("sql", "COPY (SELECT 7 AS n) TO 'out.csv'").exit_code == 0
     assert Path("out.csv").read_text() == "n\n7\n"

@@ -96,7 +96,7 @@ def test_every_column_has_the_type_and_comment_that_schema_shows(cli, sql):
     query = """SELECT table_name AS "table", column_name AS "column", data_type AS type, comment
                FROM duckdb_columns() WHERE NOT internal"""
     assert all(column["comment"] for column in shown)
-    assert len({column["table"] for column in shown}) == 6
+    assert len({column["table"] for column in shown}) == 7
     Path("traces").mkdir()
     assert sorted(sql(query), key=repr) == sorted(shown, key=repr)
     imported(tool_round().on(2).close("server", 1011).write())

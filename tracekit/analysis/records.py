@@ -1,8 +1,12 @@
-"""The state and the action records as plain values, for `tracekit show`."""
+"""The state, the action records and the waits as plain values, for JSON and for SQL."""
+
+from collections.abc import Iterable, Iterator
 
 from tracekit.lifecycle.calls import Call
+from tracekit.lifecycle.silences import Silence
 from tracekit.lifecycle.state import State
 from tracekit.protocol.event import Event
+from tracekit.protocol.places import Place
 from tracekit.protocol.shape import Json
 
 
@@ -59,3 +63,23 @@ def call_record(call: Call, state: State) -> Json:
         **{f"{name}_ms": event and event.t_ms for name, event in moments.items()},
         **call.while_out(state.tally)._asdict(),
     }
+
+
+def wait_records(silences: Iterable[Silence]) -> Iterator[Json]:
+    for number, silence in enumerate(silences, 1):
+        for wait in silence.waits:
+            yield {
+                "silence": number,
+                "owner": wait.owner.value,
+                "tool": wait.tool,
+                "start_ms": round(wait.start_ms, 3),
+                "duration_ms": round(wait.ms, 3),
+                "ended_by": silence.ended_by.value,
+                "estimated": wait.estimated,
+                "seq": wait.seq,
+                "at": place_records(wait.at),
+            }
+
+
+def place_records(places: Iterable[Place]) -> list[Json]:
+    return [{"file": one.file, "line": one.line, "function": one.function} for one in places]

@@ -5,9 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from tracekit.errors import TracekitError
+from tracekit.lifecycle.calls import Call
 from tracekit.lifecycle.cost import total_usd
 from tracekit.lifecycle.measures import Measures
 from tracekit.lifecycle.meter import Meter
+from tracekit.lifecycle.outcome import Outcome, failed_calls, outcome_of
+from tracekit.lifecycle.silences import Silence, silences_of
 from tracekit.lifecycle.state import State, initial
 from tracekit.lifecycle.steady import Steady
 from tracekit.protocol.event import Event, elapsed
@@ -75,6 +78,8 @@ class Summary:
     cost_usd: float | None
     errors: int
     warnings: int
+    outcome: Outcome
+    estimated_tokens: int | None
 
 
 def chosen_rules(settings: Settings) -> list[type[Rule]]:
@@ -118,15 +123,18 @@ class Analysis:
         self.source = source
         self.events = 0
         header = source.header
+        given = _GIVEN.get(header.source) or [Need[e.upper()] for e in evidence_of(header.source)]
+        self._shows_speech = Need.SPEECH in given
         self._checker = Checker(
             initial(header.model, settings.models),
             chosen_rules(settings),
             thresholds(settings),
-            _GIVEN.get(header.source) or [Need[one.upper()] for one in evidence_of(header.source)],
+            given,
         )
-        self.meter = Meter(self._checker.waits, settings.prices)
+        self.meter = Meter(self._checker.waits, settings.prices, header.started_at)
         self._first: Event | None = None
         self._last: Event | None = None
+        self._silences: tuple[int, list[Silence]] = (0, [])  # after so many events
 
     @property
     def state(self) -> State:
@@ -210,10 +218,26 @@ class Analysis:
     def measures(self) -> list[Measures]:
         return self.meter.measures(self.state)
 
+    def silences(self) -> list[Silence]:
+        """None in a log that lacks times or the model's speech, or if the model takes no turns."""
+        moments = self.meter.moments
+        answers = self.state.connection.profile.takes_turns
+        shown = self._shows_speech or moments.player.replies
+        if self._silences[0] != self.events and answers and shown:
+            self._silences = self.events, silences_of(moments, self._last)
+        return self._silences[1]
+
+    def outcome(self) -> Outcome:
+        return outcome_of(self.state, self.meter.moments, self.silences(), self._last)
+
+    def failed_calls(self) -> list[Call]:
+        return failed_calls(self.state, self._last)
+
     def summary(self) -> Summary:
         header, state, charges = self.source.header, self.state, self.meter.charges
         severities = [finding.severity for finding in self._checker.findings()]
         unpriced = sum(charge.tokens for charge in charges if charge.usd is None)
+        estimated = sum(charge.tokens for charge in charges if charge.estimated)
         return Summary(
             trace_id=header.trace_id,
             path=str(self.source.path),
@@ -232,6 +256,8 @@ class Analysis:
             cost_usd=total_usd(charges),
             errors=severities.count(Severity.ERROR),
             warnings=severities.count(Severity.WARNING),
+            outcome=self.outcome(),
+            estimated_tokens=estimated if charges else None,
         )
 
 

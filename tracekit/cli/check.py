@@ -47,6 +47,12 @@ def _thresholds(_context: object, _parameter: object, given: tuple[str, ...]) ->
     metavar="MODULE:FUNCTION",
     help="Also replay the server's messages through your own handler, and report where it errs.",
 )
+@click.option(
+    "--verbose",
+    "-v",
+    is_flag=True,
+    help="List the rules not checked, and what each needs.",
+)
 @options.output_format("junit", "github")
 @options.filtered_traces
 def command(
@@ -56,6 +62,7 @@ def command(
     threshold: dict[str, float],
     fail_on: str | None,
     reducer: str | None,
+    verbose: bool,
     output: str,
     traces: Selection,
 ) -> None:
@@ -86,10 +93,12 @@ def command(
         checked[str(path)] = report
         if output == "text":
             reports.print_findings(report.findings, view_flags)
-    _conclude(checked, batch, output, settings.fail_on)
+    _conclude(checked, batch, output, settings.fail_on, verbose)
 
 
-def _conclude(checked: dict[str, Report], batch: Batch, output: str, fail_on: str) -> None:
+def _conclude(
+    checked: dict[str, Report], batch: Batch, output: str, fail_on: str, verbose: bool
+) -> None:
     whole = Report.joined([*checked.values()])
     if output == "json":
         print_json(
@@ -107,7 +116,7 @@ def _conclude(checked: dict[str, Report], batch: Batch, output: str, fail_on: st
         for annotation in ci.github_annotations(whole.findings):
             click.echo(annotation)
     elif checked:
-        reports.print_not_checked(whole.not_checked, len(checked))
+        reports.print_not_checked(whole.not_checked, len(checked), verbose)
         reports.print_assumed(whole.assumed)
         click.secho(reports.tally(whole.findings, len(checked)), bold=True)
     raise SystemExit(batch.exit_code(any(ci.fails(one, fail_on) for one in whole.findings)))

@@ -8,12 +8,16 @@ from tracekit.analysis.run import Analysis, Summary
 from tracekit.cli import options
 from tracekit.cli.output import print_json, print_table, say
 from tracekit.cli.paths import Batch, nothing_in
+from tracekit.lifecycle.outcome import Outcome
 from tracekit.query.selection import Selection
 from tracekit.settings import load_settings
 from tracekit.text import counted, dollars, duration
 from tracekit.trace.source import open_source
 
-_HEADINGS = ("trace", "started (UTC)", "model", "length", "calls", "cost", "errors", "warnings")
+_HEADINGS = (
+    *("trace", "started (UTC)", "model", "length", "outcome"),
+    *("calls", "cost", "errors", "warnings"),
+)
 
 
 @click.command("ls")
@@ -39,7 +43,9 @@ def command(paths: tuple[str, ...], output: str, traces: Selection) -> None:
         print_json([*map(asdict, summaries)])
     elif summaries:
         print_table((*_HEADINGS, "tags"), map(_row, summaries))
-        say(f"Next: tracekit view {shlex.quote(summaries[-1].path)}")
+        bad = [one for one in summaries if one.outcome != Outcome.COMPLETED]
+        verb, latest = ("why", bad[-1]) if bad else ("view", summaries[-1])
+        say(f"Next: tracekit {verb} {shlex.quote(latest.path)}")
     raise SystemExit(batch.exit_code())
 
 
@@ -69,6 +75,7 @@ def _row(summary: Summary) -> tuple[object, ...]:
         summary.started_at and summary.started_at[:19].replace("T", " "),
         summary.model,
         None if summary.duration_ms is None else duration(summary.duration_ms),
+        summary.outcome,
         summary.calls,
         None if summary.cost_usd is None else dollars(summary.cost_usd),
         summary.errors,

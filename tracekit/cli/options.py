@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import click
 
 from tracekit.bucket.cache import Bucket, place_of
+from tracekit.protocol.shape import fold
 from tracekit.query.filters import Filters, parse_moment
 from tracekit.query.selection import Selection
 from tracekit.settings import CONTENT_LEVELS, parse_tags
@@ -87,6 +88,18 @@ def _rules(context: object, parameter: object, given: tuple[str, ...]) -> tuple[
     return tuple(catalogue.named(name).name for name in names)
 
 
+def _outcomes(context: object, parameter: object, given: tuple[str, ...]) -> tuple[str, ...]:
+    if not given:
+        return ()
+    from tracekit.lifecycle.outcome import Outcome
+
+    known = {fold(one): one.value for one in Outcome}
+    try:
+        return tuple(known[fold(name)] for name in rule_names(context, parameter, given) or given)
+    except KeyError:
+        raise click.BadParameter(f"expected one of {', '.join(Outcome)}") from None
+
+
 def _model(given: str) -> str:
     return _text(given).lower().rpartition("/")[2]
 
@@ -119,6 +132,14 @@ _FILTERS = (
         metavar="RULES",
         callback=_rules,
         help="Only calls with a finding of one of these rules.",
+    ),
+    click.option(
+        "--outcome",
+        "outcomes",
+        multiple=True,
+        metavar="OUTCOMES",
+        callback=_outcomes,
+        help="Only these: completed, tool_failed, gave_up, dropped, refused or cut_off.",
     ),
     click.option(
         "--model",

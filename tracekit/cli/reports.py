@@ -16,11 +16,17 @@ def print_findings(findings: Iterable[Finding], view_flags: str = "") -> None:
         click.echo(text + "\n")
 
 
-def print_not_checked(skipped: Iterable[NotChecked], traces: int) -> None:
-    """One entry for each thing that the user could add, with the rules that it would turn on."""
-    if groups := sections.skipped(skipped):
-        click.secho("Not checked:", bold=True)
-    for group in groups:
+def print_not_checked(skipped: Sequence[NotChecked], traces: int, in_full: bool = False) -> None:
+    """In full: each thing that the user could add, with the rules that it would turn on."""
+    if not skipped:
+        return
+    if not in_full:
+        rules = counted(len({one.rule for one in skipped}), "rule")
+        more = "`tracekit check --verbose` says what to add"
+        click.secho(f"Not checked: {rules}, wholly or in part. {more}.", dim=True)
+        return
+    click.secho("Not checked:", bold=True)
+    for group in sections.skipped(skipped):
         where = f" in {group.traces} of {traces}" if group.traces < traces else ""
         click.echo(f"  {group.rules}{where}")
         click.secho(f"    {group.advice}", dim=True)

@@ -2,10 +2,11 @@ from dataclasses import asdict
 
 import click
 
-from tracekit.analysis.records import call_record, event_record, state_record
+from tracekit.analysis.records import call_record, event_record, state_record, wait_records
 from tracekit.cli import options, reports
 from tracekit.cli.output import print_json, print_table
 from tracekit.errors import TracekitError
+from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event
 from tracekit.query.selection import Selection
 from tracekit.report import sections
@@ -13,7 +14,10 @@ from tracekit.report.diagnostics import as_json
 from tracekit.report.events import event_line, folded, pretty, run_line, step_and_time
 from tracekit.report.feed import Feed
 from tracekit.report.scan import Scan
+from tracekit.report.setup import setup_line
 from tracekit.report.state import state_rows
+from tracekit.report.turn_ends import turn_ends
+from tracekit.report.waits import waits_table
 from tracekit.settings import load_settings
 from tracekit.text import plain
 from tracekit.trace.source import open_source
@@ -29,7 +33,7 @@ from tracekit.trace.source import open_source
 def command(
     path: str, at: int | None, unfolded: bool, key: str | None, output: str, traces: Selection
 ) -> None:
-    """Print a trace: its events, calls, measures, cost and findings.
+    """Print a trace: its setup, events, calls, measures, waits, cost and findings.
 
     \b
     Example:
@@ -53,7 +57,11 @@ def _print_json(scan: Scan) -> None:
             "events": [*map(event_record, scan.source.events())],
             "calls": [call_record(call, state) for call in state.calls],
             "interactions": scan.measures,
-            "usage": scan.analysis.meter.charges,
+            "waits": [*wait_records(scan.analysis.silences())],
+            "usage": [
+                asdict(charge) | {"estimated": charge.estimated}
+                for charge in scan.analysis.meter.charges
+            ],
             "findings": [*map(as_json, scan.findings)],
             "assumed": scan.assumed,
         }
@@ -63,15 +71,21 @@ def _print_json(scan: Scan) -> None:
 def _print_trace(scan: Scan, unfolded: bool) -> None:
     summary, source = scan.analysis.summary(), scan.source
     content = "unsealed" if source.unsealed else source.header.content or "not redacted"
-    click.secho(plain("  ".join((summary.trace_id, *sections.facts(summary, content)))), bold=True)
+    title = (summary.trace_id, *sections.facts(summary, content), summary.outcome.words)
+    click.secho(plain("  ".join(title)), bold=True)
+    setups = (event for event in scan.events if event.kind == p.Setup.kind)
+    for line in dict.fromkeys(setup_line(event, scan.analysis.state) for event in setups):
+        click.echo(f"Setup  {line}")
     click.secho("\nEvents", bold=True)
     flags: dict[int, str] = {}
     for finding in scan.findings:
         flags[finding.seq] = f"{flags.get(finding.seq, '')}  ✖ {finding.rule}"
+    notes = {ended.event.seq: ended.words for ended in turn_ends(scan.events)}
     for row in ([event] for event in scan.events) if unfolded else folded(scan.events, flags):
-        click.echo(_row(row, flags.get(row[0].seq)))
+        click.echo(_row(row, notes.get(row[0].seq), flags.get(row[0].seq)))
     _print_section(sections.calls_table(scan.analysis.state.calls))
     _print_section(sections.measures_table(scan.measures))
+    _print_section(waits_table(scan.analysis.silences()))
     _print_section(sections.cost_table(scan.analysis.meter.charges))
     click.echo()
     reports.print_findings(scan.findings)
@@ -79,10 +93,11 @@ def _print_trace(scan: Scan, unfolded: bool) -> None:
     click.secho(reports.tally(scan.findings, 1), bold=True)
 
 
-def _row(events: list[Event], flag: str | None) -> str:
+def _row(events: list[Event], note: str | None, flag: str | None) -> str:
     if len(events) > 1:
         return click.style(f"{step_and_time(events[0])} ⋯ {run_line(events)}", dim=True)
-    return event_line(events[0]) + (click.style(flag, "red") if flag else "")
+    line = event_line(events[0]) + (click.style(flag, "red") if flag else "")
+    return line + (click.style(f"  ({note})", dim=True) if note else "")
 
 
 def _print_section(table: sections.Table) -> None:

@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 import orjson
 
+from tracekit.analysis.records import place_records, wait_records
 from tracekit.analysis.run import Analysis, Report
 from tracekit.bucket import layout
 from tracekit.errors import TracekitError
@@ -91,12 +92,14 @@ class TraceRows:
             yield tables.TOOL_CALLS, self._call(call)
         for finding in report.findings:
             cause = finding.caused_by and finding.caused_by._asdict()
-            more = {"at": _places(finding), "caused_by": cause}
+            more = {"at": place_records(finding.at), "caused_by": cause}
             yield tables.FINDINGS, _named(tables.FINDINGS, finding) | more
         for fault in fault_rows(analysis, report):
             yield tables.FAULTS, fault
         for charge in analysis.meter.charges:
             yield tables.USAGE, _named(tables.USAGE, charge) | {"cost_usd": charge.usd}
+        for wait in wait_records(analysis.silences()):
+            yield tables.WAITS, wait
 
     def _call(self, call: Call) -> Row:
         state = self.analysis.state
@@ -150,7 +153,7 @@ def fault_rows(analysis: Analysis, report: Report) -> list[Row]:
     return [
         {
             **_named(tables.FAULTS, one),
-            "at": _places(one),
+            "at": place_records(one.at),
             "tool": _tool(one, analysis),
             "close_reason": _close_reason(one),
             "is_consequence": one.caused_by in known,
@@ -169,10 +172,6 @@ def counted_rows(path: Path) -> Iterator[tuple[tables.Table, Row]]:
         yield tables.SAMPLED_OUT, call
         for fault in call.pop("faults", ()):
             yield tables.FAULTS, fault | {"trace_id": call["trace_id"]}
-
-
-def _places(finding: Finding) -> list[Row]:
-    return [{"file": one.file, "line": one.line, "function": one.function} for one in finding.at]
 
 
 def _tool(finding: Finding, analysis: Analysis) -> str | None:

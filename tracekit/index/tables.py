@@ -55,6 +55,8 @@ SESSIONS = _table(
     ("errors", "BIGINT", "Findings of severity error"),
     ("warnings", "BIGINT", "Findings of severity warning"),
     ("not_checked", "VARCHAR[]", "The rules that lacked their evidence"),
+    ("outcome", "VARCHAR", "completed, tool_failed, gave_up, dropped, refused or cut_off"),
+    ("estimated_tokens", "BIGINT", "Tokens with no modality, which cost_usd prices as text"),
 )
 
 EVENTS = _table(
@@ -86,7 +88,7 @@ INTERACTIONS = _table(
     (
         "speech_end_source",
         "VARCHAR",
-        "How that is known: signal, voice_activity, committed_turn or mic_level",
+        "How that is known: caller, mic_level, signal, voice_activity or committed_turn",
     ),
     ("first_audio_ms", "DOUBLE", "From the end of speech to the first audio, filler included"),
     ("first_substantive_ms", "DOUBLE", "From the end of speech to the first audio of the answer"),
@@ -159,11 +161,36 @@ USAGE = _table(
     ("modality", "VARCHAR", "text, audio, image, video, thinking or unspecified"),
     ("tokens", "BIGINT", "Tokens billed. Retained context is billed again each turn"),
     ("cost_usd", "DOUBLE", "Estimated cost in US dollars. NULL when no price is known"),
+    ("estimated", "BOOLEAN", "True for tokens with no modality, which are priced as text"),
 )
 
-TABLES = (SESSIONS, EVENTS, INTERACTIONS, TOOL_CALLS, FINDINGS, USAGE)
+WAITS = _table(
+    "waits",
+    "One row for each owner's part of a silence in which the caller was owed something",
+    ("silence", "BIGINT", "The silence's number in the trace, from 1. Its rows add up to it"),
+    (
+        "owner",
+        "VARCHAR",
+        "app, detection, model, model_after_tool, tool, blocked_loop, connection, reconnection "
+        "or playback",
+    ),
+    ("tool", "VARCHAR", "The tool, if the owner is tool or model_after_tool"),
+    ("start_ms", "DOUBLE", "When it began, on the trace's clock"),
+    ("duration_ms", "DOUBLE", "How long it lasted"),
+    (
+        "ended_by",
+        "VARCHAR",
+        "What ended the silence: reply, caller_spoke, model_finished, hang_up, disconnect "
+        "or trace_end",
+    ),
+    ("estimated", "BOOLEAN", "True when no frame divides detection from the model's time"),
+    _SEQ,
+    _AT,
+)
 
-# The rest are table functions, as in `FROM sampled_out()`, so that there stay six tables.
+TABLES = (SESSIONS, EVENTS, INTERACTIONS, TOOL_CALLS, FINDINGS, USAGE, WAITS)
+
+# The rest are table functions, as in `FROM sampled_out()`, to keep the tables few.
 SAMPLED_OUT = Table(
     "sampled_out",
     "One row for each call that `ship` counted and did not keep",

@@ -6,6 +6,11 @@
     steady     the same for many routine frames at once
     waiting    what the caller is waiting for, and since when
     measures   latencies per interaction
+    speech     when each side's voice was there
+    line       the same at the caller's own end, when the trace has that leg
+    moments    what begins a wait, ends it, or hands it to someone else
+    silences   each silence that the caller heard, divided among its owners
+    outcome    how the call ended
     meter      watches the steps, and gives the measures and the charges
     cost       tokens and prices per turn
 

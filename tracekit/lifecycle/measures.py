@@ -1,11 +1,15 @@
 """Latencies per interaction, from the end of the user's speech. Unknown is None, never 0."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from math import inf
 from typing import NamedTuple
 
 from tracekit.lifecycle.calls import Call
+from tracekit.lifecycle.line import Line
 from tracekit.lifecycle.state import State
-from tracekit.protocol.event import Event, elapsed
+from tracekit.lifecycle.turns import typed
+from tracekit.protocol.event import Event
 
 # The durations of `Measures`, and what to call them.
 LATENCIES = {
@@ -20,7 +24,8 @@ LATENCIES = {
 
 class SpeechEnd(NamedTuple):
     source: str
-    event: Event
+    t_ms: float | None
+    event: Event  # that shows it, or that ended the turn later
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,12 +78,36 @@ def _tool_ms(calls: list[Call]) -> float | None:
     return total if calls else None
 
 
-def measures_of(number: int, interaction: Interaction, state: State) -> Measures:
-    ended = interaction.speech_end
+def measures_of(
+    interactions: Mapping[int, Interaction], state: State, line: Line
+) -> Iterator[Measures]:
+    begun = [one.first.t_ms or 0 for one in interactions.values()]
+    for at, (number, interaction) in enumerate(interactions.items()):
+        ended = interaction.speech_end
+        if line.opened and ended and ended.t_ms is not None and not typed(ended.event):
+            spoke_ms = line.spoke_until(begun[at - 1] if at else -inf, ended.t_ms)
+            ended = ended if spoke_ms is None else SpeechEnd("caller", spoke_ms, ended.event)
+        next_ms = begun[at + 1] if at + 1 < len(begun) else inf
+        yield _measures(number, interaction, ended, state, line, next_ms)
 
-    def since_speech(event: Event | None) -> float | None:
-        ms = elapsed(ended and ended.event, event)
-        return None if ms is None or ms < 0 else ms
+
+def _measures(
+    number: int,
+    interaction: Interaction,
+    ended: SpeechEnd | None,
+    state: State,
+    line: Line,
+    next_ms: float,
+) -> Measures:
+    """`next_ms` is when the next interaction began."""
+
+    def since_speech(event: Event | None, is_audio: bool = True) -> float | None:
+        t_ms = event and event.t_ms
+        if is_audio and t_ms is not None:
+            t_ms = line.heard_from(t_ms, next_ms if t_ms < next_ms else inf)
+        if ended is None or ended.t_ms is None or t_ms is None:
+            return None
+        return t_ms - ended.t_ms if t_ms >= ended.t_ms else None
 
     first_audio = since_speech(interaction.first_audio)
     answer = interaction.answer or (interaction.complete and interaction.set_aside)
@@ -89,11 +118,11 @@ def measures_of(number: int, interaction: Interaction, state: State) -> Measures
         conn=interaction.first.conn,
         model=interaction.model,
         seq=interaction.first.seq,
-        speech_end_ms=ended.event.t_ms if ended else None,
+        speech_end_ms=ended.t_ms if ended else None,
         speech_end_source=ended.source if ended else None,
         first_audio_ms=first_audio,
         first_substantive_ms=since_speech(answer),
-        task_complete_ms=since_speech(interaction.complete),
+        task_complete_ms=since_speech(interaction.complete, is_audio=False),
         longest_silence_ms=max(known) if known else None,
         barge_in_stop_ms=interaction.barge_in_stop_ms,
         tool_ms=_tool_ms([state.calls[call] for call in interaction.calls]),

@@ -1,9 +1,11 @@
-"""Watches the reducer's steps for the moments that `measures` are made from, and for usage."""
+"""Watches the reducer's steps for what `measures` and `silences` are made from, and for usage."""
 
+from itertools import compress
 from typing import cast
 
 from tracekit.lifecycle.cost import Charge, Prices, price
 from tracekit.lifecycle.measures import Interaction, Measures, SpeechEnd, measures_of
+from tracekit.lifecycle.moments import Moments
 from tracekit.lifecycle.state import Server, State
 from tracekit.lifecycle.steady import Steady
 from tracekit.lifecycle.turns import typed
@@ -14,7 +16,7 @@ from tracekit.protocol.event import Event, elapsed
 from tracekit.protocol.runs import MIC
 
 # Ways to know when the user stopped speaking, best first.
-_SOURCES = ("signal", "voice_activity", "committed_turn", "mic_level")
+_SOURCES = ("mic_level", "signal", "voice_activity", "committed_turn")
 
 _NOTICED_MS = 3000  # a shorter wait after speech that got no answer may follow a goodbye
 
@@ -22,13 +24,17 @@ _NOTICED_MS = 3000  # a shorter wait after speech that got no answer may follow 
 class Meter:
     """Watches the reducer's steps. Every result can be read at any time."""
 
-    def __init__(self, waits: Waits, prices: Prices | None = None) -> None:
-        self._waits = waits
+    def __init__(
+        self, waits: Waits, prices: Prices | None = None, started_at: str | None = None
+    ) -> None:
+        self._waits, self._started_at = waits, started_at
+        self.moments = Moments()
         self.charges: list[Charge] = []
         self._prices = prices or {}
         self._interactions: dict[int, Interaction] = {}
         self._speech_end: SpeechEnd | None = None
-        self._voiced: Event | None = None
+        self._voiced: Event | None = None  # the latest loud frame that no interaction has taken
+        self._taken_until = 0  # the step up to which speech belongs to earlier interactions
         self._barge_in: tuple[Interaction, Event] | None = None
         self._turns = 0
         self._ended: set[int] = set()  # the generations whose last wait has been counted
@@ -36,36 +42,44 @@ class Meter:
     def observe(self, before: State, event: Event, after: State) -> None:
         for part in event.parts:
             if type(part) is p.MicAudio:
-                if (part.audio.db or 0) >= SPEECH_DB and part.audio.db is not None:
-                    self._voiced = event
+                if part.audio.db is not None and part.audio.db >= SPEECH_DB:
+                    self._voiced, t_ms = event, event.t_ms
+                    if t_ms is not None:
+                        self.moments.voice.add(t_ms, t_ms, event.seq, part.audio.ms)
             else:
+                self.moments.observe(part, event, after)
                 self._observe(part, before, event, after)
 
     def observe_steady(self, before: State, frames: Steady, after: State) -> None:
-        kinds, levels = frames.run.kinds, frames.run.levels
-        if max(levels) >= SPEECH_DB:
-            loud = (
-                at
-                for at in reversed(range(len(kinds)))
-                if levels[at] >= SPEECH_DB and kinds[at] == MIC
-            )
-            last = next(loud, None)
-            self._voiced = self._voiced if last is None else frames.run.event(last)
+        run = frames.run
+        if frames.mic and max(run.levels) >= SPEECH_DB:
+            self._hear_steady(frames)
+        if not frames.model:
+            return
         current = self._interactions.get(after.connection.turn.interaction)
-        if current and frames.model:
-            played_until = before.connection.playback.ends_at_ms
-            for event, (t_ms, ms) in zip(frames.model_events(), frames.model, strict=True):
-                self._audio(
-                    current, cast(p.ModelAudio, event.parts[0]).audio, played_until, event, after
-                )
-                played_until = max(t_ms, played_until or t_ms) + ms
+        played_until, player = before.connection.playback.ends_at_ms, self.moments.player
+        for event, (t_ms, ms) in zip(frames.model_events(), frames.model, strict=True):
+            audio = cast(p.ModelAudio, event.parts[0]).audio
+            player.add(event, t_ms, audio)
+            if current:
+                self._audio(current, audio, played_until, event, after)
+            played_until = max(t_ms, played_until or t_ms) + ms
+
+    def _hear_steady(self, frames: Steady) -> None:
+        run = frames.run
+        loud = [*compress(range(len(run.kinds)), map(SPEECH_DB.__le__, run.levels))]
+        if frames.model:
+            loud = [at for at in loud if run.kinds[at] == MIC]
+        if loud:
+            self._voiced = run.event(loud[-1])
+            self.moments.voice.add_run(run, loud, frames.mic_rate)
 
     @property
     def interactions(self) -> int:
         return len(self._interactions)
 
     def measures(self, state: State) -> list[Measures]:
-        return [measures_of(*numbered, state) for numbered in self._interactions.items()]
+        return [*measures_of(self._interactions, state, self.moments.line)]
 
     def _observe(self, part: p.Part, before: State, event: Event, after: State) -> None:
         if isinstance(part, p.Close | p.HangUp):
@@ -111,32 +125,47 @@ class Meter:
     def _hear(self, part: p.Part, event: Event, state: State) -> None:
         turn = state.connection.turn
         if isinstance(part, p.UserSpeechEnd):
-            ended = SpeechEnd("signal", event)
+            source = "signal"
         elif isinstance(part, p.VoiceActivity) and not part.started:
-            ended = SpeechEnd("voice_activity", event)
+            source = "voice_activity"
         elif turn.asked is event:
-            ended = SpeechEnd("committed_turn", event)
+            source = "committed_turn"
         else:
             if isinstance(part, p.Close | p.Setup):
-                self._forget(event.conn)
+                self._forget(event)
             return
+        ended = self._from_speech(SpeechEnd(source, event.t_ms, event), state)
         current = self._interactions.get(turn.interaction)
         if current and turn.phase is Server.AWAITING_SERVER:
             current.speech_end = _better(current.speech_end, ended)
         else:
             self._speech_end = _better(self._speech_end, ended)
 
-    def _forget(self, conn: int) -> None:
+    def _from_speech(self, marked: SpeechEnd, state: State) -> SpeechEnd:
+        """The caller's wait starts when they stop speaking, however late that is marked."""
+        words = None if typed(marked.event) else self.moments.voice.words_since(self._taken_until)
+        if words is None or marked.t_ms is None or words.end_ms >= marked.t_ms:
+            return marked
+        is_echo = words.end_ms < (state.connection.playback.ends_at_ms or words.end_ms)
+        return marked if is_echo else SpeechEnd("mic_level", words.end_ms, marked.event)
+
+    def _forget(self, event: Event) -> None:
         """What was said to a connection that has ended is not what the next one answers."""
+        conn = event.conn
         if self._speech_end and self._speech_end.event.conn == conn:
             self._speech_end = None
         if self._voiced and self._voiced.conn == conn:
-            self._voiced = None
+            self._voiced, self._taken_until = None, event.seq
 
     def _begin(self, number: int, event: Event, state: State) -> None:
-        ended = self._speech_end or (self._voiced and SpeechEnd("mic_level", self._voiced))
+        voiced = self._voiced
+        ended = self._speech_end or (voiced and SpeechEnd("mic_level", voiced.t_ms, voiced))
         self._interactions[number] = Interaction(event, state.connection.model, ended)
+        self._take_speech(event)
+
+    def _take_speech(self, event: Event) -> None:
         self._speech_end = self._voiced = None
+        self._taken_until = event.seq
 
     def _charge(self, usage: p.Usage, interaction: int, event: Event, state: State) -> None:
         self._turns += 1
@@ -145,7 +174,7 @@ class Meter:
             Charge(
                 *(event.seq, event.t_ms, self._turns, interaction, model),
                 *(tokens.direction, tokens.modality, tokens.count),
-                usd=price(tokens, model, self._prices),
+                usd=price(tokens, model, self._prices, self._started_at),
             )
             for tokens in usage.tokens
         )
@@ -176,7 +205,7 @@ class Meter:
                 if _done(current, after) and current.complete is None:
                     current.complete = event
                 if after.server is Server.IDLE and not turn.interrupted:
-                    self._speech_end = self._voiced = None
+                    self._take_speech(event)
             case p.Interrupted():
                 if current.answering or current.calls:
                     current.interrupted = True
@@ -212,8 +241,8 @@ class Meter:
 
 
 def _better(old: SpeechEnd | None, new: SpeechEnd) -> SpeechEnd:
-    # The server's voice activity says nothing about when a typed turn ended.
-    if old is None or (old.source == "voice_activity" and typed(new.event)):
+    # Speech says nothing about when a typed turn ended.
+    if old is None or (old.source in ("mic_level", "voice_activity") and typed(new.event)):
         return new
     return old if _SOURCES.index(old.source) < _SOURCES.index(new.source) else new
 
@@ -226,7 +255,7 @@ def _silence(current: Interaction, audio: Audio, played_until: float | None, eve
         current.silence_ms = max(current.silence_ms, event.t_ms - played_until)
     if audio.db is not None and audio.db <= SILENCE_DB:
         if current.silent_since_ms is None:
-            asked_ms = current.speech_end.event.t_ms if current.speech_end else None
+            asked_ms = current.speech_end.t_ms if current.speech_end else None
             current.silent_since_ms = played_until if current.answering else asked_ms
     elif current.silent_since_ms is not None:
         starts = max(event.t_ms, played_until or event.t_ms)

@@ -12,15 +12,13 @@ from itertools import pairwise
 from operator import sub
 from typing import NamedTuple
 
-from tracekit.lifecycle.state import Connection, Server, State
+from tracekit.lifecycle.speech import BETWEEN_WORDS_MS, SENTENCE_MS, WORD_MS
+from tracekit.lifecycle.state import Connection, Reply, Server, State
 from tracekit.lifecycle.steady import Steady
 from tracekit.protocol import parts as p
 from tracekit.protocol.audio import SPEECH_DB
 from tracekit.protocol.event import Event, elapsed
 
-_SPEECH_MS = 1000  # less loud audio than this may be a cough or a door
-_WORD_MS = 300
-_BETWEEN_WORDS_MS = 600
 _ASKS_AGAIN_MS = 4000  # speech after this long a pause is not the same request going on
 _TRAILS_MS = 3000  # how long after its answer a transcript may still come
 
@@ -54,13 +52,13 @@ class Speech:
     first: Event | None = None  # the end of the first request, once the caller has asked again
 
     def add_loud(self, from_ms: float, last: Event, size: int, rate: int) -> None:
-        if self.loud is None or from_ms - (self.loud.t_ms or 0) > _BETWEEN_WORDS_MS:
+        if self.loud is None or from_ms - (self.loud.t_ms or 0) > BETWEEN_WORDS_MS:
             self.began_ms, self.size = from_ms, 0
         self.loud, self.size = last, self.size + size
         ms = self.size * 500 / rate
         if ms > self.longest_ms:
             self.longest_ms = ms
-        if ms >= _SPEECH_MS:
+        if ms >= SENTENCE_MS:
             self.add_words(self.began_ms, last)
 
     def add_words(self, from_ms: float, last: Event) -> None:
@@ -75,7 +73,7 @@ class Waits:
     KINDS = (
         *(p.MicAudio, p.InputTranscript, p.VoiceActivity, p.WaitingForInput, p.GenerationComplete),
         *(p.ClientContent, p.RealtimeText, p.ActivityEnd, p.AudioStreamEnd, p.UserSpeechEnd),
-        *(p.TurnEnd, p.ToolCall, p.ToolResponse, p.Cancellation),
+        *(p.TurnEnd, p.ToolCall, p.ToolResponse, p.Cancellation, p.InterimTranscript),
     )
 
     def __init__(self) -> None:
@@ -107,7 +105,7 @@ class Waits:
                 self._forget(now)
                 if not now.turn.generating:  # it has finished with the request, saying nothing
                     self._asked.pop(now.generation, None)
-            case p.InputTranscript():
+            case p.InputTranscript() | p.InterimTranscript():
                 self._transcribed(now, event)
             case p.VoiceActivity(started=True):
                 speech = self.speech(now)
@@ -128,9 +126,9 @@ class Waits:
         else:
             times, sizes = [run.times[at] for at in loud], [run.sizes[at] for at in loud]
         pauses = []
-        if max(map(sub, times[1:], times), default=0) > _BETWEEN_WORDS_MS:
+        if max(map(sub, times[1:], times), default=0) > BETWEEN_WORDS_MS:
             gaps = enumerate(map(sub, times[1:], times), 1)
-            pauses = [at for at, gap in gaps if gap > _BETWEEN_WORDS_MS]
+            pauses = [at for at, gap in gaps if gap > BETWEEN_WORDS_MS]
         for start, stop in pairwise((0, *pauses, len(times))):
             last, size = run.event(loud[stop - 1]), sum(sizes[start:stop])
             self.speech(now).add_loud(times[start], last, size, frames.mic_rate)
@@ -139,7 +137,7 @@ class Waits:
         """None if the caller is owed nothing, or the trace has no times."""
         found = (
             None
-            if connection.closed or not connection.profile.speaks
+            if connection.closed or not connection.profile.takes_turns
             else self._owed(connection, state)
         )
         if found is None:
@@ -164,7 +162,7 @@ class Waits:
             return For.HEARD if asked.dir == "app" else For.TURN, asked
         if turn.progress and turn.progress is self._cut_off.get(now.generation):
             return For.TURN, turn.progress
-        if turn.generating and not (turn.generated or turn.interrupted):
+        if turn.reply is Reply.STREAMING:
             called = turn.progress is not None and turn.progress.kind == p.ToolCall.kind
             return None if called else (For.REST, turn.progress)
         speech = self.speech(now)
@@ -174,7 +172,7 @@ class Waits:
             return None
         if speech.heard:
             return For.HEARD, spoke
-        may_be_echo = (spoke.t_ms or 0) <= (now.playback.ends_at_ms or -1e9) + _SPEECH_MS
+        may_be_echo = (spoke.t_ms or 0) <= (now.playback.ends_at_ms or -1e9) + SENTENCE_MS
         return None if may_be_echo or now.playback.reported_ms else (For.SPEECH, spoke)
 
     def _forget(self, connection: Connection) -> None:
@@ -182,7 +180,7 @@ class Waits:
 
     def _transcribed(self, now: Connection, event: Event) -> None:
         speech, since = self.speech(now), elapsed(now.turn.progress, event)
-        is_new = now.turn.interrupted or speech.longest_ms >= _WORD_MS
+        is_new = now.turn.interrupted or speech.longest_ms >= WORD_MS
         if is_new or since is None or since >= _TRAILS_MS:
             speech.heard = event
             speech.add_words(event.t_ms or 0, event)
@@ -191,7 +189,7 @@ class Waits:
         speech = self.speech(now)
         if isinstance(part, p.AudioStreamEnd):
             # A mute asks for an answer only if something was said before it.
-            said = speech.longest_ms >= _WORD_MS if now.turn.progress else speech.loud
+            said = speech.longest_ms >= WORD_MS if now.turn.progress else speech.loud
             if not (said or speech.heard):
                 return
         earlier = self._asked.get(now.generation)

@@ -20,6 +20,7 @@ class Filters:
     since: datetime | None = None
     until: datetime | None = None
     rules: tuple[str, ...] = ()
+    outcomes: tuple[str, ...] = ()
     models: tuple[str, ...] = ()
     values: tuple[str, ...] = ()
     limit: int | None = None  # the newest so many of those that pass the rest

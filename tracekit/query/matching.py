@@ -45,6 +45,8 @@ def _conditions(filters: Filters) -> Iterator[str]:
             yield f"started_at {comparison} TIMESTAMP {literal(moment.replace(tzinfo=None))}"
     if filters.models:
         yield f"lower(model) IN {one_of(filters.models)}"
+    if filters.outcomes:
+        yield f"outcome IN {one_of(filters.outcomes)}"
     if filters.rules:
         found = (
             f"SELECT [path, trace_id] FROM {table} WHERE rule IN {one_of(filters.rules)}"

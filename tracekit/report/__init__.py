@@ -10,4 +10,7 @@ draw from here, and it knows none of their toolkits.
     events       an event, or a run of routine ones, as a line
     state        the state at one step, beside what the app believed
     sections     the calls, latencies, cost and transcript, and what was not checked
+    setup        a setup in one line
+    waits        where the caller's time went, and how the prompt grew
+    turn_ends    which turn each turnComplete ends
 """

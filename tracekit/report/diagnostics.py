@@ -5,6 +5,7 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from tracekit.analysis.records import place_records
 from tracekit.protocol.shape import Json
 from tracekit.report import code
 from tracekit.report.causes import Diagnosis, diagnose
@@ -90,9 +91,6 @@ def as_json(finding: Finding) -> Json:
         "help": finding.help,
         "related": list(finding.related),
         "inferred": finding.inferred,
-        "at": [
-            {"file": place.file, "line": place.line, "function": place.function}
-            for place in finding.at
-        ],
+        "at": place_records(finding.at),
         "caused_by": finding.caused_by and finding.caused_by._asdict(),
     }

@@ -9,13 +9,13 @@ from typing import Literal, NamedTuple
 
 from tracekit.analysis.run import Summary
 from tracekit.lifecycle.calls import Call
-from tracekit.lifecycle.cost import PRICES_FROM, Charge, total_usd
+from tracekit.lifecycle.cost import Charge, price_note, total_usd
 from tracekit.lifecycle.measures import LATENCIES, Measures
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event
 from tracekit.report.scan import Scan
 from tracekit.rules.engine.rule import NotChecked
-from tracekit.text import counted, dollars, duration
+from tracekit.text import dollars, duration
 
 _Speaker = Literal["caller", "model"]
 _SINCE_SPEECH = ("first_audio_ms", "first_substantive_ms", "task_complete_ms")
@@ -165,22 +165,17 @@ def tokens(charges: Iterable[Charge]) -> dict[str, int]:
     return dict(sorted(counts.items()))
 
 
-def price_note(charges: Iterable[Charge]) -> str:
-    unpriced = sum(charge.tokens for charge in charges if charge.usd is None)
-    rest = f" Left out, with no price: {counted(unpriced, 'token')}." if unpriced else ""
-    return f"Built-in prices are from {PRICES_FROM}.{rest}"
-
-
 def cost_table(charges: Sequence[Charge]) -> Table:
     def row(name: object, some: Sequence[Charge]) -> tuple[object, ...]:
         usd = total_usd(some)
-        return name, *map(tokens(some).get, kinds), None if usd is None else dollars(usd)
+        prompt = sum(charge.tokens for charge in some if charge.direction == "in")
+        return name, prompt, *map(tokens(some).get, kinds), None if usd is None else dollars(usd)
 
     kinds = list(tokens(charges))
     turns = [list(some) for _, some in groupby(charges, lambda charge: charge.turn)]
     rows = [*(row(some[0].turn, some) for some in turns), row("all", charges)] if turns else []
     steps = [some[0].seq for some in turns]
-    return Table(("Turn", *kinds, "cost"), rows, steps, price_note(charges))
+    return Table(("Turn", "prompt", *kinds, "cost"), rows, steps, price_note(charges))
 
 
 def transcript(scan: Scan) -> list[Utterance]:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from textual.content import Content
 
 from tracekit.lifecycle.calls import Call, Effect
-from tracekit.lifecycle.cost import total_usd
+from tracekit.lifecycle.cost import price_note, total_usd
 from tracekit.protocol.event import Event
 from tracekit.protocol.places import Place
 from tracekit.report import code, sections
@@ -162,7 +162,7 @@ def measures(cursor: Cursor) -> Iterator[Content]:
         yield _figure(name, "no price" if usd is None else dollars(usd), usd is not None)
     for name, count in sections.tokens(charges).items():
         yield _figure(plain(name, 40), counted(count, "token"))
-    yield Content.styled(sections.price_note(charges), FAINT)
+    yield Content.styled(price_note(charges), FAINT)
 
 
 def _figure(name: str, value: str, guessed: bool = False) -> Content:
