@@ -9,6 +9,7 @@ import pytest
 
 import tracekit
 from tests.logs import CASES, FIELD, STANDARD, THINKING, Log, imported
+from tests.rules.test_endings import ENDINGS
 from tests.rules.test_rules import (
     FIRES,
     GO_AWAY,
@@ -534,7 +535,7 @@ FRAMES = {
     ),
 }
 
-ROWS = SILENCE | TURNS | CALLS | RESUMING | FRAMES
+ROWS = SILENCE | TURNS | CALLS | RESUMING | FRAMES | ENDINGS
 
 
 def given(path):

@@ -4,6 +4,7 @@ import asyncio
 import runpy
 import sys
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ from tests.live import (
     CONFIG,
     HELLO,
     answering,
+    arrived,
     ask,
     findings,
     only_trace,
@@ -22,8 +24,9 @@ from tests.live import (
     take,
 )
 from tests.logs import STANDARD, THINKING
+from tracekit.capture.frameworks import adapters
 from tracekit.capture.places import changes, files, stack
-from tracekit.capture.recorder import adapters
+from tracekit.demo import agents
 from tracekit.protocol.places import Place, checksum
 from tracekit.replay.model import messages
 from tracekit.replay.model.live_server import LiveServer
@@ -178,3 +181,26 @@ async def test_an_adapters_getters_are_not_traced_and_give_way_to_the_apps(follo
         tracekit.recording().watch(busy=lambda: False)
         adapters.watch_by_default(tracekit.recording(), {"busy": lambda: True})
     assert [event.body["busy"] for event in signals("state")] == [True, False]
+
+
+async def test_the_time_that_tracing_takes_is_not_held_against_the_app(monkeypatch):
+    def slow_getter():
+        time.sleep(0.0012)
+        return False
+
+    monkeypatch.setattr(changes, "enabled", True)
+    async with recorded(HELLO) as session:
+        tracekit.recording().watch(busy=slow_getter)
+        await ask(session)
+        await arrived(session, 3)
+        total = 0
+        for number in range(100_000):  # minutes, if every line were followed
+            total += number
+        await take(session, 3)
+    assert findings() == []
+
+
+def test_no_file_of_tracekits_is_a_place_except_the_demos_agents():
+    assert files.origin_of(tracekit.__file__, "__main__") is files.Origin.HIDDEN
+    assert not stack.defined(tracekit.wrap)
+    assert files.origin_of(agents.__file__, "__main__") is files.Origin.APP

@@ -23,7 +23,7 @@ from tests.live import (
     traces,
 )
 from tests.logs import THINKING
-from tracekit.capture.recorder import adapters
+from tracekit.capture.frameworks import adapters
 from tracekit.protocol import parts as p
 from tracekit.replay.model import messages
 

@@ -105,7 +105,8 @@ def test_a_process_that_ends_in_mid_call_signs_its_trace_and_exits_as_it_would_h
     assert run_python(code).wait(60) == status
     trace = only_trace()
     assert kinds(trace)[:7] == ["setup", "setup_complete", *["mic_audio"] * 5]
-    assert [event.name for event in trace.events[7:]] == (["process_ended"] if by else [])
+    assert [event.body for event in trace.events[7:]] == ([{"by": by}] if by else [])
+    assert rules_of("traces") == (["call-cut-off"] if by else [])
     assert cli("verify").exit_code == 0
     assert list(Path("traces").iterdir()) == traces()
 
@@ -159,7 +160,7 @@ def test_a_servers_worker_signs_its_trace_at_a_graceful_stop(server, cli):
                 urlopen(f"http://127.0.0.1:{listening.getsockname()[1]}", timeout=60).close()
             finally:
                 process.terminate()
-    assert only_trace().events[-1].name == "process_ended"
+    assert only_trace().events[-1].body == {"by": "sigterm"}
     assert cli("verify").exit_code == 0
 
 

@@ -3,6 +3,7 @@
 from typing import TypeVar
 
 from tracekit.protocol import parts as p
+from tracekit.protocol.endings import LeftUnread
 from tracekit.protocol.event import Event, elapsed
 from tracekit.rules.engine.needs import Need
 from tracekit.rules.engine.rule import Rule, Severity, Step, at, on
@@ -48,6 +49,7 @@ class HandleOutdated(Rule):
         self._read_at: dict[int, Event | None] = {}  # by a handle's seq, if it was late or never
         self._unresumable: Event | None = None  # if that was the latest update
         self._opened: Event | None = None
+        self._left: dict[int, Event] = {}  # the client's own close of the latest connection
 
     @on(p.NewHandle)
     def _handle(self, part: p.NewHandle) -> None:
@@ -68,6 +70,18 @@ class HandleOutdated(Rule):
                 break
             self._read_at[issued.seq] = signal if isinstance(part, p.ReadLate) else None
 
+    @on(LeftUnread)
+    def _never_read(self, part: LeftUnread) -> None:
+        signal = self.step.event
+        for issued in self._handles.values():
+            if issued.conn == signal.conn and issued.seq > (signal.read or 0):
+                self._read_at[issued.seq] = None
+
+    @on(p.Close)
+    def _closed(self, close: p.Close) -> None:
+        if close.by == "client" and not self.step.before.connection.closed:
+            self._left = {self.step.event.conn: self.step.event}
+
     @on(p.Open)
     def _open(self, part: p.Open) -> None:
         self._opened = self.step.event
@@ -87,11 +101,14 @@ class HandleOutdated(Rule):
         event, opened = self.step.event, self._opened
         chosen = opened if opened and opened.conn == event.conn else event
         for newer in reversed(self._handles.values()):
-            had_for = elapsed(self._read_at.get(newer.seq, newer), chosen)
+            # A client that has begun to close reads no more, however long the close takes.
+            until = min(self._left.get(newer.conn, chosen), chosen, key=lambda one: one.seq)
+            had_for = elapsed(self._read_at.get(newer.seq, newer), until)
             if newer.seq > used.seq and had_for is not None and had_for >= self.threshold_ms:
+                got = "read" if Need.READS in self.step.has else "been sent"
                 message = (
                     f"The client resumed with the handle from {at(used).removeprefix('at ')}, "
-                    f"although it had read a newer one {duration(had_for)} before."
+                    f"although it had {got} a newer one {duration(had_for)} before."
                 )
                 self.report(event, message, used, newer)
                 return

@@ -1,0 +1,94 @@
+"""A connection, or the whole process, that ends at the caller's expense."""
+
+from tracekit.protocol import parts as p
+from tracekit.protocol.endings import LeftUnread, ProcessEnded
+from tracekit.protocol.event import Event
+from tracekit.rules.engine.needs import Need
+from tracekit.rules.engine.rule import Rule, Severity, on
+from tracekit.rules.engine.symptoms import Symptom
+from tracekit.text import counted, duration
+
+
+class SlowClose(Rule):
+    """The client's close takes {threshold} or longer because frames lie unread, and a reconnection
+    waits for it.
+
+    `websockets` stops reading once 16 frames wait. An app that leaves `connect` during a burst
+    then never sees the server's answer to its close, and waits out a 10 s timeout. Nobody hears
+    the caller meanwhile.
+    """
+
+    name = "slow-close"
+    severity = Severity.WARNING
+    needs = (Need.READS,)
+    gap_proof = True
+    threshold_ms = 2000
+    explains = (Symptom.SILENCE,)
+    help = (
+        'Lift the queue\'s limit: genai.Client(http_options={"async_client_args": '
+        '{"max_queue": None}}), or max_queue=None in websockets\' own connect().'
+    )
+    bad = """
+        client = genai.Client()
+    """
+    good = """
+        client = genai.Client(http_options={"async_client_args": {"max_queue": None}})
+    """
+
+    _slow: tuple[Event, LeftUnread] | None = None
+
+    @on(LeftUnread)
+    def _left(self, part: LeftUnread) -> None:
+        held_up = (part.close_ms or 0) >= self.threshold_ms
+        if held_up and not self.step.replaced(self.step.after.connection):
+            self._slow = self.step.event, part
+
+    @on(p.Setup)
+    def _reconnected(self, setup: p.Setup) -> None:
+        if self._slow:
+            (left, part), self._slow = self._slow, None
+            unread = counted(part.frames, "frame") if part.frames else "frames"
+            message = (
+                f"The client left with {unread} unread, so its close took "
+                f"{duration(part.close_ms)}, and the next connection waited for that."
+            )
+            self.report(left, message, self.step.event)
+
+
+class CallCutOff(Rule):
+    """The recording process ended, by a signal or a crash, while the call was in progress.
+
+    The caller is cut off with no goodbye. A deploy that does not wait for calls does this, and so
+    does running out of memory.
+    """
+
+    name = "call-cut-off"
+    severity = Severity.WARNING
+    gap_proof = True
+    explains = (Symptom.SILENCE, Symptom.NO_ANSWER)
+    help = (
+        "On SIGTERM, take no new calls and let those in progress end. If nobody stopped the "
+        "process, look for a crash or an out-of-memory kill in its host's log."
+    )
+    bad = """
+        await stop.wait()  # set on SIGTERM
+    """
+    good = """
+        await stop.wait()
+        await asyncio.gather(*calls_in_progress)
+    """
+
+    @on(ProcessEnded)
+    def _ended(self, part: ProcessEnded) -> None:
+        how = "crashed" if part.by == "crash" else "was ended by SIGTERM"
+        self._cut_off(f"The process {how} while the call was in progress.")
+
+    @on(p.NoFooter)
+    def _no_footer(self, part: p.NoFooter) -> None:
+        if self.step.event.body.get("writer_gone") is True:
+            message = "The trace stops in mid-call, and the process that was writing it is gone."
+            self._cut_off(message, inferred=True)
+
+    def _cut_off(self, message: str, inferred: bool = False) -> None:
+        if any(map(self.step.goes_on, self.step.after.connections)):
+            self.report(self.step.event, message, inferred=inferred)
