@@ -47,5 +47,6 @@ def test_an_error_frame_is_read_with_its_code_and_status():
     error = {"code": 429, "status": "RESOURCE_EXHAUSTED", "message": "Quota exceeded"}
     log = Log(STANDARD).server({"error": error}).write()
     assert last(log).event.parts == (p.ServerError(429, "RESOURCE_EXHAUSTED", "Quota exceeded"),)
+    assert describe(last(imported(log)).event).startswith("error 429 RESOURCE_EXHAUSTED")
     bare = Log(STANDARD).server({"error": "Internal error"}).write()
     assert last(bare).event.parts == (p.ServerError(None, None, "Internal error"),)

@@ -10,6 +10,7 @@ from tracekit.protocol import parts as p
 from tracekit.protocol.caller.describe import describe as describe_caller
 from tracekit.protocol.event import Event
 from tracekit.protocol.signals import SIGNALS
+from tracekit.protocol.values import string
 from tracekit.text import counted, duration, plain
 
 ARROWS = {"client": "→", "server": "←", "app": "•", "recorder": "!", "caller": "☎", "player": "▶"}
@@ -45,13 +46,23 @@ def describe(event: Event, private: bool = True) -> str:
         )
         text = _words("app:", event.name != "state" and event.name, *shown)
     elif event.parts and not isinstance(event.parts[0], p.UnknownKey):
-        parts = sorted(event.parts, key=lambda part: isinstance(part, p.Usage))
+        parts = sorted(
+            _as_written(event) if private else event.parts,
+            key=lambda part: isinstance(part, p.Usage),
+        )
         text = ", ".join(_part(part, _short if private else _nothing) for part in parts)
     elif event.kind == "empty":
         text = "empty frame"
     else:
         text = _words("frame with", *(event.body if private else ["an unknown key"]))
     return plain(text, 300)
+
+
+def _as_written(event: Event) -> tuple[p.Part, ...]:
+    """A close's part has only the service's own wording, and the file may hold more."""
+    if isinstance(close := event.parts[0], p.Close):
+        return (replace(close, reason=string(event.body.get("reason")) or ""),)
+    return event.parts
 
 
 def _without_text(part: p.Part, private: bool) -> p.Part:
@@ -104,7 +115,7 @@ def _part(part: p.Part, said: Callable[[str], str]) -> str:
         case p.GoAway():
             return f"goAway in {duration(part.time_left_ms)}"
         case p.ServerError():
-            return _words("error", part.code, part.status, said(part.message))
+            return _words("error", part.code, part.status, _short(part.message))
         case p.VoiceActivity():
             return "user starts speaking" if part.started else "user stops speaking"
         case p.Open():
