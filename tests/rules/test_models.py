@@ -153,3 +153,11 @@ def test_vertex_2_5_does_not_wait_for_a_call_and_may_give_it_no_id(model, vertex
     profile = profile_of(model)
     assert (profile.blocking_default, profile.calls_may_lack_ids) == (not vertex, vertex)
     assert profile.known and not profile.proactive
+
+
+@pytest.mark.parametrize(
+    "model", ["gemini-3.5-live-translate-preview", "gemini-4-live-translate", "gemini-5-translate"]
+)
+def test_a_translation_model_that_ends_no_turn_has_not_stalled(model):
+    log = Log(model).voice(1500).heard().say(800, "Hola").wait(40_000).mic().close()
+    assert log.findings() == []

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator
 from enum import Enum, auto
 from typing import Any, NamedTuple, TypeAlias
 
-from tracekit.protocol.shape import Json, fold, items
+from tracekit.protocol.shape import Json, fields, fold, items
 
 # Keys and indexes from the setup down. A lone index is that of a frame.
 Path: TypeAlias = tuple[str | int, ...]
@@ -81,8 +81,8 @@ class Request:
         """Such as `tools[0].functionDeclarations[2].name`, or for a frame `realtimeInput.audio`."""
         if isinstance(path[0], int):
             key, content = next(iter(self.value(path).items()), ("{}", None))
-            inner = key == "realtimeInput" and isinstance(content, dict)
-            return ".".join((key, *([*content][:1] if inner else ())))
+            inner = [*fields(content)][:1] if key == "realtimeInput" else []
+            return ".".join([key, *inner])
         return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in path)[1:]
 
     def tool(self, path: Path) -> str | None:

@@ -82,7 +82,7 @@ class Search:
         generation = _MODALITIES[:1]
         settings = request.children(generation) if generation in self._all else []
         groups = [*settings, *(top for top in self._all if top != generation)]
-        replies = [one for one in settings if one == _MODALITIES]
+        replies: list[Path] = [one for one in settings if one == _MODALITIES]
         bases: list[list[Path]] = [
             [],
             replies,

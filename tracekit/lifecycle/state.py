@@ -91,10 +91,6 @@ class Turn(NamedTuple):
         return self.reply is not Reply.NONE
 
     @property
-    def generated(self) -> bool:
-        return self.reply is Reply.GENERATED
-
-    @property
     def flowing(self) -> bool:
         """Whether more output would only continue the reply, and answer nothing new."""
         return self.reply is Reply.STREAMING and self.asked is None

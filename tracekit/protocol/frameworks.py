@@ -60,7 +60,7 @@ _ROWS = (
     _agent_framework(
         "livekit", "LiveKit", "livekit-agents", "livekit-agents", (1, 6, 5), resends_results=True
     ),
-    _agent_framework("adk", "ADK", "google-adk", "google-adk", (1, 25, 0), omits_behavior=True),
+    _agent_framework("adk", "ADK", "google-adk", "google-adk", (1, 27, 0), omits_behavior=True),
     Framework("node", "Node", javascript=True),
 )
 FRAMEWORKS = {row.name: row for row in _ROWS}
