@@ -1,5 +1,6 @@
 """Turns that end badly."""
 
+from tracekit.lifecycle.state import Reply
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event
 from tracekit.rules.engine.needs import Need
@@ -64,7 +65,7 @@ class TurnCutShort(Rule):
     def _turn_ends(self, part: p.TurnEnd) -> None:
         was, event = self.step.before.connection, self.step.event
         turn, spoken_ms = was.turn, was.reply_ms
-        ended_well = turn.generated or turn.interrupted or was.calls.open or was.calls.unspoken
+        ended_well = turn.reply is not Reply.STREAMING or was.calls.open or was.calls.unspoken
         if part.complete and spoken_ms >= self._WORD_MS and not (ended_well or part.reason):
             message = (
                 f"The turn ended {at(event)} after {duration(spoken_ms)} of speech, with no "
