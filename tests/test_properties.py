@@ -23,6 +23,12 @@ IDS, NAMES = st.sampled_from(["c1", "c2", "c3", None]), st.sampled_from(["lookup
 ARGS = st.sampled_from(
     [{"user_id": 1}, {"user_id": 1.0}, {"userId": 1}, {"Mei Lin": "a@b.example"}]
 )
+PARAMETERS = {"properties": {"user_id": {}, "Mei Lin": {}}, "required": ["user_id"]}
+# Words that mean something in one place, and others of the same length.
+WORDS = st.sampled_from(["SILENT", "silent", "weekly", "WHEN_IDLE", "IDLE", "idle", " ", "", 0, 7])
+RESULTS = st.dictionaries(st.sampled_from(["scheduling", "error", "output", "john"]), WORDS) | WORDS
+REASONS = ["", "keepalive ping timeout", "quota for Mei", 'Invalid "quota"', "Unknown name 'pay'"]
+VERTEX = "projects/acme/locations/us/publishers/google/models/gemini-live-2.5-flash"
 SETUPS = [
     {},
     {"sessionResumption": {}},
@@ -31,6 +37,7 @@ SETUPS = [
     {"generationConfig": {"enableAffectiveDialog": True}, "proactivity": {"proactiveAudio": False}},
     {"realtimeInputConfig": {"automaticActivityDetection": {"disabled": True}}},
     {"tools": [{"functionDeclarations": [{"name": "pay", "behavior": "BLOCKING"}]}]},
+    {"tools": [{"functionDeclarations": [{"name": "pay", "parameters": PARAMETERS}]}]},
 ]
 SERVER = [
     *(
@@ -41,6 +48,7 @@ SERVER = [
     ),
     messages.content(turnComplete=True, turnCompleteReason="RESPONSE_REJECTED"),
     messages.content(inputTranscription={"text": "hello"}, outputTranscription={"text": "hi"}),
+    {"error": {"code": 429, "message": "No quota for Mei"}},
     {"usageMetadata": {"promptTokenCount": 5}, "voiceActivity": {"type": "ACTIVITY_END"}},
 ]
 REALTIME = [{"activityStart": {}}, {"activityEnd": {}}, {"audioStreamEnd": True}, {"text": "hi"}]
@@ -63,10 +71,14 @@ MOVES = st.one_of(
     move("result", IDS, NAMES, st.booleans()),
     move("result", IDS, NAMES, willContinue=st.booleans(), scheduling=one(None, "SILENT")),
     move("cancel", IDS),
-    move("close", one("client", "server"), one(1000, 1006, 1011)),
+    move("close", one("client", "server"), one(1000, 1006, 1011), st.sampled_from(REASONS)),
+    move("result", IDS, NAMES, response=RESULTS),
+    move("heard", WORDS),
+    move("user", WORDS),
     move("server", st.sampled_from(SERVER)),
     move("client", st.sampled_from([{"realtimeInput": fields} for fields in REALTIME])),
     st.tuples(st.just("setup"), st.tuples(one(STANDARD, THINKING)), st.sampled_from(SETUPS)),
+    move("client", st.just({"setup": {"model": VERTEX}})),
     move(
         "app",
         st.just("state"),
@@ -174,11 +186,13 @@ def misfits(place):
 
 @settings(max_examples=60)
 @given(st.lists(st.tuples(one("client", "server"), misfits(shape.MESSAGE)), max_size=6))
-def test_values_of_the_wrong_type_break_nothing(messages):
+def test_values_of_the_wrong_type_break_nothing_and_mean_the_same_hashed(messages):
     log = Log(THINKING)
     for direction, message in messages:
         log.line(direction, message=message)
-    for path in log.write(), imported(log.write()):
+    paths = log.write(), imported(log.write())
+    assert verdict(paths[0]) == verdict(paths[1])
+    for path in paths:
         events = tracekit.load(path).events
         assert [event.kind == "gap" for event in events] == [False] * len(log.lines)
         assert not any("\n" in describe(event) for event in events)

@@ -33,7 +33,8 @@ def test_a_finding_reads_like_a_compiler_diagnostic(cli):
         "  help: Clear busy on interaction_status == IDLE, not on turn_complete.",
         "  view: tracekit view 'my call.jsonl' --at 6",
     ]
-    assert "rec.watch(playback_ms=player.queued_ms)" in result.stdout
+    assert result.stdout.splitlines()[-2].startswith("Not checked: ")
+    assert "rec.watch(playback_ms=player.queued_ms)" in cli("check", "-v", "my call.jsonl").stdout
     assert (result.exit_code, result.stdout.splitlines()[-1]) == (1, "Checked 1 trace: 1 error.")
 
 

@@ -79,8 +79,9 @@ def test_a_value_is_found_as_a_key(found):
     log = Log(STANDARD).call().client({"toolResponse": {"functionResponses": [response]}})
     for number, content in enumerate(["hashed", "masked", "full"]):
         write_call(log, number, content=content)
-    write_call(healthy(), 3)
-    assert found("--value", "john_smith") == [0, 1, 2]
+    write_call(log, 3, keep=("lookup.response",))
+    write_call(healthy(args={"value": None}), 4)
+    assert found("--value", "john_smith") == [0, 1, 2, 3]
 
 
 def test_traces_with_another_digest_key_are_not_passed_over_in_silence(cli):

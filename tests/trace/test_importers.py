@@ -217,6 +217,23 @@ def test_a_cassettes_closes_and_reconnections_are_read():
     assert rules_of(path) == ["abnormal-close"]
 
 
+@pytest.mark.parametrize(
+    ("seconds", "expected"),
+    [
+        ([0, 0.25, 1.5, 2], [0, 250, 1500, 2000]),
+        ([None, 0.25, None, 2], [250, 250, 250, 2000]),
+        ([0, 2, 0, 0.5], [0, 2000, 2000, 2500]),
+        ([None] * 4, [None] * 4),
+    ],
+)
+def test_a_newer_cassette_has_times(seconds, expected):
+    document = yaml.safe_load(cassette(Log(THINKING).user().say()))
+    for one, at in zip(document["interactions"], seconds, strict=True):
+        one.update({} if at is None else {"at": at})
+    Path("call.yaml").write_text(yaml.safe_dump(document))
+    assert [event.t_ms for event in tracekit.load("call.yaml").events] == expected
+
+
 def test_real_cassettes_are_healthy_and_other_files_beside_them_are_passed_over(captures):
     report = tracekit.check(captures.parent / "cassettes")
     assert report.findings == []

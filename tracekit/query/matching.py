@@ -16,7 +16,8 @@ from tracekit.protocol.values import fingerprint
 from tracekit.query.filters import Filters
 from tracekit.text import counted
 from tracekit.trace import keys
-from tracekit.trace.redaction.redactor import Redactor, digest_token
+from tracekit.trace.redaction.private_values import RESULT_KEYS
+from tracekit.trace.redaction.redactor import Redactor
 
 
 def matching(filters: Filters, progress: Progress, db: duckdb.DuckDBPyConnection) -> str:
@@ -58,7 +59,7 @@ def _conditions(filters: Filters) -> Iterator[str]:
 def _holding(
     db: duckdb.DuckDBPyConnection, values: tuple[str, ...], where: str, progress: Progress
 ) -> set[str]:
-    """The paths of the traces in which an argument or a result is one of the values, whole."""
+    """The paths of the traces in which a tool's data has one of the values, whole, or as a key."""
     key = keys.ensure_key("digest")
     _require_key(db, keys.key_id(key), where, progress)
     wanted = {form for value in values for form in _stored_forms(value, key)}
@@ -96,18 +97,17 @@ def _stored_forms(value: str, key: bytes) -> Iterator[str]:
     with suppress(ValueError):
         if type(number := orjson.loads(value)) in (int, float):
             meanings.append(number)
-    kept = {"toolCall": {"functionCalls": [{"args": {"value": meanings}}]}}
+    kept = {"toolCall": {"functionCalls": [{"args": [*meanings, {value: None}]}]}}
     masked = Redactor(key, "masked").frame("server", kept)
     hashed = (Redactor(key).frame("server", message) for message in (kept, masked))
     for message in (kept, *hashed):
-        yield from _tool_values(message)
-    yield fingerprint(digest_token(key, "key", value))
+        yield from (form for form in _tool_values(message) if form != "null")
 
 
 def _tool_values(value: object, inside: bool = False) -> Iterator[str]:
     if isinstance(value, dict):
         for name, child in value.items():
-            if inside and name.startswith("<key:"):  # a value that the tool used as a key
+            if inside and name not in RESULT_KEYS:  # a tool may use a value as a key
                 yield fingerprint(name)
             yield from _tool_values(child, inside or fold(name) in ("args", "response"))
     elif isinstance(value, list):

@@ -46,12 +46,8 @@ class RepeatedCall(Rule):
 
 
 def _hidden(name: str, given: frozenset[str]) -> bool:
-    """Whether redaction keeps us from telling if an argument of this name was given."""
-    hashed = (key for key in given if key.startswith("<"))  # such as <key:LENGTH:DIGEST>
-    same_length = f"<key:{len(name)}:"
-    return name.startswith("<") or any(
-        key.startswith(same_length) or not key.startswith("<key:") for key in hashed
-    )
+    """Whether it may be there unseen: in a huge object, or hashed in two ways before version 3."""
+    return "<fields>" in given or name.startswith("<text:")
 
 
 class MissingArgument(Rule):

@@ -1,11 +1,15 @@
-"""pydantic-ai's YAML WebSocket cassettes. They have both sides, no times, and cut audio short."""
+"""pydantic-ai's YAML WebSocket cassettes. They have both sides, and cut audio short.
+
+Newer ones give each interaction's time as `at`, in seconds.
+"""
 
 from collections.abc import Iterator
 from typing import Any
 
 from tracekit.errors import TracekitError
 from tracekit.protocol.event import Entry
-from tracekit.protocol.shape import fields
+from tracekit.protocol.shape import Json, fields
+from tracekit.protocol.values import number
 from tracekit.trace import limits
 from tracekit.trace.format.envelope import gap
 from tracekit.trace.format.header import Header
@@ -34,18 +38,32 @@ def _read(file: Candidate) -> Log | None:
 
 def _entries(interactions: list[Any]) -> Iterator[Entry]:
     conn, used = 1, False
-    for number, one in enumerate(map(folded, interactions), 1):
+    listed = [*map(folded, interactions)]
+    for position, (one, t_ms) in enumerate(zip(listed, _times(listed), strict=True), 1):
         side, data = _SIDES.get(str(one.get("direction")).lower()), one.get("data")
         if str(one.get("kind")).lower() == "close":
             close = {"code": one.get("code"), "reason": one.get("reason") or ""}
-            yield Entry(None, conn, "server", "close", close)
+            yield Entry(t_ms, conn, "server", "close", close)
         elif side and isinstance(data, dict):
             # A cassette does not number its connections, and leaves out the client's closes.
             conn += used and side == "client" and "setup" in fields(data)
             used = True
-            yield Entry(None, conn, side, None, data)
+            yield Entry(t_ms, conn, side, None, data)
         else:
-            yield gap(f"interaction {number} is damaged: it is neither a message nor a close")
+            yield gap(
+                f"interaction {position} is damaged: it is neither a message nor a close", t_ms
+            )
+
+
+def _times(interactions: list[Json]) -> Iterator[float | None]:
+    """One with no time takes that of the one before. So does one whose clock has started again."""
+    seconds = [number(one.get("at")) for one in interactions]
+    latest, offset = next((at for at in seconds if at is not None), None), 0.0
+    for at in seconds:
+        if at is not None and latest is not None:
+            offset = max(offset, latest - at)
+            latest = at + offset
+        yield None if latest is None else round(latest * 1000, 3)
 
 
 IMPORTER = Importer(
