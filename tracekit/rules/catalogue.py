@@ -14,7 +14,7 @@ from tracekit.errors import TracekitError
 from tracekit.rules.engine.rule import Rule
 from tracekit.rules.engine.symptoms import Symptom
 
-_FAMILIES = ("lifecycle", "tools", "setup", "audio", "connection")
+_FAMILIES = ("lifecycle", "tools", "setup", "audio", "caller", "connection")
 
 
 def _rules_in(family: str) -> tuple[type[Rule], ...]:
@@ -23,7 +23,10 @@ def _rules_in(family: str) -> tuple[type[Rule], ...]:
         value
         for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}.")
         for value in vars(import_module(module.name)).values()
-        if isinstance(value, type) and issubclass(value, Rule) and value.__module__ == module.name
+        if isinstance(value, type)
+        and issubclass(value, Rule)
+        and value.__module__ == module.name
+        and hasattr(value, "name")  # which a base for other rules lacks
     }
     return tuple(sorted(found, key=lambda rule: rule.name))
 

@@ -8,17 +8,19 @@ nowhere is a sound of the app's own.
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, product
 
 from tracekit.protocol.caller.coding import AUDIBLE, GRID, Coding
-from tracekit.protocol.caller.waveform import PER_MS, Waveform
+from tracekit.protocol.caller.waveform import IDENTICAL, PER_MS, SAME, SURELY_SAME, Waveform
 from tracekit.protocol.parts import Span
 
 _BLOCK_MS, _SHORTEST_BLOCK_MS = 40, 30
-_PROOF_BLOCKS = 4  # one vowel is much like another, so real speech needs more than one block
+_PROOF_MS = 160  # one vowel is much like another, so real speech needs more than one block
 _BRIDGED = 400 * PER_MS  # a hiss does not survive resampling, but what is on either side does
+_HISS = 200 * PER_MS
 _SLACK = 10 * PER_MS
 _NEARBY = 5 * GRID
+_REPEAT_BYTES = 1 << 16
 _LONGEST_REST = 50  # blocks between wide searches that find nothing
 _RATES = (24000, 16000, 8000, 48000, 44100, 22050)
 _WRONG_RATIOS = (3 / 2, 2 / 3, 2, 1 / 2, 3, 1 / 3)
@@ -43,7 +45,7 @@ class _Match:
     until: int
     start: int  # in the source
     end: int
-    after: int  # where the track's last match ended
+    quiet_before: int
 
 
 class Follower:
@@ -86,7 +88,11 @@ class Follower:
             if piece.translate(_IS_AUDIBLE).count(1) * 8 <= len(piece):
                 continue
             self._rested += 1
-            found = self._goes_on(piece, coding, start) or self._find(blocks, index, stated)
+            found = (
+                self._goes_on(piece, coding, start)
+                or self._again(matches, start, stop)
+                or self._find(blocks, index, stated)
+            )
             if found:
                 self._note(matches, *found, start, stop)
             else:
@@ -123,38 +129,51 @@ class Follower:
                 yield track, track.position
             yield track, track.position + between
 
+    def _again(self, matches: list[_Match], start: int, stop: int) -> tuple[_Track, int] | None:
+        """The very same bytes need no more proof, unless they are those of a steady tone."""
+        if self._data.find(self._data[start : (3 * start + stop) // 4], start + 1, stop) >= 0:
+            return None
+        earlier = self._data.rfind(self._data[start:stop], max(0, start - _REPEAT_BYTES), start)
+        for match in reversed(matches[-8:] if earlier >= 0 else ()):
+            if match.at <= earlier + self._before < match.until:
+                into = (earlier + self._before - match.at) * GRID // match.coding.byte_rate
+                return match.track, match.start + into
+        return None
+
     def _find(
         self, blocks: list[tuple[int, int]], index: int, stated: Coding
     ) -> tuple[_Track, int] | None:
         self._misses += 1
-        synthetic, coding = self._synthetic(), self.coding or stated
-        last = index if synthetic else index + _PROOF_BLOCKS - 1
-        if last >= len(blocks):
-            return None
-        start, stop = blocks[index][0], blocks[last][1]
+        coding, (start, stop) = self.coding or stated, blocks[index]
         if coding.ms(stop - start) < _SHORTEST_BLOCK_MS:
             return None
         piece = self._piece(coding, start, stop)
+        proof = piece if self._synthetic() else self._proof(coding, start)
         own = [track for track in self._tracks if not track.foreign]
         if self._misses <= 4 or self._misses % 8 == 0:
-            for track in own:
-                source = track.source
-                ahead = track.position + source.quiet_after(track.position, source.end) - len(piece)
-                position = source.search(piece, max(track.position, ahead), source.end)
-                if position is not None:
+            tries = (
+                [(piece, SURELY_SAME)] if proof is piece else [(proof, SAME), (piece, IDENTICAL)]
+            )
+            for track, (wanted, most) in product(own, tries):
+                source, first = track.source, track.position
+                first += max(0, source.quiet_after(first, source.end) - len(wanted))
+                if (position := source.search(wanted, first, source.end, most)) is not None:
                     self.coding = coding
                     return track, position
-        if self._rested < self._rest:
+        if self._rested < self._rest or not proof:
             return None
         for track, other, first, final in self._unlikely(own, coding, stated):
-            piece = self._piece(other, start, stop)
-            long_enough = len(piece) >= _SHORTEST_BLOCK_MS * PER_MS * (last - index + 1)
-            piece = piece if long_enough else self._piece(other, start, start + 4 * (stop - start))
-            if (position := track.source.search(piece, first, final)) is not None:
+            wanted = proof if other == coding else self._proof(other, start)
+            if (position := track.source.search(wanted, first, final, SURELY_SAME)) is not None:
                 self.coding, self._rest = other, 0
                 return track, position
         self._rested, self._rest = 0, min(_LONGEST_REST, self._rest * 2 + 1)
         return None
+
+    def _proof(self, coding: Coding, start: int) -> bytes:
+        """Enough from here not to be found by chance, or nothing if there is less."""
+        stop = start + coding.byte_rate * _PROOF_MS // 1000
+        return self._piece(coding, start, stop) if stop <= len(self._data) else b""
 
     def _unlikely(
         self, own: list[_Track], coding: Coding, stated: Coding
@@ -188,11 +207,16 @@ class Follower:
             end = source.end
         last = matches[-1] if matches else None
         between = (at - track.at) * GRID // byte_rate
-        in_step = between <= _BRIDGED and abs(position - track.position - between) <= _SLACK
+        skipped = position - track.position
+        in_step = between <= _BRIDGED and abs(skipped - between) <= _SLACK
         if last and last.track is track and last.coding == coding and in_step:
             last.until, last.end = to, end
         else:
-            matches.append(_Match(track, coding, at, to, max(0, position), end, track.position))
+            quiet = source.quiet_before(position, track.position)
+            fits = quiet < skipped <= between + _SLACK
+            if fits and source.loud_between(track.position, position) <= _HISS:
+                quiet = skipped
+            matches.append(_Match(track, coding, at, to, max(0, position), end, quiet))
         track.position = source.found_until = end
         track.at, self._misses = to, 0
         if self._resume and self._resume[0] is source and end > self._resume[1] + _SLACK:
@@ -211,7 +235,7 @@ class Follower:
             conn=source.conn,
             from_ms=match.start / PER_MS,
             to_ms=match.end / PER_MS,
-            quiet_before_ms=source.quiet_before(match.start, match.after) / PER_MS,
+            quiet_before_ms=match.quiet_before / PER_MS,
             quiet_after_ms=source.quiet_after(match.end, match.end + _NEARBY) / PER_MS,
             garbled=match.coding.encoding != played.encoding,
             foreign=foreign,

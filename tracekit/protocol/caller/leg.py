@@ -80,9 +80,14 @@ class Leg:
     def dialect(self) -> Dialect:
         return self._wire.dialect
 
+    @dialect.setter
+    def dialect(self, dialect: Dialect) -> None:
+        """A sound card's streams open one at a time, after the call has begun."""
+        self._wire.dialect, self._wire.described = dialect, True
+
     def simulate(self, t_ms: float, dialect: Dialect) -> None:
         """The caller is tracekit's own, and its line has now opened."""
-        self._simulated, self._wire.dialect = True, dialect
+        self._simulated, self.dialect = True, dialect
         self._opened_ms = self._due_ms = t_ms
 
     def from_caller(self, t_ms: float, frame: str | bytes) -> None:
@@ -91,6 +96,8 @@ class Leg:
             self.caller_said(t_ms, meaning.audio)
         elif meaning.kind == "mark":
             self._count(t_ms, "caller_mark", {"returned": True})
+        elif meaning.kind == "stop":
+            self.closed(t_ms, "caller")
         elif meaning.kind == "other":
             self._count(t_ms, "caller_message", {"by": "caller", "means": "other"})
 

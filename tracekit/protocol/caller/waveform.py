@@ -12,9 +12,11 @@ from functools import lru_cache
 from tracekit.protocol.caller.coding import GRID, LOUD, NEGATIVE, Coding
 
 PER_MS = GRID // 1000
+# The share of signs that may differ. The more tries that chance has, the fewer it may be.
+SAME, SURELY_SAME, IDENTICAL = 0.16, 0.075, 0.005
 
 _KEPT = 120 * GRID  # a model can be this far ahead of an app that paces its speech
-_SAME = 0.16  # the share of signs that may differ
+_CLICK = 20 * PER_MS
 _ALIGNED = 0.03
 _DRIFT = 8  # how far a resampler, or a header on each frame, may have moved the audio
 _HALF_WAVE = re.compile(rb"0{4,}|1{4,}")
@@ -27,6 +29,14 @@ _IS_LOUD = bytes(bool(mark & LOUD) for mark in range(256))
 @lru_cache(maxsize=64)
 def _ones(count: int) -> int:
     return int.from_bytes(b"\1" * count, "little")
+
+
+def _quiet(loud: bytearray) -> int:
+    """How much comes before the first sound. A click is none."""
+    at = loud.find(1)
+    while at >= 0 and loud.count(1, at, at + _CLICK) * 4 < _CLICK:
+        at = loud.find(1, at + _CLICK // 2)
+    return at if at >= 0 else len(loud)
 
 
 class Waveform:
@@ -51,11 +61,11 @@ class Waveform:
             self.start = self.end - _KEPT
             del self._marks[:-_KEPT]
 
-    def near(self, piece: bytes, position: int) -> int | None:
+    def near(self, piece: bytes, position: int, most: float = SAME) -> int | None:
         """Where the piece is, if that is at this position or within a resampler's drift of it."""
         signs = int.from_bytes(piece, "little")
         least = self._difference(signs, len(piece), position)
-        if least <= _ALIGNED:
+        if least <= min(most, _ALIGNED):
             return position
         if least >= 1:
             return None
@@ -66,24 +76,25 @@ class Waveform:
                 if difference >= least:
                     break
                 best, least = shifted, difference
-        return best if least <= _SAME else None
+        return best if least <= most else None
 
-    def search(self, piece: bytes, start: int, stop: int) -> int | None:
+    def search(self, piece: bytes, start: int, stop: int, most: float) -> int | None:
         """The first place of the piece that begins in that range."""
         start = max(start, self.start)
         for candidate in self._candidates(piece, start, min(stop + len(piece), self.end)):
-            if (position := self.near(piece, start + candidate)) is not None:
+            if (position := self.near(piece, start + candidate, most)) is not None:
                 return position
         return None
 
     def quiet_before(self, position: int, limit: int) -> int:
         """How much before a position, back to `limit`, is too quiet to be missed."""
-        loud = self._slice(max(limit, self.start), position).translate(_IS_LOUD)
-        return len(loud) - 1 - loud.rfind(1)
+        return _quiet(self._slice(limit, position).translate(_IS_LOUD)[::-1])
 
     def quiet_after(self, position: int, limit: int) -> int:
-        loud = self._slice(position, limit).translate(_IS_LOUD)
-        return first if (first := loud.find(1)) >= 0 else len(loud)
+        return _quiet(self._slice(position, limit).translate(_IS_LOUD))
+
+    def loud_between(self, start: int, stop: int) -> int:
+        return self._slice(start, stop).translate(_IS_LOUD).count(1)
 
     def _slice(self, start: int, stop: int) -> bytearray:
         return self._marks[max(0, start - self.start) : max(0, stop - self.start)]

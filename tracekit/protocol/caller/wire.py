@@ -52,8 +52,8 @@ class Wire:
         if event == "media" and isinstance(media := message.get("media"), dict):
             outbound = media.get("track") in ("outbound", "outbound_track")
             return ROUTINE if outbound else Meaning("audio", decode(media.get("payload")))
-        if event in _MARKS_RETURNED:
-            return Meaning("mark")
+        if event == "stop" or event in _MARKS_RETURNED:
+            return Meaning("stop" if event == "stop" else "mark")
         return OTHER if event in _KEYS_PRESSED else ROUTINE
 
     def from_app(self, frame: str | bytes) -> Meaning:

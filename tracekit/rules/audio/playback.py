@@ -10,6 +10,7 @@ from tracekit.protocol import parts as p
 from tracekit.protocol.audio import SILENCE_DB, Audio
 from tracekit.protocol.event import Event, elapsed
 from tracekit.rules import frameworks
+from tracekit.rules.caller.barge_in import TalkedOver
 from tracekit.rules.engine.needs import Need
 from tracekit.rules.engine.rule import Finding, Rule, Severity, Step, at, on
 from tracekit.text import duration
@@ -23,11 +24,14 @@ class _BargeIn:
     stopped: Event | None = None
 
 
-class StalePlayback(Rule):
-    """The app had queued audio at `interrupted`, and {threshold} later has reported neither a
-    flush nor an empty queue.
+class StalePlayback(TalkedOver):
+    """The old reply goes on for over {threshold} after `interrupted`.
 
     Audio arrives faster than it plays, so the agent keeps talking over the caller.
+
+    With the caller's leg, the rule goes by what the caller's player had: the app sent no flush, or
+    a malformed one, or kept sending. Without it, the app had reported queued audio, and has since
+    reported neither a flush nor an empty queue.
     """
 
     name = "stale-playback"
@@ -90,11 +94,14 @@ class StalePlayback(Rule):
             self.emit(self._judge(barge_in))
 
     def provisional(self) -> Iterator[Finding | None]:
-        return map(self._judge, self._current.values())
+        yield from map(self._judge, self._current.values())
+        yield from self.talked_over()
 
     def _judge(self, barge_in: _BargeIn) -> Finding | None:
         interrupted, stopped = barge_in.interrupted, barge_in.stopped
         went_on = elapsed(barge_in.known, stopped or self.step.latest)
+        if self.step.after.caller.opened and not self.doubt():
+            return None  # what the caller heard is better evidence
         if not (barge_in.queued and went_on and went_on > self.threshold_ms):
             return None
         message = (

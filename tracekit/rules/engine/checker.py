@@ -16,6 +16,7 @@ from tracekit.lifecycle.waiting import Waits
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event
 from tracekit.protocol.runs import EMPTY, Run
+from tracekit.rules.caller.base import CallerRule
 from tracekit.rules.engine.causes import linked
 from tracekit.rules.engine.finding import IN_PART, Finding, NotChecked
 from tracekit.rules.engine.needs import Need
@@ -180,6 +181,8 @@ class Checker:
             elif rule.misled_by:
                 reason = f"events are missing at step {rule.misled_by.seq}"
                 skipped.append(NotChecked(rule.name, path, reason))
+            elif isinstance(rule, CallerRule) and self.state.caller.opened and rule.doubt():
+                skipped.append(NotChecked(rule.name, path, str(rule.doubt()), "followed"))
             elif not has.issuperset(rule.wants):
                 need = next(filterfalse(has.__contains__, rule.wants))
                 skipped.append(NotChecked(rule.name, path, IN_PART + need.value, need.key, True))
@@ -235,6 +238,8 @@ class Checker:
                     self._has.add(Need.ORIGIN)
             case p.Close(by="server") if Need.SETUP in self._has:
                 self._has.add(Need.SERVER)
+            case p.CallerOpen():
+                self._has.update((Need.CALLER, Need.PLAYBACK))
             case p.SideEffect():
                 self._has.update((Need.EFFECTS, Need.EXECUTION))
         step.seen = self._seen_by_app(event)

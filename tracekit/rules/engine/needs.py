@@ -13,6 +13,7 @@ class Need(Enum):
         'or name it in a log with no setup, {"event": "header", "model": ...}'
     )
     SPEECH = "the log leaves out the model's speech: record with tracekit.wrap(client)"
+    CALLER = "the trace does not have the caller's side: record the server with tracekit record"
     READS = "only the SDK tap sees when the app reads a frame: client = tracekit.wrap(client)"
     ORIGIN = "only the proxy and a HAR file show a browser's handshake: tracekit proxy"
     REDUCER = "no handler was given: tracekit check --reducer MODULE:FUNCTION"
