@@ -1,4 +1,4 @@
-"""Frame logs with both legs, in which the test is the app: `Bridge().says(2000).plays().waits(…)`."""
+"""Frame logs with both legs, in which the test is the app: `Bridge().says(2000).plays()`."""
 
 import base64
 import json

@@ -269,6 +269,10 @@ def test_a_call_gives_these_findings(name):
     assert given(path) == given(imported(path)) == expected
 
 
+def test_every_rule_has_a_call_that_fires_it():
+    assert {finding.split()[1] for _, *findings in ROWS.values() for finding in findings} == OURS
+
+
 def test_a_finding_says_how_much_and_names_the_line():
     line = {"file": "bridge.py", "line": 50, "function": "play"}
     call = ends(reply().app("caller_place", what="audio", at=[line]).plays(slice(5)))

@@ -81,7 +81,15 @@ class Waveform:
     def search(self, piece: bytes, start: int, stop: int, most: float) -> int | None:
         """The first place of the piece that begins in that range."""
         start = max(start, self.start)
-        for candidate in self._candidates(piece, start, min(stop + len(piece), self.end)):
+        waves = [wave.span() for wave in _HALF_WAVE.finditer(piece.translate(_DIGITS))]
+        if len(waves) < _FEWEST_PROBES:
+            return None
+        lengths = [end - begin for begin, end in waves[1:-1]]
+        if max(lengths) - min(lengths) <= 2:  # a beep, which is much like any long vowel
+            most = min(most, _ALIGNED)
+        waves.sort(key=lambda wave: wave[0] - wave[1])
+        probes = [(begin + end) // 2 for begin, end in waves[:_MOST_PROBES]]
+        for candidate in self._candidates(piece, probes, start, min(stop + len(piece), self.end)):
             if (position := self.near(piece, start + candidate, most)) is not None:
                 return position
         return None
@@ -111,19 +119,16 @@ class Waveform:
         total = audible.bit_count()
         return ((marks ^ signs) & audible).bit_count() / total if total * 8 > count else 1
 
-    def _candidates(self, piece: bytes, start: int, stop: int) -> Iterator[int]:
-        """The offsets at which the middle of each of the piece's long half waves has its sign."""
-        digits = piece.translate(_DIGITS)
-        waves = sorted(_HALF_WAVE.finditer(digits), key=lambda wave: wave.start() - wave.end())
+    def _candidates(self, piece: bytes, probes: list[int], start: int, stop: int) -> Iterator[int]:
+        """The offsets at which each probe, the middle of a long half wave, has the piece's sign."""
         places = stop - start - len(piece) + 1
-        if len(waves) < _FEWEST_PROBES or places <= 0:
+        if places <= 0:
             return
         negative = int(self._slice(start, stop).translate(_DIGITS)[::-1], 2)
-        by_digit = {ord("1"): negative, ord("0"): negative ^ ((1 << (stop - start)) - 1)}
+        by_sign = negative ^ ((1 << (stop - start)) - 1), negative
         possible = (1 << places) - 1
-        for wave in waves[:_MOST_PROBES]:
-            middle = (wave.start() + wave.end()) // 2
-            possible &= by_digit[digits[middle]] >> middle
+        for probe in probes:
+            possible &= by_sign[piece[probe] & NEGATIVE] >> probe
             if not possible:
                 return
         offset = 0
