@@ -54,9 +54,12 @@ class Dialect:
         return self.speaker or Coding("pcm16", MODEL_RATE)
 
 
+DEVICE_READY = "ready"
+
+
 def device(mic: Coding, speaker: Coding) -> Dialect:
-    """A sound card. Its frames are bare audio."""
-    return Dialect("device", mic, speaker, frame_ms=20)
+    """A sound card. Its frames are bare audio, `DEVICE_READY`, or other text for a flush."""
+    return Dialect("device", mic, speaker, frame_ms=20, ready=DEVICE_READY)
 
 
 _MULAW, _PCM_8K, _PCM_16K = Coding("mulaw", 8000), Coding("pcm16", 8000), Coding("pcm16", 16000)

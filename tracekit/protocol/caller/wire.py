@@ -60,8 +60,9 @@ class Wire:
         dialect = self.dialect
         if dialect.network:
             return self._to_network(frame, dialect.network)
-        if dialect.name == "device":  # whose only other frame is one that empties the player
-            return Meaning("audio", frame) if isinstance(frame, bytes) else FLUSH
+        if dialect.name == "device":
+            told = ROUTINE if frame == dialect.ready else FLUSH
+            return Meaning("audio", frame) if isinstance(frame, bytes) else told
         if dialect.audio is None and dialect.flush is None:
             return own_json.read(frame)
         message = own_json.message_in(frame)

@@ -14,6 +14,7 @@ from tracekit.protocol.caller.dialects import Dialect
 from tracekit.protocol.caller.meaning import Meaning, holds
 from tracekit.protocol.caller.own_json import message_in
 from tracekit.protocol.shape import Json
+from tracekit.replay.caller.devices.card import CARD
 from tracekit.replay.caller.line import Connect, Exchange, Socket, open_socket
 from tracekit.replay.caller.speech import Speech, encode, now_ms
 from tracekit.replay.caller.templates import Frames
@@ -42,6 +43,11 @@ class Caller:
         self._marking = self._stopped = False
 
     @property
+    def connected(self) -> bool:
+        """Whether its line has opened."""
+        return self._socket is not None
+
+    @property
     def speaking(self) -> bool:
         return self._to_say_ms > 0 and not self.closed
 
@@ -57,10 +63,17 @@ class Caller:
 
     async def dial(self, url: str, connect: Connect | None = None, timeout: float = 10) -> None:
         """Raises `NotAnswered`. From its return, the microphone streams as a real one does."""
-        await self.answer(await open_socket(url, connect, timeout))
+        await self._begin(await open_socket(url, connect, timeout))
 
-    async def answer(self, socket: Socket) -> None:
-        """In place of `dial`, for a line that is already open."""
+    def sit_down(self) -> None:
+        """In place of `dial`: be at the sound card. The call begins if the app ever uses that."""
+
+        async def begin() -> None:
+            await self._begin(await CARD.plug_in())
+
+        self._start(begin())
+
+    async def _begin(self, socket: Socket) -> None:
         self._socket = socket
         self.leg.simulate(now_ms(), self.dialect)
         self._take()
@@ -96,7 +109,9 @@ class Caller:
         """Politely is with the dialect's last frames and a close. Otherwise the line is cut."""
         if self._socket is None or self.closed:
             return
-        if politely:
+        if self.dialect.name == "device":  # nobody can hang up on a microphone
+            await self.stop()
+        elif politely:
             with suppress(TimeoutError):  # the app may have stopped reading
                 async with asyncio.timeout(_CLOSE_SECONDS):
                     await self._tell(self.dialect.goodbye)
@@ -108,14 +123,16 @@ class Caller:
 
     async def stop(self) -> None:
         """Stop watching. What is pending is reported, and nothing after it."""
-        if self._socket and not self._stopped:
+        if self._stopped:
+            return
+        if self._socket:
             self._ended("test", None)
             self._take(final=True)
-            self._stopped = True
-            tasks = [*self._tasks]
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
+        self._stopped, tasks = True, [*self._tasks]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        if self._socket:
             await self._close(self._socket)
         self._speech.board.drop(self.leg)
 

@@ -66,8 +66,10 @@ class PlaybackRule(CallerRule):
         """Called once for a reply that is no longer kept."""
 
     def doubt(self) -> str | None:
-        # A page may get its audio in a form that is not known to be audio at all.
-        hidden = self._unknown_ms >= _UNKNOWN_MS or self._told
+        # A page may get audio in a form that we do not know, and a program use another library.
+        caller = self.step.after.caller
+        other_player = caller.opened and caller.opened.dialect == "device" and self.replies.kept
+        hidden = self._unknown_ms >= _UNKNOWN_MS or self._told or other_player
         found = self._found_ms >= _FOUND_MS or not hidden
         return None if self._following and found else _NOT_FOLLOWED
 
