@@ -37,6 +37,14 @@ ENDINGS = {
         Log(STANDARD).user().say().app("process_ended", by="sigterm"),
         "warning call-cut-off",
     ),
+    "a server that is stopped closes the caller's socket, and then the model's": (
+        Log(STANDARD).close().line("caller", event="caller_close", by="app", code=1012, ago_ms=20),
+        "warning call-cut-off",
+    ),
+    "a server that is stopped closes a socket whose call is over": (
+        Log(STANDARD).close().line("caller", event="caller_close", by="app", code=1012),
+        None,
+    ),
     "SIGTERM after the call": (Log(STANDARD).close().app("process_ended", by="sigterm"), None),
 }
 

@@ -24,11 +24,19 @@ class LeftUnread(Part):
     close_ms: float | None  # how long its close took, if those frames held it up
 
 
+@part
+class StillOpen(Part):
+    """One leg of the call ended some seconds ago, and the other has not. It shows time passing."""
+
+    kind = "still_open"
+
+
 ENDINGS: dict[str, tuple[dict[str, Shape], Callable[[Json], Part]]] = {
     "process_ended": (
         {"by": Leaf.ENUM},
         lambda line: ProcessEnded((enum(line.get("by")) or "").lower() or None),
     ),
+    "still_open": ({}, lambda _: StillOpen()),
     "left_unread": (
         {"frames": Leaf.NUMBER, "close_ms": Leaf.NUMBER},
         lambda line: LeftUnread(count(line.get("frames")), number(line.get("close_ms"))),

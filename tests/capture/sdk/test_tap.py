@@ -16,6 +16,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 import tracekit
 from tests.live import CONFIG, HELLO, ask, hello, kinds, only_trace, recorded, take, traces, until
 from tests.logs import STANDARD, rules_of
+from tracekit.capture.sdk import raw
 from tracekit.protocol import parts as p
 from tracekit.replay.model import messages
 from tracekit.replay.model.live_server import LiveServer
@@ -33,6 +34,7 @@ def uninstrument():
     yield
     AsyncLive.connect = connect
     del AsyncLive._tracekit_options
+    raw.options = None
 
 
 async def test_both_directions_are_recorded_and_the_app_sees_the_same_messages():

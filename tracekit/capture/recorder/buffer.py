@@ -5,10 +5,12 @@ import json
 import math
 import os
 import time
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from datetime import datetime, timedelta
 from pathlib import Path
+from typing import Any
 
 import orjson
 
@@ -42,6 +44,9 @@ class TraceBuffer:
         self.path: Path | None = None  # of the first file
         self.connections = 0
         self.waiting: list[Callable[[], object]] = []
+        self.caller: object = None  # whose line it has, or had
+        self.copies: deque[tuple[float, int, str, Any]] | None = None  # gets each frame too
+        self.before_drain: Callable[[bool], None] | None = None  # told if it is to be signed
         self._started = time.monotonic()
         self._pid = os.getpid()
         self._queue: list[Item] = []
@@ -72,6 +77,25 @@ class TraceBuffer:
 
     def now_ms(self) -> float:
         return (time.monotonic() - self._started) * 1000
+
+    def ms_at(self, monotonic: float) -> float:
+        return (monotonic - self._started) * 1000
+
+    def backdate(self, monotonic: float) -> None:
+        """Start the trace's clock at an earlier moment, unless it has been used."""
+        seconds = self._started - monotonic
+        if seconds > 0 and not (self._queue or self._taken or self.options):
+            self._started = monotonic
+            began = datetime.fromisoformat(now()) - timedelta(seconds=seconds)
+            self.header = replace(self.header, started_at=began.isoformat(timespec="milliseconds"))
+
+    @property
+    def is_held(self) -> bool:
+        return self._holders > 0
+
+    @property
+    def is_dropping(self) -> bool:
+        return self._lost > 0
 
     def connect(self) -> int:
         """Hold the buffer for a new connection, and return its number."""
@@ -166,6 +190,8 @@ class TraceBuffer:
                 t_ms = (time.monotonic() - self._started) * 1000
                 self._queue.append((t_ms, conn, side, name, body, read, at))
                 self._bytes += size
+                if name is None and (copies := self.copies) is not None:
+                    copies.append((t_ms, conn, side, body))
                 if self.options:
                     shared.queued += size
                     if self not in shared.buffers:
@@ -187,8 +213,11 @@ class TraceBuffer:
     def drain(self, exiting: bool, hurry: bool) -> None:
         """On the writer thread: write what is queued, and the footer if nothing holds it."""
         shared = writer.current
+        was_idle = exiting or self._holders <= 0
+        if before_drain := self.before_drain:
+            before_drain(was_idle)
         with shared.lock:
-            idle = exiting or self._holders <= 0
+            idle = exiting or (was_idle and self._holders <= 0)
             if shared.ended_by and self._holders > 0 and not self._cut_off:
                 self._cut_off = True
                 self.signal(self.connections or 1, "app", "process_ended", {"by": shared.ended_by})

@@ -7,9 +7,12 @@ from tracekit.protocol import parts as p
 from tracekit.protocol.event import parse
 from tracekit.trace.importers.frames import frame_entry
 
-# How the SDK's audio and video frames begin. They come fifty times a second.
+# How audio and video frames begin, the SDK's first. They come fifty times a second.
 MEDIA_FRAMES = tuple(
-    f'{{"realtime_input": {{"{key}"' for key in ("audio", "video", "mediaChunks", "media_chunks")
+    f'{{"{outer}":{space}{{"{key}"'
+    for outer in ("realtime_input", "realtimeInput")
+    for space in (" ", "")
+    for key in ("audio", "video", "mediaChunks", "media_chunks")
 )
 AUDIO_KEY, AUDIO_KEY_WITHIN = b'"inlineData"', 192  # near the start of the model's audio
 

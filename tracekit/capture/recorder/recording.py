@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import Context, ContextVar
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 from weakref import WeakKeyDictionary, ref
 
 from tracekit.capture.recorder import writer
@@ -61,7 +61,7 @@ class Recording:
 @harmless
 def add_getters(handle: Recording, getters: Mapping[str, object], by_default: bool = False) -> None:
     """Getters that are given by default give way to the app's own."""
-    if handle._buffer:
+    if handle is not INERT:
         handle._watch.add(getters, by_default)
         if handle._tap and not handle._tap.closed:
             handle._tap.asked()
@@ -107,15 +107,23 @@ class Conversation(Recording):
         self.holders += 1
         self.buffer.hold()
 
-    @harmless
-    def release(self) -> None:
+    def let_go(self) -> None:
         self.holders -= 1
         self.buffer.release()
+
+    @harmless
+    def release(self) -> None:
+        self.let_go()
         # Only the footer is left to write. Other calls may share this loop, so barely wait for it.
         writer.flush(self.buffer, seconds=0.02 if asyncio._get_running_loop() else 1.0)
 
 
+class Caller(Protocol):
+    def conversation(self) -> Conversation | None: ...
+
+
 INERT = Recording()
+caller: ContextVar[Caller | None] = ContextVar("tracekit_caller", default=None)  # in its handler
 current: ContextVar[Recording] = ContextVar("tracekit_recording", default=INERT)
 current_conversation: ContextVar[Conversation | None] = ContextVar("tracekit", default=None)
 # Set where `connect` is called. A framework may enter it in a task of its own, to set a time limit.
@@ -135,7 +143,14 @@ def recording(session: object = None) -> Recording:
         return served
     loop = asyncio._get_running_loop()
     tap = tap_of(asyncio.current_task(loop) if loop else None)
-    return tap.listener(Connection) if tap else INERT
+    return tap.listener(Connection) if tap else callers_conversation() or INERT
+
+
+@harmless
+def callers_conversation() -> Conversation | None:
+    """That of the caller whose socket this task, or one that started it, answered."""
+    line = caller.get()
+    return line.conversation() if line else None
 
 
 @harmless

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 
+from tracekit.capture.caller import line, room
+from tracekit.capture.caller.sound_card import card
 from tracekit.capture.places import stack
 from tracekit.capture.places.listeners import listen
 from tracekit.capture.recorder import recording
@@ -35,14 +37,15 @@ class Attempt:
 
     def __init__(self, options: Options, request: Request, handle: recording.Connection) -> None:
         self.tap: Tap | None = None
-        self.has_socket = False
+        self.has_socket = self._has_ended = False
         self.request, self.handle = request, handle
         self.raised_at = stack.EMPTY  # the exception that is leaving the app's block
         inside = recording.current_conversation.get()
         # An adapter's conversation may be left behind in the context of a task that outlives it.
-        self._conversation = (
-            None if inside and inside.has_adapter and not inside.holders else inside
-        )
+        left_behind = inside and inside.has_adapter and not inside.holders
+        callers = recording.callers_conversation()
+        self._conversation = callers if left_behind else inside or callers
+        self._line = line.current() if callers else None
         self._options = options
         self._otel_trace_id = _otel_trace_id()
 
@@ -52,6 +55,11 @@ class Attempt:
             buffer, inside = self._buffer(), self._conversation
             if self._otel_trace_id and OTEL_TAG not in buffer.header.tags:
                 buffer.tag(OTEL_TAG, self._otel_trace_id)
+            if self._line is None:
+                if not room.joins(buffer):
+                    card.joins(buffer)
+            elif inside and buffer is inside.buffer:
+                self._line.joins(inside)
             buffer.bind(self._options, "tap", self.request.model, self.request.library)
             self.tap = tap = Tap(buffer)
             listen(tap, fileno, self.handle.connected(tap), inside)
@@ -98,7 +106,8 @@ class Attempt:
 
     @harmless
     def end(self) -> None:
-        if self.tap:
+        if self.tap and not self._has_ended:
+            self._has_ended = True
             self.tap.leaving()
             self.tap.gone(held_up=False)
             self.tap.buffer.release()

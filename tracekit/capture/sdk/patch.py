@@ -8,25 +8,24 @@ websockets, through the keyword arguments that the SDK keeps for it.
 import sys
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
-from contextvars import ContextVar
 from functools import partial, wraps
 from typing import Any, TypeVar
 
-from websockets.asyncio.client import ClientConnection
+from wrapt import register_post_import_hook
 
+from tracekit.capture.caller.loader import hook_on_import
 from tracekit.capture.frameworks.loader import attach_on_import
 from tracekit.capture.recorder import exits, recording, writer
 from tracekit.capture.recorder.options import Options, choose
 from tracekit.capture.recorder.warn_once import cause, harmless, text_of, warn
+from tracekit.capture.sdk import raw
 from tracekit.capture.sdk.attempt import Attempt, Request, cannot_tap
-from tracekit.capture.sdk.socket import TappedConnection
+from tracekit.capture.sdk.socket import HOOK, Factory, connecting
 from tracekit.protocol.profiles import model_name
 from tracekit.settings import StrPath
 
 _Client = TypeVar("_Client")
 _OPTIONS = "_tracekit_options"
-_HOOK = "create_connection"
-_connecting: ContextVar[Attempt | None] = ContextVar("tracekit_connecting", default=None)
 
 
 def wrap(
@@ -42,6 +41,7 @@ def wrap(
     if options is None:
         return client
     exits.watch()
+    hook_on_import()
     try:
         asynchronous: Any = getattr(client, "aio", client)
         live = asynchronous.live
@@ -61,7 +61,7 @@ def instrument(
     keep: Iterable[str] | None = None,
     seal_to: StrPath | None = None,
 ) -> None:
-    """Record every `genai.Client` in this process, including those that already exist."""
+    """Record every `genai.Client` of this process, old or new, and raw `websockets` clients."""
     if options := _options(dir, content, keep, seal_to):
         instrument_with(options)
 
@@ -77,9 +77,18 @@ def _options(*arguments: Any) -> Options | None:
 
 def instrument_with(options: Options) -> None:
     exits.watch()
+    hook_on_import()
     try:
-        from google.genai.live import AsyncLive
+        raw.record(options)
+        attach_on_import()
+    except Exception as error:
+        cannot_tap(cause(error))
+    register_post_import_hook(partial(_instrument_sdk, options), "google.genai.live")
 
+
+def _instrument_sdk(options: Options, module: Any) -> None:
+    try:
+        AsyncLive = module.AsyncLive
         if _OPTIONS not in vars(AsyncLive):
             connect = AsyncLive.connect
 
@@ -87,9 +96,8 @@ def instrument_with(options: Options) -> None:
             def recorded(live: Any, *args: Any, **kwargs: Any) -> Any:
                 return _recorded(live, connect.__get__(live), args, kwargs)
 
-            AsyncLive.connect = recorded  # type: ignore[method-assign, assignment]
+            AsyncLive.connect = recorded
         setattr(AsyncLive, _OPTIONS, options.over(vars(AsyncLive).get(_OPTIONS)))
-        attach_on_import()
     except Exception as error:
         cannot_tap(cause(error))
 
@@ -109,7 +117,7 @@ async def _session(
     live: Any, inner: Any, again: "partial[Any]", handle: recording.Connection
 ) -> AsyncIterator[Any]:
     # When a client is both wrapped and instrumented, the outer layer records.
-    arguments = None if _connecting.get() else _install(live)
+    arguments = None if connecting.get() else _install(live)
     if arguments is None:
         async with inner as session:
             yield session
@@ -119,14 +127,14 @@ async def _session(
     can_wait = True
     try:
         async with AsyncExitStack() as stack:
-            _connecting.set(attempt)
+            connecting.set(attempt)
             try:
                 session = await _enter(stack, inner, again, attempt, arguments)
             except Exception as error:
                 attempt.failed(error)
                 raise
             finally:
-                _connecting.set(None)
+                connecting.set(None)
             attempt.opened(session)
             try:
                 yield session
@@ -176,8 +184,8 @@ def _install(live: Any) -> dict[str, Any] | None:
     """Returns the SDK's arguments for websockets, which now include ours."""
     try:
         arguments: dict[str, Any] = live._api_client._websocket_ssl_ctx
-        if not isinstance(own := arguments.get(_HOOK), _Factory):
-            arguments[_HOOK] = _Factory(own)
+        if not isinstance(own := arguments.get(HOOK), Factory):
+            arguments[HOOK] = Factory(own)
     except Exception as error:
         cannot_tap(cause(error))
         return None
@@ -186,25 +194,6 @@ def _install(live: Any) -> dict[str, Any] | None:
 
 @harmless
 def _uninstall(arguments: dict[str, Any]) -> None:
-    if isinstance(ours := arguments.get(_HOOK), _Factory):
-        del arguments[_HOOK]
-        arguments.update({_HOOK: ours.own} if ours.own else {})
-
-
-class _Factory:
-    """Makes the app's own kind of connection, tapped if a recorded connect asked for it."""
-
-    def __init__(self, own: type[ClientConnection] | None) -> None:
-        self.own = own
-        self._tapped: type = TappedConnection
-        if own and own is not ClientConnection:
-            # Beneath the app's class, so that the tap sees what really crosses the socket.
-            self._tapped = type(own.__name__, (own, TappedConnection), {})
-
-    def __call__(self, *args: Any, **kwargs: Any) -> ClientConnection:
-        attempt = _connecting.get()
-        if attempt is None:
-            return (self.own or ClientConnection)(*args, **kwargs)
-        connection: TappedConnection = self._tapped(*args, **kwargs)
-        connection.report_to(attempt)
-        return connection
+    if isinstance(ours := arguments.get(HOOK), Factory):
+        del arguments[HOOK]
+        arguments.update({HOOK: ours.own} if ours.own else {})

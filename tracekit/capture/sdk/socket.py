@@ -5,6 +5,7 @@ back-pressure is unchanged. These are not public hooks: CI runs them on old and 
 each passes on whatever arguments it gets.
 """
 
+from contextvars import ContextVar
 from typing import Any
 
 from websockets.asyncio.client import ClientConnection
@@ -19,6 +20,10 @@ from tracekit.capture.sdk.attempt import Attempt
 from tracekit.protocol.frameworks import named_in
 from tracekit.trace.handshake import credentials
 
+HOOK = "create_connection"  # the argument of websockets' `connect` that takes a `Factory`
+connecting: ContextVar[Attempt | None] = ContextVar("tracekit_connecting", default=None)
+
+_MEDIA_BYTES = tuple(map(str.encode, MEDIA_FRAMES))
 _TEXT, _BINARY, _OPEN = Opcode.TEXT, Opcode.BINARY, State.OPEN
 
 
@@ -52,6 +57,8 @@ class TappedConnection(ClientConnection):
                     tap.failed()
                 elif type(message) is str and message.startswith(MEDIA_FRAMES):
                     tap.buffer.frame(tap.conn, "client", message)  # nine frames in ten
+                elif type(message) is bytes and message.startswith(_MEDIA_BYTES):
+                    tap.buffer.frame(tap.conn, "client", message)
                 elif isinstance(message, (str, bytes)):
                     tap.sent(message, stack.here())
         except BaseException as error:
@@ -132,3 +139,24 @@ class TappedConnection(ClientConnection):
             self._tap.close("server", int(received.code), received.reason)
         else:
             self._tap.close("server", 1006, "")
+
+
+class Factory:
+    """Makes the app's own kind of connection, tapped if a recorded connect asked for it."""
+
+    def __init__(
+        self, own: type[ClientConnection] | None, tapped: type[TappedConnection] = TappedConnection
+    ) -> None:
+        self.own = own
+        self._tapped = tapped
+        if own and own is not ClientConnection:
+            # Beneath the app's class, so that the tap sees what really crosses the socket.
+            self._tapped = type(own.__name__, (own, tapped), {})
+
+    def __call__(self, *args: Any, **kwargs: Any) -> ClientConnection:
+        attempt = connecting.get()
+        if attempt is None:
+            return (self.own or ClientConnection)(*args, **kwargs)
+        connection = self._tapped(*args, **kwargs)
+        connection.report_to(attempt)
+        return connection

@@ -1,5 +1,7 @@
 """A connection, or the whole process, that ends at the caller's expense."""
 
+from math import inf
+
 from tracekit.protocol import parts as p
 from tracekit.protocol.endings import LeftUnread, ProcessEnded
 from tracekit.protocol.event import Event
@@ -7,6 +9,8 @@ from tracekit.rules.engine.needs import Need
 from tracekit.rules.engine.rule import Rule, Severity, on
 from tracekit.rules.engine.symptoms import Symptom
 from tracekit.text import counted, duration
+
+_SERVICE_RESTART = 1012
 
 
 class SlowClose(Rule):
@@ -78,10 +82,19 @@ class CallCutOff(Rule):
         await asyncio.gather(*calls_in_progress)
     """
 
+    _said = False
+
     @on(ProcessEnded)
     def _ended(self, part: ProcessEnded) -> None:
         how = "crashed" if part.by == "crash" else "was ended by SIGTERM"
         self._cut_off(f"The process {how} while the call was in progress.")
+
+    @on(p.CallerClose)
+    def _line_closed(self, close: p.CallerClose) -> None:
+        """A server that is told to stop closes its sockets, with a code that says so."""
+        if close.by == "app" and close.code == _SERVICE_RESTART:
+            message = "The server was stopped, and closed the caller's socket in mid-call."
+            self._cut_off(message, at_ms=close.when(self.step.event))
 
     @on(p.NoFooter)
     def _no_footer(self, part: p.NoFooter) -> None:
@@ -89,6 +102,12 @@ class CallCutOff(Rule):
             message = "The trace stops in mid-call, and the process that was writing it is gone."
             self._cut_off(message, inferred=True)
 
-    def _cut_off(self, message: str, inferred: bool = False) -> None:
-        if any(map(self.step.goes_on, self.step.after.connections)):
+    def _cut_off(self, message: str, at_ms: float = inf, inferred: bool = False) -> None:
+        """`at_ms`: when it happened, if that was before this event."""
+        in_progress = any(
+            (one.closed.t_ms or 0) >= at_ms if one.closed else self.step.goes_on(one)
+            for one in self.step.after.connections
+        )
+        if in_progress and not self._said:
+            self._said = True
             self.report(self.step.event, message, inferred=inferred)

@@ -1,0 +1,256 @@
+"""One caller's socket, and the trace that it belongs to.
+
+A line belongs to the call that its handler, or a task that the handler started, connects to the
+model. It is that call's conversation, so every reconnection joins the same trace. Until then its
+latest frames wait in memory, and if no call comes of it they are never written.
+"""
+
+import asyncio
+import time
+from collections import deque
+from contextvars import Context
+from typing import Literal
+
+from tracekit.capture.caller.listening import DIALECT, FROM_CALLER, TO_CALLER, UNWATCHED, Listening
+from tracekit.capture.caller.senders import Senders
+from tracekit.capture.recorder import options, recording, writer
+from tracekit.capture.recorder.buffer import TraceBuffer
+from tracekit.capture.recorder.recording import Conversation
+from tracekit.capture.recorder.tap import open_taps
+from tracekit.capture.recorder.warn_once import harmless, survive
+from tracekit.protocol.caller.dialects import Dialect
+from tracekit.trace import limits
+
+Side = Literal["caller", "app", "network"]
+
+_OPENING_FRAMES, _OPENING_BYTES = 4, 16 * 1024  # they name the dialect, so they are always kept
+_EARLY_SECONDS = 30
+_EARLY_BYTES = limits.MIB
+_ALL_EARLY_BYTES = 32 * limits.MIB
+_FRAME_BYTES = 100  # what a frame takes beside its payload
+_CLOSED_BY: dict[int | None, Side] = {1006: "network", 1011: "network", 1012: "app"}
+
+
+class Line:
+    """No method raises. Frames may be reported from any thread."""
+
+    all_early_bytes = _early_bytes = 0
+
+    def __init__(self, is_socket: bool = True) -> None:
+        self.dialect: Dialect | None = None  # a socket's own frames say which
+        self._is_socket = is_socket
+        self.closed_by: Side | None = None
+        self._code: int | None = None
+        self._opened, self._closed = time.monotonic(), 0.0
+        self._is_answered = True  # its handler is still running
+        self._in_a_test = options.imposed is not None  # whose own caller records the leg
+        self._senders = Senders()
+        self._opening: list[str | bytes] = []
+        self._early: deque[tuple[float, str, str | bytes]] = deque()
+        self._received = 0
+        self._forgotten = 0  # how many of the caller's frames have left `_early`
+        self._conversation: Conversation | None = None
+        self._held: Conversation | None = None
+        self._listening: Listening | None = None
+        self._paused: Listening | None = None  # its trace was signed, and may be resumed
+
+    def __del__(self) -> None:
+        Line.all_early_bytes -= self._early_bytes
+
+    @harmless
+    def answer(self) -> None:
+        """The current task is its handler."""
+        recording.caller.set(self)
+        if task := asyncio.current_task():
+            task.add_done_callback(self._handler_ended, context=Context())
+
+    # What the library's hooks report
+
+    def received(self, frame: object) -> None:
+        try:
+            if type(frame) is not str and type(frame) is not bytes:
+                return
+            self._received += 1
+            if self._received <= _OPENING_FRAMES:
+                self._opening.append(frame if len(frame) <= _OPENING_BYTES else "")
+                self._senders.opening(frame)
+            self._put(FROM_CALLER, frame)
+        except BaseException as error:
+            survive(error, "recording the caller's frame")
+
+    def sending(self, frame: object) -> None:
+        try:
+            if type(frame) is not str and type(frame) is not bytes:
+                if not isinstance(frame, str | bytes | bytearray | memoryview):
+                    return
+                frame = str.__str__(frame) if isinstance(frame, str) else bytes(frame)
+            self._senders.sending(frame)
+            self._put(TO_CALLER, frame)
+        except BaseException as error:
+            survive(error, "recording a frame to the caller")
+
+    def flushed(self) -> None:
+        """For a line whose frames are bare audio: what it had not yet played is thrown away."""
+        self.sending("flush")  # to such a dialect, any frame that is not bytes
+
+    def speaks(self, dialect: Dialect) -> None:
+        """For a line whose frames are bare audio: how those that follow are coded."""
+        with writer.current.lock:
+            self.dialect = self._senders.wire.dialect = dialect
+            if listening := self._listening:
+                listening.frames.append((listening.buffer.now_ms(), 0, DIALECT, dialect))
+
+    @harmless
+    def hung_up(self, code: int | None, thrown: bool = False) -> None:
+        """The app is being told, perhaps by an exception, that the socket has closed."""
+        if self.closed_by != "app":
+            self._senders.hung_up(thrown)
+        self.closed(_CLOSED_BY.get(code, "caller"), code)
+
+    @harmless
+    def closed(self, by: Side, code: int | None = None) -> None:
+        """Only the first counts."""
+        with writer.current.lock:
+            if self.closed_by is None:
+                self.closed_by, self._code, self._closed = by, code, time.monotonic()
+                if by == "app":
+                    self._senders.here("close")
+                if self._listening:
+                    self._listening.close(by, code)
+                self._let_go()
+
+    # The call
+
+    def conversation(self) -> Conversation | None:
+        """The one that a connection made for this caller joins, unless the app has its own."""
+        with writer.current.lock:
+            if not (self._is_answered or self._is_in_a_call()):
+                return None  # a task that outlives its handler may work for anyone
+            if self._conversation is None:
+                self._conversation = Conversation(TraceBuffer())
+            return self._conversation
+
+    @harmless
+    def joins(self, conversation: Conversation) -> None:
+        """A connection for this caller is about to open in that conversation."""
+        buffer = conversation.buffer
+        with writer.current.lock:
+            if buffer.caller is self:
+                return
+            self.stop_listening()
+            self._let_go()
+            if isinstance(other := buffer.caller, Line):  # one trace cannot follow two callers
+                other.stop_listening()
+                return
+            buffer.caller = self
+            if self.closed_by is None:
+                self._held = conversation
+                conversation.hold()
+            self.listen(buffer)
+
+    def listen(self, buffer: TraceBuffer) -> None:
+        """Record into this trace. Call with the lock held."""
+        if self._listening and self._listening.buffer is buffer:
+            return
+        self.stop_listening()
+        if not self._in_a_test:
+            paused = self._paused if self._paused and self._paused.buffer is buffer else None
+            if paused and paused.is_over:
+                return
+            listening = self._listening = paused or self._begin(buffer)
+            early = [(buffer.ms_at(t), 0, way, frame) for t, way, frame in self._early]
+            listening.frames.extend(early)
+            self._forget_early(0)
+            listening.start()
+            if self.dialect:
+                self.speaks(self.dialect)
+            if self.closed_by:
+                listening.close(self.closed_by, self._code, t_ms=buffer.ms_at(self._closed))
+        self._senders.write_to(buffer)
+
+    def _begin(self, buffer: TraceBuffer) -> Listening:
+        """What a microphone heard before the call, such as a wake word, was not meant for it."""
+        now = time.monotonic()
+        self._forget_early(_EARLY_BYTES if self._is_socket else 0)
+        since = max(self._opened, now - _EARLY_SECONDS) if self._is_socket else now
+        if self._forgotten and self._early:
+            since = self._early[0][0]
+        buffer.backdate(since)
+        listening = Listening(buffer, buffer.ms_at(since), self.dialect, self._unwatched)
+        listening.has_caller = self._is_socket
+        opening = self._opening[: self._forgotten] if self._is_socket else ()
+        # Of those that were forgotten, only what names the dialect.
+        naming = (frame for frame in opening if isinstance(frame, str))
+        listening.frames.extend((buffer.ms_at(since), 0, FROM_CALLER, frame) for frame in naming)
+        return listening
+
+    def stop_listening(self) -> None:
+        if self._listening:
+            self._listening.close(UNWATCHED)
+
+    def _put(self, direction: str, frame: str | bytes) -> None:
+        listening = self._listening
+        if listening is None:
+            if not (self._in_a_test or self.closed_by):
+                self._put_early(direction, frame)
+            return
+        listening.frames.append((listening.buffer.now_ms(), 0, direction, frame))
+        listening.bytes_put += len(frame)
+        if listening.is_behind():
+            listening.close(UNWATCHED)
+
+    def _put_early(self, direction: str, frame: str | bytes) -> None:
+        with writer.current.lock:
+            if self._listening:
+                self._put(direction, frame)
+                return
+            size = len(frame) + _FRAME_BYTES
+            self._early.append((time.monotonic(), direction, frame))
+            self._early_bytes += size
+            Line.all_early_bytes += size
+            crowded = Line.all_early_bytes > _ALL_EARLY_BYTES
+            self._forget_early(max(0, self._early_bytes - 2 * size) if crowded else _EARLY_BYTES)
+
+    def _forget_early(self, most_bytes: int) -> None:
+        early, oldest = self._early, time.monotonic() - _EARLY_SECONDS
+        while early and (self._early_bytes > most_bytes or early[0][0] < oldest):
+            _, direction, frame = early.popleft()
+            self._forgotten += direction is FROM_CALLER
+            self._early_bytes -= len(frame) + _FRAME_BYTES
+            Line.all_early_bytes -= len(frame) + _FRAME_BYTES
+
+    def _is_in_a_call(self) -> bool:
+        return bool(self._conversation and self._conversation.buffer.is_held)
+
+    def _unwatched(self, listening: Listening) -> None:
+        with writer.current.lock:
+            if listening is not self._listening:
+                return
+            self._listening, self._paused = None, listening
+            self._opened, self._forgotten = time.monotonic(), len(self._opening)
+            if self.closed_by is None:
+                self._senders.write_to(None)
+                if listening.buffer not in open_taps:  # a later call on it is another trace
+                    self._conversation = None
+            self._let_go()
+
+    def _let_go(self) -> None:
+        held, self._held = self._held, None
+        if held:
+            held.let_go()
+
+    def _handler_ended(self, _: object) -> None:
+        self._is_answered = False
+        self.closed("app")
+
+
+def current() -> Line | None:
+    """The line that this task, or one that started it, answered."""
+    line = recording.caller.get()
+    return line if isinstance(line, Line) else None
+
+
+def closed_by() -> Side | None:
+    """Who closed the current line. None while it is open, or if there is none."""
+    line = current()
+    return line.closed_by if line else None
