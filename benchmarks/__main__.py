@@ -8,6 +8,8 @@ from tempfile import TemporaryDirectory
 
 NAMES = (
     "recorder",
+    "peer",
+    "bridge",
     "pipecat",
     "lag",
     "storage",

@@ -10,6 +10,7 @@ import asyncio
 import base64
 import json
 import os
+import re
 import resource
 import statistics
 import subprocess
@@ -18,7 +19,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, partial
-from itertools import takewhile
+from itertools import product, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,15 +30,20 @@ import tracekit
 from benchmarks import calls
 from tracekit.capture.recorder import writer
 from tracekit.protocol import parts as p
+from tracekit.protocol.audio import SPEECH_DB, listen
+from tracekit.protocol.caller.coding import Coding
+from tracekit.replay.caller.speech import Hum
 from tracekit.replay.model import messages as wire
 from tracekit.replay.model.live_server import DUMMY_KEY, LiveServer, Peer
 
 FLAT_OUT = 1e6
 
 _SEEDS = 10
+_DATA = re.compile(rb'"data":"([^"]+)"')
 _CALL_SECONDS = 120
 _LAG_PERIOD = 0.005
 _THIS = [sys.executable, "-m", "benchmarks.live_calls"]
+_FLUSH = partial(writer.flush, seconds=60)
 _PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
 
 
@@ -94,18 +100,26 @@ def clients(scratch: Path, program: list[str] = _THIS) -> Iterator[Callable[...,
 
 
 @cache
-def _whole_call(seed: int) -> tuple[list, list]:
+def _whole_call(seed: int, speech: bool) -> tuple[list, list]:
+    """With `speech`, loud audio is a hum that never repeats, in place of noise that does."""
     entries = takewhile(lambda one: one.t_ms < _CALL_SECONDS * 1000, calls.frames(10**9, seed))
+    voice, caller = Hum(seed, Coding("pcm16", 24000)), Hum(_SEEDS + seed, Coding("pcm16", 16000))
     served, heard = [], []
     for t_ms, _, direction, _, body, *_ in list(entries)[2:]:
         if direction == "server":
-            served.append((t_ms / 1000, orjson.dumps(body)))
+            frame = orjson.dumps(body)
+            if speech and (found := _DATA.search(frame)):
+                pcm = voice.take(len(base64.b64decode(found[1])))
+                frame = frame.replace(found[1], base64.b64encode(pcm))
+            served.append((t_ms / 1000, frame))
         elif "realtimeInput" in body:
-            heard.append((t_ms / 1000, base64.b64decode(body["realtimeInput"]["audio"]["data"])))
+            encoded = body["realtimeInput"]["audio"]["data"]
+            pcm, is_loud = base64.b64decode(encoded), listen(encoded.encode())[1] > SPEECH_DB
+            heard.append((t_ms / 1000, caller.take(len(pcm)) if speech and is_loud else pcm))
     return served, heard
 
 
-def timeline(number: int, seconds: float) -> tuple[list, list]:
+def timeline(number: int, seconds: float, speech: bool = False) -> tuple[list, list]:
     """What the server sends and what the microphone hears, each with its time in seconds.
 
     Each call is another stretch of a longer one, so that short calls have the traffic of long ones.
@@ -113,7 +127,7 @@ def timeline(number: int, seconds: float) -> tuple[list, list]:
     start = number * 7.31 % (_CALL_SECONDS - seconds)
     served, heard = (
         [(t - start, item) for t, item in side if start <= t < start + seconds]
-        for side in _whole_call(number % _SEEDS)
+        for side in _whole_call(number % _SEEDS, speech)
     )
     return served, heard
 
@@ -132,9 +146,9 @@ async def _script(peer: Peer) -> None:
 
     await peer.accept()
     with suppress(ConnectionClosed):  # some clients are killed
-        number, seconds, speed = json.loads((await peer.expect(p.RealtimeText)).text)
+        number, seconds, speed, *speech = json.loads((await peer.expect(p.RealtimeText)).text)
         reading = asyncio.gather(discard(), return_exceptions=True)
-        async for frame in paced(timeline(number, seconds)[0], speed):
+        async for frame in paced(timeline(number, seconds, *speech)[0], speed):
             await peer.socket.send(frame)
         await peer.send({"goAway": {"timeLeft": "60s"}})
         await reading
@@ -147,7 +161,7 @@ async def _serve(authority: str) -> None:
         await asyncio.to_thread(sys.stdin.read)
 
 
-async def _call(client, number: int, round_: Round, connected, start: asyncio.Event) -> None:
+async def call(connect, number: int, round_: Round, connected, start: asyncio.Event) -> None:
     from google.genai import types
 
     busy, pending, heard = False, set(), timeline(number, round_.seconds)[1]
@@ -158,7 +172,7 @@ async def _call(client, number: int, round_: Round, connected, start: asyncio.Ev
             blob = types.Blob(data=chunk, mime_type="audio/pcm;rate=16000")
             await session.send_realtime_input(audio=blob)
 
-    async with client.aio.live.connect(model=wire.STANDARD, config=config) as session:
+    async with connect(model=wire.STANDARD, config=config) as session:
         tracekit.recording(session).watch(busy=lambda: busy, pending=lambda: pending)
         connected.set_result(None)
         await start.wait()
@@ -171,8 +185,8 @@ async def _call(client, number: int, round_: Round, connected, start: asyncio.Ev
                     return await speaking
                 if message.server_content:
                     busy = not message.server_content.turn_complete
-                for call in message.tool_call.function_calls if message.tool_call else ():
-                    response = {"id": call.id, "name": call.name, "response": {"output": "paid"}}
+                for one in message.tool_call.function_calls if message.tool_call else ():
+                    response = {"id": one.id, "name": one.name, "response": {"output": "paid"}}
                     await session.send_tool_response(function_responses=response)
 
 
@@ -184,7 +198,7 @@ async def _lag_p99(seconds: float) -> float:
     return statistics.quantiles(lags, n=100, method="inclusive")[-1]
 
 
-async def _round(call: Callable, round_: Round) -> Result:
+async def _round(call: Callable, round_: Round, cpu: Callable, flush: Callable) -> Result:
     start, running = asyncio.Event(), []
     for number in range(round_.first, round_.first + round_.calls):
         connected = asyncio.Future()
@@ -192,38 +206,46 @@ async def _round(call: Callable, round_: Round) -> Result:
         await asyncio.wait([connected, running[-1]], return_when=asyncio.FIRST_COMPLETED)
     print(flush=True)
     await asyncio.to_thread(sys.stdin.readline)
-    clocks = time.process_time, time.thread_time
+    clocks = cpu, time.thread_time
     before = [clock() for clock in clocks]
     start.set()
     lag = await _lag_p99(round_.seconds) if round_.lag else None
     await asyncio.gather(*running)
-    writer.flush(seconds=60)
+    flush()
     return Result(*(clock() - was for clock, was in zip(clocks, before, strict=True)), lag)
 
 
-async def _dial(url: str, wrap: dict) -> None:
+def sdk_client(url: str):
     from google import genai
 
     if not url.startswith("https://127.0.0.1:"):  # with no URL, the SDK would dial Google
         sys.exit("the server did not start")
-    client = genai.Client(api_key=DUMMY_KEY, vertexai=False, http_options={"base_url": url})
-    if wrap:
-        tracekit.wrap(client, **wrap)
-    await play_rounds(partial(_call, client))
+    return genai.Client(api_key=DUMMY_KEY, vertexai=False, http_options={"base_url": url})
 
 
-async def play_rounds(call: Callable) -> None:
+async def dial(url: str, wrap: dict) -> None:
+    client = tracekit.wrap(sdk_client(url), **wrap) if wrap else sdk_client(url)
+    await play_rounds(partial(call, client.aio.live.connect))
+
+
+async def play_rounds(
+    call: Callable, cpu: Callable = time.process_time, flush: Callable = _FLUSH
+) -> None:
     while line := await asyncio.to_thread(sys.stdin.readline):
-        print(json.dumps(await _round(call, Round(*json.loads(line)))), flush=True)
+        print(json.dumps(await _round(call, Round(*json.loads(line)), cpu, flush)), flush=True)
+
+
+def prepare() -> None:
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 4096) if most > 0 else 4096, most))
+    for seed, speech in product(range(_SEEDS), (False, True)):
+        _whole_call(seed, speech)
 
 
 if __name__ == "__main__":
-    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 4096) if most > 0 else 4096, most))
-    for seed in range(_SEEDS):
-        _whole_call(seed)
+    prepare()
     match sys.argv[1:]:
         case ["server", authority]:
             asyncio.run(_serve(authority))
         case ["client", url, wrap]:
-            asyncio.run(_dial(url, json.loads(wrap)))
+            asyncio.run(dial(url, json.loads(wrap)))

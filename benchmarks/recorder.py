@@ -16,7 +16,7 @@ from benchmarks.rows import Row
 from tracekit.trace.format.sealing import public_seal_key
 from tracekit.trace.keys import key_text
 
-_REAL_TIME = [Round(20, 1.5, first=20 * turn) for turn in range(30)]
+REAL_TIME = [Round(20, 1.5, first=20 * turn) for turn in range(30)]
 _FLAT_OUT = [Round(1, 20, FLAT_OUT, first=turn) for turn in range(100)]
 _LEVELS = {
     "hashed": ({}, 1.1),
@@ -34,7 +34,7 @@ def in_turn(players: list[Client], rounds: list[Round]) -> list[list]:
     return list(results.values())
 
 
-def cpu_row(what: str, recorded: list[float], bare: list[float], target: float) -> Row:
+def cpu_row(what: str, recorded: list[float], bare: list[float], target: float | None) -> Row:
     ratios = [one / other for one, other in zip(recorded, bare, strict=True)]
     low, _, high = quantiles(ratios)
     worse = max(sum(recorded), median(ratios) * sum(bare))
@@ -49,7 +49,7 @@ def run(scratch: Path) -> list[Row]:
             *(client(dir=scratch / "traces", **how) for how, _ in _LEVELS.values()),
         ]
         in_turn(players, [Round(2, 20, FLAT_OUT)])  # imports and keys are not paid for each call
-        for what, rounds in ("20 real-time calls", _REAL_TIME), ("one call flat out", _FLAT_OUT):
+        for what, rounds in ("20 real-time calls", REAL_TIME), ("one call flat out", _FLAT_OUT):
             bare, *recorded = ([one.cpu_s for one in side] for side in in_turn(players, rounds))
             for (level, (_, target)), seconds in zip(_LEVELS.items(), recorded, strict=True):
                 rows.append(cpu_row(f"client CPU, {what}, {level}", seconds, bare, target))
