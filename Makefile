@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint oldest integration bench docs screenshot
+.PHONY: demo test lint oldest newest integration bench docs screenshot
 
 demo: $(VENV)/.run
 	$(BIN)/tracekit demo
@@ -28,15 +28,22 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The recorder's tests again, on the oldest google-genai and websockets that pyproject.toml allows.
-oldest:
-	$(PYTHON) -m venv $(VENV)-oldest
-	$(VENV)-oldest/bin/python -m pip install -q -e . google-genai==2.0.0 websockets==14.0 \
-		pytest pytest-asyncio pytest-timeout hypothesis
-	$(VENV)-oldest/bin/pytest -q tests/capture/sdk tests/capture/recorder
+AGAIN := -q -n auto --dist worksteal
+
+# What leans on a dependency, with every dependency at its floor in pyproject.toml.
+oldest: $(VENV)/.dev
+	bash integration/install floors
+	PYTHONDONTWRITEBYTECODE= integration/.venv-floors/bin/pytest $(AGAIN) \
+		tests/capture/sdk tests/capture/recorder tests/bisect tests/index/test_sql.py tests/tui
+
+# What runs inside the user's process, on the newest Python.
+newest: $(VENV)/.dev
+	bash integration/install newest
+	PYTHONDONTWRITEBYTECODE= integration/.venv-newest/bin/pytest $(AGAIN) \
+		tests/capture tests/replay/clock tests/replay/test_plugin.py
 
 integration: $(VENV)/.dev
-	PYTHON=$(PYTHON) bash integration/run
+	bash integration/run
 
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks

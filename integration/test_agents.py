@@ -12,6 +12,7 @@ from tracekit.protocol.frameworks import FRAMEWORKS as TRAITS
 from tracekit.replay.model.live_server import DUMMY_KEY
 from tracekit.replay.model.messages import STANDARD, THINKING
 
+OF_THEIR_TIME = "gemini-2.5-flash-native-audio-latest"  # the oldest releases predate the others
 HEALTHY = {
     "pipecat": (
         *("healthy", "speaks", "reconnects", "bridged"),
@@ -172,7 +173,7 @@ async def test_a_mark_from_the_apps_send_path_goes_to_its_own_call(name):
 
 @pytest.mark.parametrize("name", FRAMEWORKS)
 async def test_the_oldest_supported_release_reports_its_tools_and_its_hang_up(name):
-    traces = await record(f"{name}-oldest", "healthy", "raises")
+    traces = await record(f"{name}-oldest", "healthy", "raises", model=OF_THEIR_TIME)
     assert {opened.framework_version for opened in parts(traces["healthy"], p.Open)} == {
         TRAITS[name].oldest
     }

@@ -84,6 +84,7 @@ async def call(variant):
     if variant in ("caller-leaves", "server-closes"):
         await serve(variant, events, requests)
         listening.cancel()
+        return
     async for event in events:
         if event.output_transcription:
             said = event.output_transcription.text
