@@ -173,7 +173,8 @@ async def test_a_mark_from_the_apps_send_path_goes_to_its_own_call(name):
 
 @pytest.mark.parametrize("name", FRAMEWORKS)
 async def test_the_oldest_supported_release_reports_its_tools_and_its_hang_up(name):
-    traces = await record(f"{name}-oldest", "healthy", "raises", model=OF_THEIR_TIME)
+    fails = "declines" if name == "adk" else "raises"  # which would end that release's run_live
+    traces = await record(f"{name}-oldest", "healthy", fails, model=OF_THEIR_TIME)
     assert {opened.framework_version for opened in parts(traces["healthy"], p.Open)} == {
         TRAITS[name].oldest
     }
@@ -181,7 +182,9 @@ async def test_the_oldest_supported_release_reports_its_tools_and_its_hang_up(na
     assert [part.ok for part in parts(traces["healthy"], p.ToolFinished)] == [True]
     assert [part.by for part in parts(traces["healthy"], p.HangUp)] == ["app"]
     assert name == "adk" or parts(traces["healthy"], p.PlaybackFlushed)
-    assert_names_line(only(traces["raises"], "uncaught-exception"), "billing.py", "raises")
+    assert [part.ok for part in parts(traces[fails], p.ToolFinished)] == [False]
+    if fails == "raises":
+        assert_names_line(only(traces[fails], "uncaught-exception"), "billing.py", fails)
 
 
 async def test_pipecat_declares_blocking_tools_on_gemini_4_with_thinking():

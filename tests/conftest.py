@@ -98,7 +98,9 @@ def cli():
     """Runs a command in this process. The result has `exit_code`, `stdout` and `stderr`."""
 
     def run(*args, **options):
-        return CliRunner().invoke(main, list(map(str, args)), catch_exceptions=False, **options)
+        runner = CliRunner()
+        runner.mix_stderr = False  # which Click 8.1 does by default
+        return runner.invoke(main, list(map(str, args)), catch_exceptions=False, **options)
 
     return run
 

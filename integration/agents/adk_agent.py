@@ -6,7 +6,7 @@ from contextlib import suppress
 import billing
 from google.adk.agents import Agent, LiveRequestQueue
 from google.adk.runners import InMemoryRunner
-from google.genai import types
+from google.genai import errors, types
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 import tracekit
@@ -96,4 +96,12 @@ async def call(variant):
                 break
 
 
-billing.run(call)
+async def until_closed(variant):
+    try:
+        await call(variant)
+    except errors.APIError as error:  # older releases raise even for their own close
+        if error.code != 1000:
+            raise
+
+
+billing.run(until_closed)

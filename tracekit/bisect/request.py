@@ -5,9 +5,10 @@ keeps a type, and `required` names no parameter that has gone. Where one of thos
 out, a neutral value stands in.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterable, Iterator
 from enum import Enum, auto
-from typing import Any, NamedTuple, TypeAlias
+from functools import cache
+from typing import Any, TypeAlias
 
 from tracekit.protocol.shape import Json, fields, fold, items
 
@@ -33,17 +34,28 @@ class _Kind(Enum):
 _KEYSTONE = {_Kind.DECLARATION: "name", _Kind.SCHEMA: "type"}
 
 
-class Selection(NamedTuple):
+class Selection:
     """These nodes, each with all that is under it and the way down to it, less those `without`."""
 
-    nodes: Collection[Path]
-    without: Collection[Path] = ()
+    def __init__(self, nodes: Iterable[Path], without: Iterable[Path] = ()) -> None:
+        self.nodes, self.without = {*nodes}, {*without}
+        self._on_the_way = {above for node in self.nodes for above in _way_to(node)}
+
+    def __contains__(self, path: Path) -> bool:
+        way = _way_to(path)
+        chosen = path in self._on_the_way or not self.nodes.isdisjoint(way)
+        return chosen and self.without.isdisjoint(way)
+
+
+def _way_to(path: Path) -> list[Path]:
+    return [path[:depth] for depth in range(1, len(path) + 1)]
 
 
 class Request:
     def __init__(self, setup: Json, frames: list[Json]) -> None:
         """The setup has no `model`, which is always sent."""
         self.setup, self.frames = setup, frames
+        self.children = cache(self._children)
 
     def value(self, path: Path) -> Any:
         if path and isinstance(path[0], int):
@@ -53,7 +65,7 @@ class Request:
             found = found[key]
         return found
 
-    def children(self, path: Path = ()) -> list[Path]:
+    def _children(self, path: Path = ()) -> list[Path]:
         """In the order of the search: a keystone, plain values, objects, and last the frames."""
         value, kind = self.value(path), _kind(path)
         if kind is _Kind.WHOLE or not isinstance(value, dict | list):
@@ -74,7 +86,7 @@ class Request:
 
     def messages(self, selection: Selection) -> list[Json]:
         """The setup, and then the frames."""
-        frames = [frame for at, frame in enumerate(self.frames) if _has(selection, (at,))]
+        frames = [frame for at, frame in enumerate(self.frames) if (at,) in selection]
         return [{"setup": self._selected((), selection)}, *frames]
 
     def label(self, path: Path) -> str:
@@ -98,7 +110,7 @@ class Request:
         children = [one for one in self.children(path) if not isinstance(one[0], int)]
         if not children:
             return value
-        chosen = [child for child in children if _has(selection, child)]
+        chosen = [child for child in children if child in selection]
         if isinstance(value, list):
             return [self._selected(child, selection) for child in chosen]
         keystone = (*path, _KEYSTONE.get(kind, ""))
@@ -110,12 +122,6 @@ class Request:
         if kind is _Kind.DECLARATION and "name" in value:
             kept.setdefault("name", "_".join(("tool", *(str(at) for at in path[1::2]))))
         return _whole_schema(kept, value, path) if kind is _Kind.SCHEMA else kept
-
-
-def _has(selection: Selection, path: Path) -> bool:
-    if any(path[: len(gone)] == gone for gone in selection.without):
-        return False
-    return any(path[: len(node)] == node[: len(path)] for node in selection.nodes)
 
 
 def _kind(path: Path) -> _Kind:

@@ -57,7 +57,8 @@ def bisect(call: RefusedCall, service: Service, tell: Callable[[str], None]) -> 
     result = Search(request, ask, refusal).run()
     if result.nothing_accepted:
         smallest = request.messages(Selection(()))
-        return Bisection("nothing accepted", service.attempts, refusal, [], smallest)
+        model = [[Culprit("model", None)]] if "model" in refusal.reason.lower() else []
+        return Bisection("nothing accepted", service.attempts, refusal, model, smallest)
     unfinished: Outcome = "unsteady" if result.unsteady else "out of attempts"
     faults = [] if result.unsteady else result.faults
     return Bisection(

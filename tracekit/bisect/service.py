@@ -88,7 +88,7 @@ class Service:
         except TimeoutError:
             raise TracekitError(f"{self.host} did not answer in time") from None
         except (OSError, WebSocketException, GoogleAuthError) as error:
-            raise TracekitError(f"cannot connect to {self.host}: {error}") from None
+            raise TracekitError(f"cannot connect to {self.host}: {_masked(str(error))}") from None
 
     async def _connect(self) -> Answer:
         try:
@@ -113,7 +113,8 @@ class Service:
                 await self.close()
                 raise _Answered(answer)
 
-        arguments = {"create_connection": Socket, "max_queue": None}
+        # With many replies unread, websockets would stop reading, and so be slow to close.
+        arguments = {"create_connection": Socket, "max_queue": 10_000}
         options = genai.types.HttpOptions(api_version=self.api_version, async_client_args=arguments)
         try:
             return genai.Client(http_options=options)
@@ -156,18 +157,17 @@ async def _refusal(socket: ClientConnection, until: type[p.Part] | None) -> Refu
         except orjson.JSONDecodeError:
             continue
         except ConnectionClosed as closed:
-            return _without_key(
-                Refusal(closed.rcvd.code, closed.rcvd.reason) if closed.rcvd else Refusal(1006, "")
-            )
+            close = closed.rcvd
+            return Refusal(close.code, _masked(close.reason)) if close else Refusal(1006, "")
         if refusal := next(filter(None, map(Refusal.of, parts)), None):
-            return _without_key(refusal)
+            return Refusal(refusal.code, _masked(refusal.reason))
         if any(type(part) is until for part in parts):
             return None
 
 
-def _without_key(refusal: Refusal) -> Refusal:
-    """A reason may repeat the key or name the project, and it goes into a bug report."""
+def _masked(text: str) -> str:
+    """An error may repeat the key or name the project, and it goes into a bug report."""
     masker = Masker(b"")
     for name in ("GOOGLE_API_KEY", "GEMINI_API_KEY", "GOOGLE_CLOUD_PROJECT"):
         masker.hide_credential(os.environ.get(name, "").strip())
-    return refusal._replace(reason=TOKEN.sub("…", masker.error(refusal.reason, personal=False)))
+    return TOKEN.sub("…", masker.error(text, personal=False))

@@ -23,7 +23,7 @@ _WORDS = {
         "Check the model's name, your access to it, and whether it needs a setting that is missing."
     ),
     "unsteady": "The refusal comes and goes for the same request, so no part of it can be blamed.",
-    "out of attempts": f"The search stopped at {MOST_ATTEMPTS} connections, so there may be more.",
+    "out of attempts": f"The search stopped at {MOST_ATTEMPTS} connections, unfinished.",
 }
 
 
