@@ -1,7 +1,7 @@
 import asyncio
 import os
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -11,6 +11,7 @@ from click.core import ParameterSource
 
 from tracekit.capture.launch import environment, runner
 from tracekit.capture.launch.child import Notes, read_notes
+from tracekit.capture.node.collector import Collector
 from tracekit.capture.proxy import upstream
 from tracekit.capture.proxy.server import Proxy
 from tracekit.capture.recorder import trace_file
@@ -48,13 +49,14 @@ def command(
 ) -> None:
     """Run a command and record its Live calls, with no change to its code.
 
-    Every Python process that it starts is recorded. With --proxy, so is any client that reads
-    GOOGLE_GEMINI_BASE_URL. Signals go to the command, and the exit code is the command's.
+    Every Python and Node process that it starts is recorded. With --proxy, so is any client that
+    reads GOOGLE_GEMINI_BASE_URL. Signals go to the command, and the exit code is the command's.
 
     \b
     Examples:
       tracekit record -- python app.py
-      tracekit record --proxy -- node app.js
+      tracekit record -- node app.js
+      tracekit record --proxy -- go run .
       tracekit record --tag release=1.4 --ship s3://calls/voice -- python app.py
     """
     if not proxy and (url is not None or location is not None):
@@ -66,8 +68,8 @@ def command(
             to = upstream.choose(url, location)
             recording = _proxied(argv, variables, to, chosen, Path(scratch))
         else:
-            recording = _tapped(argv, variables, chosen, Path(scratch, "notes"))
-        code, traces, why_none = asyncio.run(recording)
+            recording = _tapped(argv, variables, chosen, Path(scratch))
+        traces, code, why_none = asyncio.run(recording)
     if not traces:
         for line in f"tracekit: nothing was recorded: {why_none}".splitlines():
             say(line)
@@ -103,11 +105,16 @@ def _shipping(dest: str | None, chosen: Options) -> AbstractContextManager[None]
 
 
 async def _tapped(
-    argv: Sequence[str], variables: dict[str, str], chosen: Options, path: Path
-) -> tuple[int, list[Path], str]:
-    code = await runner.run_in_front(argv, variables | environment.instrumented(chosen, path))
-    notes = read_notes(path)
-    return code, notes.traces, _why_no_tap(notes)
+    argv: Sequence[str], variables: dict[str, str], chosen: Options, scratch: Path
+) -> tuple[list[Path], int, str]:
+    with _own_traces() as traces:
+        async with Collector(scratch / "node", chosen) as collector:
+            variables = variables | environment.instrumented(chosen, scratch / "notes")
+            variables |= environment.in_node({"collector": str(collector.address)})
+            code = await runner.run_in_front(argv, variables, collector.clients_stopping)
+            await collector.finished(_LAST_BYTES)
+    notes = read_notes(scratch / "notes")
+    return traces + notes.traces, code, _why_no_tap(notes, collector.node_started)
 
 
 async def _proxied(
@@ -116,20 +123,28 @@ async def _proxied(
     to: upstream.Upstream,
     chosen: Options,
     scratch: Path,
-) -> tuple[int, list[Path], str]:
+) -> tuple[list[Path], int, str]:
+    with _own_traces() as traces:
+        async with Proxy(to, chosen) as proxy:
+            variables = variables | proxy.environment(scratch)
+            variables |= environment.in_node({"server": proxy.url})
+            code = await runner.run_in_front(argv, variables, proxy.clients_stopping)
+            await proxy.finished(_LAST_BYTES)
+    return traces, code, _why_no_proxy(proxy)
+
+
+@contextmanager
+def _own_traces() -> Iterator[list[Path]]:
+    """Those that this process writes, as opposed to the command."""
     traces: list[Path] = []
     trace_file.observers.append(traces.append)
     try:
-        async with Proxy(to, chosen) as proxy:
-            variables = variables | proxy.environment(scratch)
-            code = await runner.run_in_front(argv, variables, proxy.clients_stopping)
-            await proxy.finished(_LAST_BYTES)
+        yield traces
     finally:
         trace_file.observers.remove(traces.append)
-    return code, traces, _why_no_proxy(proxy)
 
 
-def _why_no_tap(notes: Notes) -> str:
+def _why_no_tap(notes: Notes, node_started: bool) -> str:
     if notes.unable:
         return (
             f"{notes.unable[0]} cannot import tracekit.\n"
@@ -140,13 +155,19 @@ def _why_no_tap(notes: Notes) -> str:
             "google-genai was imported, but it opened no Live connection.\n"
             "Make a call while the command runs. If the app opens its own WebSocket, use --proxy."
         )
+    if node_started:
+        return (
+            "Node ran, but opened no Live connection with `ws` or its own WebSocket.\n"
+            "Make a call while the command runs. For another library, use --proxy."
+        )
     if notes.pythons:
         return (
             "Python ran, but never imported google-genai.\n"
             "For another SDK or a raw WebSocket, use `tracekit record --proxy`."
         )
     return (
-        "the command started no Python, or one that ignores PYTHONPATH (-I, -E, -S, a container).\n"
+        "the command started no Python or Node, or one that ignores PYTHONPATH or NODE_OPTIONS "
+        "(python -I, a container).\n"
         "Use `tracekit record --proxy`, or call `tracekit.instrument()` in the app."
     )
 

@@ -3,6 +3,7 @@
 Each function returns only what changes, to be laid over the child's environment.
 """
 
+import json
 import os
 import ssl
 from collections.abc import Iterable, Mapping
@@ -17,6 +18,7 @@ GEMINI_URL = "GOOGLE_GEMINI_BASE_URL"
 VERTEX_URL = "GOOGLE_VERTEX_BASE_URL"
 
 _STARTUP = Path(__file__).with_name("startup")
+_PRELOAD = Path(__file__).parents[1] / "node" / "preload.cjs"
 
 
 def pointed_at(
@@ -64,16 +66,25 @@ def _certificates(source: str) -> bytes:
     return b"\n".join(file.read_bytes() for file in files if file.is_file())
 
 
+def in_node(
+    orders: Mapping[str, object], current: Mapping[str, str] = os.environ
+) -> dict[str, str]:
+    """Every Node below the child loads `node/preload.cjs`, which does as the `orders` say."""
+    require = f"--require {json.dumps(str(_PRELOAD), ensure_ascii=False)}"
+    own = current.get("NODE_OPTIONS", "").replace(require, "").strip()
+    return {"NODE_OPTIONS": f"{require} {own}".strip(), "_TRACEKIT_NODE": json.dumps(orders)}
+
+
 def instrumented(
     options: Options, notes: Path, current: Mapping[str, str] = os.environ, impose: bool = False
 ) -> dict[str, str]:
     """Every Python below the child records its Live calls, and says so in `notes`.
 
-    Read that file with `child.read_notes`. Unless `options` are imposed, they give way to
-    the app's own `wrap` or `instrument`.
+    Read that file with `child.read_notes`. A test imposes its `options`: the app's own `wrap` then
+    cannot change the folder, and Node's Live sockets go to the test's base URL, whatever their own.
     """
     notes.touch()
-    return {
+    return (in_node({"reroute": True}, current) if impose else {}) | {
         "PYTHONPATH": os.pathsep.join(filter(None, [str(_STARTUP), current.get("PYTHONPATH")])),
         "TRACEKIT_DIR": str(options.folder),
         child.NOTES: str(notes.absolute()),

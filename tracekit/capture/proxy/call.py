@@ -5,16 +5,19 @@ from collections.abc import Callable, Sequence
 
 from tracekit.capture.recorder.buffer import TraceBuffer
 from tracekit.capture.recorder.options import Options
+from tracekit.capture.recorder.payloads import note_handle, parts_of
 from tracekit.capture.recorder.warn_once import harmless, warn
-from tracekit.capture.sdk.payloads import note_handle, parts_of
 from tracekit.protocol import parts as p
 from tracekit.protocol.frameworks import named_in
+from tracekit.protocol.places import Place
 from tracekit.protocol.shape import Json
+from tracekit.trace.format.envelope import places_of
 from tracekit.trace.handshake import credentials, from_a_page
 from tracekit.trace.importers.signal_frames import is_signal, parse_signal
 
 _MOST_EARLY = 100
 _MOST_UNREAD = 4096
+_SENT_BY = "sent_by"  # a signal that is not stored, but says what sends the next frame or close
 
 
 class Call:
@@ -27,15 +30,16 @@ class Call:
         self._conn = 0
         self._closed = False
         self._credential, self._secrets = credentials(target, headers)
-        self._browser = from_a_page(headers)
-        self._framework = named_in(headers)
+        self._open = {"credential": self._credential, "browser": from_a_page(headers)} | named_in(
+            headers
+        )
         self._early: list[tuple[str, str, Json]] = []
+        self._next_at: tuple[Place, ...] = ()
         self._server_frames = 0
         self._steps: deque[int] = deque([0], maxlen=_MOST_UNREAD)  # of the latest server frames
 
     def opened(self) -> None:
-        body = {"credential": self._credential, "browser": self._browser}
-        self._early.append(("client", "open", body | self._framework))
+        self._early.append(("client", "open", self._open))
 
     def client(self, payload: bytes) -> bool:
         """False for a signal, which the server must not get."""
@@ -66,7 +70,10 @@ class Call:
         if not self._closed:
             self._closed = True
             buffer = self._started()
-            buffer.signal(self._conn, side, "close", {"code": code, "reason": reason, **more})
+            body = {"code": code, "reason": reason, **more}
+            buffer.signal(
+                self._conn, side, "close", body, at=self._next_at if side == "client" else ()
+            )
 
     def hung_up(self, side: str) -> None:
         """This end's socket is gone. It is no fault of a client that the user has told to stop."""
@@ -74,6 +81,20 @@ class Call:
             self.closed(side, None, "stopped by a signal")
         else:
             self.closed(side, 1006, "")
+
+    @harmless
+    def process_gone(self) -> None:
+        """The client's process has ended without a word, as it does when it is killed."""
+        if self.told_to_stop():
+            self.hung_up("client")
+        elif not self._closed:
+            self._started().signal(self._conn, "app", "process_ended", {"by": "crash"})
+
+    @harmless
+    def lost(self, reason: str) -> None:
+        """Nothing more will be known of this connection."""
+        self._closed = True
+        self._started().signal(self._conn, "recorder", "gap", {"reason": reason})
 
     def refused(self, reason: str) -> None:
         self.closed("server", None, reason, handshake_failed=True)
@@ -86,7 +107,8 @@ class Call:
     @harmless
     def _sent(self, payload: bytes) -> None:
         buffer = self._started(payload)
-        buffer.frame(self._conn, "client", payload)
+        at, self._next_at = self._next_at, ()
+        buffer.frame(self._conn, "client", payload, at)
 
     @harmless
     def _signal(self, payload: bytes) -> None:
@@ -95,11 +117,16 @@ class Call:
             return
         name, body = signal
         read = self._step_of(body.pop("read", None))
-        if self.buffer is None and len(self._early) < _MOST_EARLY:
+        if at := places_of(body.get("at")):
+            del body["at"]
+        if name == _SENT_BY:
+            self._next_at = at
+            self._open.update({"framework": body["framework"]} if "framework" in body else {})
+        elif self.buffer is None and not at and len(self._early) < _MOST_EARLY:
             self._early.append(("app", name, body))
         else:
             buffer = self._started()
-            buffer.signal(self._conn, "app", name, body, read)
+            buffer.signal(self._conn, "app", name, body, read, at)
 
     def _step_of(self, frames_read: object) -> int | None:
         if type(frames_read) is not int:
