@@ -10,7 +10,7 @@ from tracekit.index.database import literal, pattern, write_parquet
 from tracekit.index.rows import Row, TraceRows
 from tracekit.index.tables import EVENTS, FRAMES, RUNS, STORED, Table
 from tracekit.protocol.event import Event
-from tracekit.protocol.runs import Run, is_routine
+from tracekit.protocol.runs import Run
 
 LONGEST_RUN = 500  # frames, after which a new row starts
 _REMEMBERED = 20_000
@@ -47,7 +47,6 @@ class PartWriter:
     def __init__(self, scratch: Path) -> None:
         self.files = {table.name: RowFile(table, scratch) for table in STORED}
         self._ids: dict[object, int] = {}
-        self._bodies: list[object] = []  # kept, so that the `id` of each stays its own
 
     def add_events(self, trace: TraceRows, name: str) -> None:
         """Runs the trace's analysis."""
@@ -74,13 +73,9 @@ class PartWriter:
                     context |= {"trace_id": trace.trace_id, "path": name}
                 if len(ids) > _REMEMBERED:
                     ids.clear()
-                    self._bodies.clear()
             if isinstance(item, Run):
                 times += item.times
                 frames += self._ids_of(item, ids, trace)
-            elif frame := ids.get(id(item.body)) or self._id_if_routine(item, ids, trace):
-                times.append(item.t_ms)
-                frames.append(frame)
             else:
                 events.add({**context, "seq": item.seq, "t_ms": item.t_ms, **trace.content(item)})
         end_run()
@@ -95,14 +90,6 @@ class PartWriter:
                 if key not in ids:
                     ids[key] = self._store(without_audio.event(at), trace)
             return list(map(ids.__getitem__, keys))
-
-    def _id_if_routine(self, event: Event, ids: dict[object, int], trace: TraceRows) -> int | None:
-        """The reader gives equal frames of a hashed trace one body."""
-        if not (trace.stored_hashed and is_routine(event)):
-            return None
-        self._bodies.append(event.body)
-        ids[id(event.body)] = frame = self._store(event, trace)
-        return frame
 
     def _store(self, event: Event, trace: TraceRows) -> int:
         """The id comes from the content, so that it means the same in every part."""

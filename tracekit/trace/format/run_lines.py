@@ -1,7 +1,9 @@
 """A run of routine frames as one line of a trace, and back."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
+from typing import Any, TypeGuard
 
 import orjson
 
@@ -12,6 +14,7 @@ from tracekit.trace import limits
 from tracekit.trace.format.routine_frames import Measured
 
 _LATEST_MS = 1e15
+_INVALID = "it is not a valid run"
 _FIELDS = b'"conn":%d,"event":"run","kinds":"%s","times":%s,"bytes":%s,"db":%s'
 
 
@@ -32,10 +35,14 @@ def messages(templates: frozenset[Template]) -> bytes | None:
 
 def from_line(line: Json, seq: int, conn: int, data: object) -> Run:
     """One parsed line. `data` is its audio, if that is in clear or has been unsealed."""
-    times, sizes, levels = (orjson.dumps(line.get(key))[1:-1] for key in ("times", "bytes", "db"))
-    kinds, by_kind = str(line.get("kinds")).encode(), orjson.dumps(line.get("messages"))
-    audio = b"" if data is None else orjson.dumps(data)[1:-1]
-    return from_text(seq, conn, [kinds], [times], [sizes], [levels], [audio], [by_kind])
+    times, sizes, levels = (line.get(key) for key in ("times", "bytes", "db"))
+    if (
+        not (_is_list(times, int, float) and _is_list(sizes, int) and _is_list(levels, int))
+        or min(sizes) < 0
+    ):
+        raise ValueError(_INVALID)
+    by_kind = frozenset([orjson.dumps(line.get("messages"))])
+    return _run(seq, conn, str(line.get("kinds")), times, sizes, levels, by_kind, data)
 
 
 def from_text(seq: int, conn: int, *texts: Sequence[bytes]) -> Run:
@@ -43,27 +50,42 @@ def from_text(seq: int, conn: int, *texts: Sequence[bytes]) -> Run:
 
     Raises ValueError if they are malformed, or do not make one run.
     """
-    kinds_text, times_text, sizes_text, levels_text, data_text, messages_text = texts
+    kinds, times, sizes, levels, audio, by_kind = texts
     join = b",".join
-    kinds, sized, levelled = b"".join(kinds_text).decode(), join(sizes_text), join(levels_text)
-    templates, letters = _templates(frozenset(messages_text))
-    try:
-        times, sizes, levels = orjson.loads(
-            b"[[%s],[%s],[%s]]" % (join(times_text), sized, levelled)
-        )
-        data = orjson.loads(b"[%s]" % join(data_text)) if any(data_text) else None
+    sized, levelled = join(sizes), join(levels)
+    # Far quicker than asking each value for its type.
+    if sized.translate(None, b"0123456789,") or levelled.translate(None, b"0123456789,-"):
+        raise ValueError(_INVALID)
+    timed, counts, peaks = orjson.loads(b"[[%s],[%s],[%s]]" % (join(times), sized, levelled))
+    data = orjson.loads(b"[%s]" % join(audio)) if any(audio) else None
+    return _run(seq, conn, b"".join(kinds).decode(), timed, counts, peaks, frozenset(by_kind), data)
+
+
+def _run(
+    seq: int,
+    conn: int,
+    kinds: str,
+    times: list[Any],
+    sizes: list[int],
+    levels: list[int],
+    by_kind: frozenset[bytes],
+    data: object,
+) -> Run:
+    templates, letters = _templates(by_kind)
+    with suppress(TypeError):  # from a time that is no number
         if (
             0 < len(kinds) == len(times) == len(sizes) == len(levels)
-            and not (kinds.strip(letters) or sized.translate(None, b"0123456789,"))
-            and not levelled.translate(None, b"0123456789,-")
+            and not kinds.strip(letters)
             and times == sorted(times)
             and -_LATEST_MS < times[0] <= times[-1] < _LATEST_MS
-            and (data is None or (len(data) == len(kinds) and set(map(type, data)) == {str}))
+            and (data is None or (_is_list(data, str) and len(data) == len(kinds)))
         ):
             return _new(Run, (seq, conn, kinds, times, sizes, levels, templates, data))
-    except (TypeError, ValueError):
-        pass
-    raise ValueError("it is not a valid run")
+    raise ValueError(_INVALID)
+
+
+def _is_list(value: object, *types: type) -> TypeGuard[list[Any]]:
+    return isinstance(value, list) and bool(value) and set(map(type, value)).issubset(types)
 
 
 @lru_cache(maxsize=256)
