@@ -269,6 +269,11 @@ def test_a_call_gives_these_findings(name):
     assert given(path) == given(imported(path)) == expected
 
 
+@pytest.mark.parametrize("name", ["a page that takes floats", "a page that takes 16 kHz"])
+def test_a_page_may_take_any_coding_and_still_be_checked(name):
+    assert unchecked(ROWS[name][0]()) == {}
+
+
 def test_every_rule_has_a_call_that_fires_it():
     assert {finding.split()[1] for _, *findings in ROWS.values() for finding in findings} == OURS
 

@@ -164,15 +164,19 @@ class Follower:
             return None
         for track, other, first, final in self._unlikely(own, coding, stated):
             wanted = proof if other == coding else self._proof(other, start)
+            if (
+                track.foreign and proof is not piece
+            ):  # other calls have much more to match by chance
+                wanted = self._proof(coding, start, times=2)
             if (position := track.source.search(wanted, first, final, SURELY_SAME)) is not None:
                 self.coding, self._rest = other, 0
                 return track, position
         self._rested, self._rest = 0, min(_LONGEST_REST, self._rest * 2 + 1)
         return None
 
-    def _proof(self, coding: Coding, start: int) -> bytes:
+    def _proof(self, coding: Coding, start: int, times: int = 1) -> bytes:
         """Enough from here not to be found by chance, or nothing if there is less."""
-        stop = start + coding.byte_rate * _PROOF_MS // 1000
+        stop = start + coding.byte_rate * _PROOF_MS * times // 1000
         return self._piece(coding, start, stop) if stop <= len(self._data) else b""
 
     def _unlikely(
@@ -263,6 +267,6 @@ def _codings(stated: Coding) -> Iterable[Coding]:
     return dict.fromkeys(
         (
             *(Coding(stated.encoding, rate) for rate in rates),
-            *(Coding(one, rate) for one in encodings for rate in (stated.rate, *_RATES[:4])),
+            *(Coding(one, rate) for one in encodings for rate in (stated.rate, *_RATES[:5])),
         )
     )
