@@ -11,6 +11,10 @@ VAGUE = "Request contains an invalid argument."
 MANUAL = {"realtimeInputConfig": {"automaticActivityDetection": {"disabled": True}}}
 START, END = ({"realtimeInput": {mark: {}}} for mark in ("activityStart", "activityEnd"))
 HISTORY = {"clientContent": {"turns": [{"role": "model", "parts": [{"text": "Hello."}]}]}}
+SEARCH, QUOTA = {"googleSearch": {}}, "You exceeded your current quota"
+TOOLS = [{"functionDeclarations": [{"name": "lookup"}, {"name": "pay"}]}]
+VIDEO = {"realtimeInput": {"video": {"mimeType": "video/webm", "data": ""}}}
+ERROR = {"error": {"code": 429, "status": "RESOURCE_EXHAUSTED"}}
 
 
 def asks(model, **setup):
@@ -47,7 +51,21 @@ def last_close(log):
             c.PROACTIVITY,
             "v1alpha",
         ),
-        (asks(OLD).close("server", 1007, VAGUE), c.BAD_SETTING, "setup was refused"),
+        (asks(FLASH).close("server", 1007, VAGUE), c.NO_MODALITY, "no responseModalities"),
+        (Log(OLD).client({"setup": {}}).close("server", 1007, VAGUE), c.SECOND_SETUP, "second"),
+        (asks(OLD, tools=[SEARCH]).close("server", 1011, QUOTA), c.SEARCH_QUOTA, "googleSearch"),
+        (asks(OLD).close("server", 1011, QUOTA), c.QUOTA, "quota"),
+        (Log(OLD).server(ERROR).close("client", 1011), c.QUOTA, "sent an error"),
+        (
+            asks(OLD, tools=TOOLS).close("server", 1007, "setup.tools[0].function_declarations[1]"),
+            c.NAMED_SETTING,
+            "the tool pay",
+        ),
+        (
+            asks(OLD, generationConfig={"top_k": 0}).close("server", 1007, "Invalid top_k."),
+            c.NAMED_SETTING,
+            "generationConfig.topK",
+        ),
         (
             Log(FLASH).client(HISTORY).user().close("server", 1007, VAGUE),
             c.HISTORY,
@@ -59,7 +77,8 @@ def last_close(log):
             "no audio",
         ),
         (Log(OLD).client(START).close("server", 1007, VAGUE), c.ACTIVITY_MARKS, "detection"),
-        (Log(OLD).mic().mic().close("server", 1007, VAGUE), c.FIRST_AUDIO, "first audio"),
+        (Log(OLD).mic(rate=8000).close("server", 1007, VAGUE), c.FIRST_AUDIO, "first audio"),
+        (Log(OLD).client(VIDEO).close("server", 1007, VAGUE), c.FIRST_VIDEO, "first video"),
         (Log(OLD).call().result(scheduling="SILENT").close("server", 1007), c.SCHEDULING, "Vertex"),
         (Log(OLD).call().result().mic().close("server", 1008), c.AROUND_A_TOOL, "well-formed"),
         (cut_at(149_000, 60_000, 150_000, 149_500), c.FIXED_AGE, "Three connections"),
@@ -93,3 +112,25 @@ def test_the_last_frame_is_named_and_shown():
     finding = last_close(Log(OLD).user().close("server", 1007, VAGUE))
     assert finding.message.endswith("was a clientContent.")
     assert finding.related == (3,)
+
+
+def test_only_settings_that_the_setup_has_are_suspected():
+    log = asks(OLD, systemInstruction={}, generationConfig={"seed": 1}, tools=[{"urlContext": {}}])
+    finding = last_close(log.close("server", 1011, "Internal error encountered."))
+    assert finding.message.endswith("The setup was refused.")
+    assert ": seed, the built-in tool urlContext, systemInstruction. " in finding.help
+
+
+def test_it_does_not_advise_what_the_client_does():
+    def cut(**setup):
+        return Log(OLD, **setup).wait(5000).close("server", 1006)
+
+    assert c.ASK_TO_RESUME in last_close(cut()).help
+    asking = last_close(cut(sessionResumption={})).help
+    assert c.RESUME in asking and c.ASK_TO_RESUME not in asking
+    resuming = cut(sessionResumption={}).on(2).setup(OLD, sessionResumption={"handle": "h"})
+    assert last_close(resuming).help.startswith("The app resumed")
+    assert c.LABEL_AUDIO not in last_close(Log(OLD).mic().close("server", 1007, VAGUE)).help
+    assert (
+        last_close(Log(OLD).close("server", 1008, "session not found")).help != c.STALE_HANDLE.fix
+    )

@@ -52,7 +52,8 @@ def find_error(text: str) -> Found | None:
             harmless = harmless or Found(code, reasons.BY_CODE[code])
         elif reason := reasons.by_reason(after) or _reason_field(text) or reasons.BY_CODE.get(code):
             return Found(code, reason)
-    reason = reasons.by_reason(text, is_live=not harmless and bool(_ABOUT_LIVE.search(text)))
+    is_live = reasons.OWN_WORDING.search(text) or (not harmless and _ABOUT_LIVE.search(text))
+    reason = reasons.by_reason(text, bool(is_live))
     return Found(None, reason) if reason else harmless
 
 

@@ -25,6 +25,7 @@ COMMANDS = {
         "view": "Step through a trace in the debugger",
         "rules": "Explain the rules",
         "explain": "Say what a pasted error means, when there is no trace yet",
+        "bisect": "Ask the service which part of a refused call it objects to",
     },
     "Ask across them": {
         "triage": "Group the findings of many calls by cause",

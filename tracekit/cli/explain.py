@@ -28,7 +28,7 @@ def command(text: tuple[str, ...], output: str) -> None:
     if found is None:
         raise TracekitError(
             "this text has no close code or error that tracekit knows. Record the next call with "
-            f"`{_RECORD}`, or `{_RECORD_ANY}` for another language, and run `tracekit check`"
+            f"`{_RECORD}`, or `{_RECORD_ANY}` for another language, and run `tracekit why`"
         )
     if output == "json":
         causes = [{"cause": c.what, "tell": c.tell, "fix": c.fix} for c in found.reason.causes]
@@ -56,8 +56,8 @@ def _print(found: Found) -> None:
         click.secho("\n" + _filled(f"{number}. ", cause.what), bold=True)
         click.echo(_filled("   how to tell: ", cause.tell))
         click.echo(_filled("   fix: ", cause.fix))
-    click.echo("\nTo be sure, record the next one, and check it:")
-    click.echo(f"  {_RECORD}    # or: {_RECORD_ANY}\n  tracekit check")
+    click.echo("\nTo be sure, record the next one, and ask why:")
+    click.echo(f"  {_RECORD}    # or: {_RECORD_ANY}\n  tracekit why")
 
 
 def _filled(label: str, text: str) -> str:

@@ -15,7 +15,15 @@ class Cause:
     sign: Callable[[Circumstances], str | None] | None = None  # finds that in a trace
 
 
-_RESUME = "Catch the close, and connect again with the newest resumption handle."
+# Sentences that `advice` leaves out of a fix when the trace shows that the client does so already.
+ASK_TO_RESUME = "Ask for session_resumption in the setup."
+RESUME = "Catch the close, and connect again with the newest resumption handle."
+COMPRESS = "Set context_window_compression for long calls."
+RETRY = "Retry after a pause."
+LABEL_AUDIO = 'Label it "audio/pcm;rate=16000".'
+ASK_FOR_AUDIO = "Check that the setup asks for AUDIO replies."
+
+_RESUME = f"{ASK_TO_RESUME} {RESUME}"
 
 # The setup
 
@@ -27,10 +35,30 @@ BAD_SETTING = Cause(
     "execution or search.",
     signs.refused_setup,
 )
+NAMED_SETTING = Cause(
+    "The setup has a setting or a value that this model refuses.",
+    "The reason names it.",
+    "Remove or correct what the reason names.",
+    signs.named_setting,
+)
+SECOND_SETUP = Cause(
+    "The client sent a second setup on one socket.",
+    "The call works until the app changes its instructions or tools.",
+    "Send setup once, as the first frame. To change it, reconnect with the new setup, and give "
+    "that connection the resumption handle or the history.",
+    signs.second_setup,
+)
+NO_MODALITY = Cause(
+    "The setup does not say what kind of reply it wants.",
+    "The config has no response_modalities, and the close comes before any reply.",
+    'Set responseModalities to AUDIO: response_modalities=["AUDIO"] in the config.',
+    signs.no_modality,
+)
 TEXT_REPLY = Cause(
     "The setup asks a voice model for TEXT replies.",
     "response_modalities has TEXT, and the close comes before any reply.",
     'Ask for ["AUDIO"], and set output_audio_transcription to get the words.',
+    signs.text_reply,
 )
 PROACTIVITY = Cause(
     "The setup has proactivity, which exists only on the v1alpha API.",
@@ -98,11 +126,18 @@ EPHEMERAL_TOKEN = Cause(
     "The ephemeral token has expired or been used up.",
     "The first connection works, and a later one fails.",
     "Make a new token for each connection, and use it on v1alpha.",
+    signs.ephemeral,
 )
 QUOTA = Cause(
     "The project is over its quota, often that of concurrent sessions.",
     "It comes with load, and passes when other sessions end.",
-    "Close each session when its call ends, retry after a pause, and check the quota and billing.",
+    f"Check the quota and billing, and close each session when its call ends. {RETRY}",
+)
+SEARCH_QUOTA = Cause(
+    "The setup has Google Search, for which a free key may have no quota.",
+    "Every session closes at once, even on a new key, and connects without that tool.",
+    "Remove the googleSearch tool from the setup, or enable billing for the key's project.",
+    signs.search_tool,
 )
 REGION = Cause(
     "The API is not offered where the client runs.",
@@ -150,9 +185,14 @@ ACTIVITY_MARKS = Cause(
 FIRST_AUDIO = Cause(
     "The first audio frame was refused.",
     "The setup is accepted, and the close comes as soon as the microphone starts.",
-    'Send 16-bit mono PCM with send_realtime_input(audio=...), as "audio/pcm;rate=16000". Check '
-    "that the setup asks for AUDIO replies.",
+    f"Check that the audio is raw 16-bit mono PCM. {LABEL_AUDIO} {ASK_FOR_AUDIO}",
     signs.first_audio,
+)
+FIRST_VIDEO = Cause(
+    "The first video frame was refused.",
+    "The call works until the camera or the screen is turned on.",
+    "Send single JPEG or PNG images with send_realtime_input(video=...), about one a second.",
+    signs.first_video,
 )
 MEDIA_CHUNKS = Cause(
     "The client sends audio in mediaChunks, which newer models do not take.",
@@ -162,7 +202,7 @@ MEDIA_CHUNKS = Cause(
 TOO_LARGE = Cause(
     "A frame, or the whole context, is larger than the limit.",
     "It follows a large result or file, or comes late in a long call.",
-    "Send smaller results, and set context_window_compression for long calls.",
+    f"Send smaller results. {COMPRESS}",
 )
 
 # The service and the network
@@ -184,7 +224,7 @@ FIXED_AGE = Cause(
 TIME_LIMIT = Cause(
     "The connection reached its time limit, about ten minutes.",
     "A goAway came shortly before.",
-    "Ask for session_resumption, and move to a new connection when goAway comes.",
+    f"{ASK_TO_RESUME} Move to a new connection when goAway comes.",
     signs.after_go_away,
 )
 SERVICE_FAULT = Cause(

@@ -3,18 +3,22 @@
 A sign is a function that gives one sentence of evidence, or None if there is none.
 """
 
+import re
 from dataclasses import dataclass, field
 from typing import TypeVar
 
 from tracekit.lifecycle.state import Connection
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event, elapsed
+from tracekit.protocol.setup_fields import Fields, built_in_tools, fields_of
+from tracekit.rules.close_causes.suspect_settings import named_in
 from tracekit.text import duration
 
 _P = TypeVar("_P", bound=p.Part)
 _JUST_BEFORE_MS = 2000
 _SHORTEST_AGE_MS = 10_000  # connections that are refused at once all have the same age too
 _SAME_AGE = 0.03
+_ABOUT_AUDIO = re.compile(r"non-audio|modalit", re.IGNORECASE)
 
 
 @dataclass
@@ -27,14 +31,27 @@ class Sent:
     history: Event | None = None  # that holds a turn of the model's
     empty_activity: Event | None = None  # the last activityEnd, if no audio came before it
     audio_in_activity: bool = False
+    first_video: Event | None = None
+    setups: list[Event] = field(default_factory=list)  # the first, and the latest of any others
 
 
 @dataclass(frozen=True)
 class Circumstances:
     closed: Event
+    reason: str
     connection: Connection  # just before the close
     sent: Sent
     earlier_ages_ms: list[float] = field(default_factory=list)  # of those cut with the same code
+    resumed: bool = False  # the client went on to connect again with a handle
+
+    @property
+    def setup(self) -> Fields:
+        return fields_of(self.sent.setups[0].body) if self.sent.setups else {}
+
+    @property
+    def refused(self) -> bool:
+        """Whether the close answers the setup."""
+        return len(self.sent.setups) == 1 and not self.connection.ready
 
     @property
     def age_ms(self) -> float | None:
@@ -55,13 +72,54 @@ class Circumstances:
 
 def resuming(seen: Circumstances) -> str | None:
     setup = seen.connection.setup
-    refused = setup and setup.handle and not seen.connection.ready
+    refused = setup and setup.handle and seen.refused
     return "The setup asked to resume with a handle, and was refused." if refused else None
 
 
 def refused_setup(seen: Circumstances) -> str | None:
-    refused = seen.connection.setup and not seen.connection.ready
-    return "The setup was refused." if refused else None
+    return "The setup was refused." if seen.refused else None
+
+
+def second_setup(seen: Circumstances) -> str | None:
+    setups = seen.sent.setups
+    if len(setups) > 1 and not seen.connection.ready:
+        return "The client had just sent a second setup on the same socket."
+    return None
+
+
+def no_modality(seen: Circumstances) -> str | None:
+    setup, profile = seen.connection.setup, seen.connection.profile
+    about_audio = _ABOUT_AUDIO.search(seen.reason)
+    needed = about_audio or (seen.refused and profile.version == (3, 1))
+    if setup and needed and not setup.modalities and not seen.connection.turn.progress:
+        return "The setup has no responseModalities."
+    return None
+
+
+def text_reply(seen: Circumstances) -> str | None:
+    setup = seen.connection.setup
+    if setup and "TEXT" in setup.modalities and (seen.refused or _ABOUT_AUDIO.search(seen.reason)):
+        return "The setup asks for TEXT replies."
+    return None
+
+
+def search_tool(seen: Circumstances) -> str | None:
+    tools = [name for name in built_in_tools(seen.setup) if name.startswith("googleSearch")]
+    if tools and seen.refused:
+        return f"The likely cause is the {tools[0]} tool in the setup, which has its own quota."
+    return None
+
+
+def named_setting(seen: Circumstances) -> str | None:
+    named = named_in(seen.reason, seen.setup)
+    return f"The reason points at {', '.join(named)} in this setup." if named else None
+
+
+def ephemeral(seen: Circumstances) -> str | None:
+    opened = seen.connection.opened
+    if opened and opened.credential == "ephemeral" and not seen.connection.ready:
+        return "The connection used an ephemeral token, and was refused."
+    return None
 
 
 def same_age(seen: Circumstances) -> str | None:
@@ -87,7 +145,7 @@ def history(seen: Circumstances) -> str | None:
 
 def proactivity(seen: Circumstances) -> str | None:
     setup = seen.connection.setup
-    if setup and setup.proactivity and not seen.connection.ready:
+    if setup and setup.proactivity and seen.refused:
         return "The setup has proactivity, which needs the v1alpha API."
     return None
 
@@ -118,6 +176,13 @@ def first_audio(seen: Circumstances) -> str | None:
     nothing_since = audio and (last is None or last.seq <= audio.seq)
     if nothing_since and seen.connection.ready and seen.just_before(audio):
         return "The close came right after the first audio frame."
+    return None
+
+
+def first_video(seen: Circumstances) -> str | None:
+    video, last = seen.sent.first_video, seen.sent.last
+    if video and (last is None or last.seq <= video.seq) and seen.just_before(video):
+        return "The close came right after the first video frame."
     return None
 
 

@@ -27,8 +27,9 @@ def _reason(pattern: str, meaning: str, *causes: Cause, common: bool = False) ->
 _REFUSED = "The service refused something that the client sent."
 _NO_SESSION = "The service would not start the session."
 _BAD_REQUEST = (
-    *(c.TEXT_REPLY, c.HISTORY, c.PROACTIVITY, c.BAD_SETTING, c.EMPTY_ACTIVITY),
+    *(c.TEXT_REPLY, c.HISTORY, c.PROACTIVITY, c.NO_MODALITY, c.BAD_SETTING, c.EMPTY_ACTIVITY),
     *(c.ACTIVITY_MARKS, c.SCHEDULING, c.MALFORMED_RESULT, c.FIRST_AUDIO),
+    *(c.SECOND_SETUP, c.FIRST_VIDEO),
 )
 _OUT_OF_TIME = ("The session ran out of time.", c.TIME_LIMIT, c.FIXED_AGE, c.SERVICE_FAULT)
 _POLICY = (c.STALE_HANDLE, c.UNKNOWN_MODEL, c.AROUND_A_TOOL, c.FIXED_AGE, c.TIME_LIMIT)
@@ -82,6 +83,7 @@ _BY_REASON = (
         r"cannot extract voices|response.?modalit.{0,60}not supported",
         _REFUSED,
         c.TEXT_REPLY,
+        c.NO_MODALITY,
         c.FIRST_AUDIO,
     ),
     _reason(r"thinking.?(level|budget)", _REFUSED, c.THINKING, common=True),
@@ -124,6 +126,7 @@ _BY_REASON = (
         r"quota|resource.{1,12}exhausted|concurrent sessions|http 429",
         "The service has no room for the session.",
         c.QUOTA,
+        c.SEARCH_QUOTA,
         common=True,
     ),
     _reason(r"http 404", _NO_SESSION, c.UNKNOWN_MODEL, c.UNREACHABLE, common=True),
@@ -185,6 +188,18 @@ _BY_REASON = (
         c.USED_AFTER_CLOSE,
     ),
     _reason(r"generate_reply timed out", "LiveKit asked for a reply and got none.", c.NO_REPLY),
+)
+
+# The service's exact sentences, which show where a text is from even if it has no code.
+OWN_WORDING = re.compile(
+    r"exceeded your current quota|resource has been exhausted|concurrent sessions"
+    r"|internal error (encountered|occurred)|the operation was aborted"
+    r"|the service is currently unavailable|the model is overloaded|deadline (expired|exceeded)"
+    r"|invalid json payload received|cannot find field|api key (not valid|expired)"
+    r"|unregistered callers|user location is not supported|publisher model|requested voice"
+    r"|unsupported language code|affective.?dialog|thinking.?(level|budget)|non_blocking"
+    r"|token has been used|new_session_expire_time|goaway|context window",
+    re.IGNORECASE,
 )
 
 ORDINARY_EXIT = _reason(

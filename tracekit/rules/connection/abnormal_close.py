@@ -1,11 +1,12 @@
 """Connections that end badly, and why."""
 
 from collections import defaultdict
+from dataclasses import replace
 
 from tracekit.lifecycle.steady import Steady
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event
-from tracekit.rules.close_causes import reasons
+from tracekit.rules.close_causes import advice
 from tracekit.rules.close_causes.circumstances import Circumstances, Sent
 from tracekit.rules.engine.rule import Rule, Severity, Step, at, on
 from tracekit.rules.engine.symptoms import Symptom
@@ -28,8 +29,9 @@ class AbnormalClose(Rule):
     """A connection ends badly.
 
     The server closes with a code other than 1000, 1001 or 1005, the socket drops (1006), the
-    handshake fails, or the client closes on a keepalive timeout. A client's own 1011 with no
-    reason is how `websockets` leaves after an exception or a cancellation, and does not count.
+    handshake fails, an error frame comes, or the client closes on a keepalive timeout. A client's
+    own 1011 with no reason is how `websockets` leaves after an exception or a cancellation, and
+    does not count.
 
     The advice follows from the reason, the setup and the client's last frames. `tracekit explain`
     gives the same advice for an error that you paste.
@@ -41,10 +43,7 @@ class AbnormalClose(Rule):
     gap_proof = True
     shows = (Symptom.CLOSE,)
     explains = (Symptom.CALL_LOST,)
-    help = (
-        "Catch the close, and connect again with the newest resumption handle. If it keeps "
-        "happening, give its code and reason to `tracekit explain` for the known causes."
-    )
+    help = advice.UNEXPLAINED
     bad = """
         async with client.aio.live.connect(model=model, config=config) as session:
             await converse(session)  # a drop ends the call
@@ -62,12 +61,18 @@ class AbnormalClose(Rule):
         super().__init__(step)
         self._sent: dict[int, Sent] = {}
         self._ages_ms: dict[int | None, list[float]] = defaultdict(list)  # by close code
+        self._errored: set[int] = set()  # connections whose error frame has been reported
+        self._latest: tuple[int, p.Close, Circumstances] | None = None  # with its finding's index
 
     @on(*_FRAMES)
     def _frame(self, part: p.Part) -> None:
         sent, event = self._sent_here(), self.step.event
         sent.last = event
-        if isinstance(part, p.ClientContent) and part.has_model_turn:
+        if isinstance(part, p.Setup):
+            sent.setups = [*sent.setups[:1], event]
+            if part.handle:
+                self._came_back()
+        elif isinstance(part, p.ClientContent) and part.has_model_turn:
             sent.history = event
         elif isinstance(part, p.ActivityStart):
             sent.audio_in_activity = False
@@ -87,20 +92,42 @@ class AbnormalClose(Rule):
         if frames.mic:
             self._sent_here().audio_in_activity = True
 
+    @on(p.Video)
+    def _video(self, _: p.Video) -> None:
+        sent = self._sent_here()
+        sent.first_video = sent.first_video or self.step.event
+
+    @on(p.ServerError)
+    def _error(self, error: p.ServerError) -> None:
+        event = self.step.event
+        if event.conn not in self._errored:
+            self._errored.add(event.conn)
+            named = " ".join(str(one) for one in (error.code, error.status) if one)
+            reason = ": ".join(filter(None, (named, error.message)))
+            message = f"The server sent an error {at(event)}{_quoted(reason)}"
+            self._explain(message, p.Close("server", None, reason), self._sent_here())
+
     @on(p.Close)
     def _closed(self, close: p.Close) -> None:
-        event, before = self.step.event, self.step.before.connection
+        event = self.step.event
         sent = self._sent.pop(event.conn, None) or Sent(event)
-        if before.closed or not (message := _what_happened(close, event)):
-            return None
-        seen = Circumstances(event, before, sent, self._ages_ms[close.code][-100:])
-        self._ages_ms[close.code].append(seen.age_ms or 0)
+        reported = self.step.before.connection.closed or event.conn in self._errored
+        self._errored.discard(event.conn)
+        if not reported and (message := _what_happened(close, event)):
+            self._explain(message, close, sent)
+
+    def _explain(self, message: str, close: p.Close, sent: Sent) -> None:
+        event, before = self.step.event, self.step.before.connection
+        ages_ms = self._ages_ms[close.code]
+        seen = Circumstances(event, close.reason, before, sent, ages_ms[-100:])
+        ages_ms.append(seen.age_ms or 0)
         explained = self.step.explaining.get((Symptom.CLOSE, event.conn))
         refused = explained and (explained.refusal or seen.just_before(explained.evidence[-1]))
         if explained and refused and close.by == "server":
             message += f" See {explained.rule} at step {explained.seq}."
-            return self.report(event, message, *explained.evidence)
-        evidence, fix = _diagnosis(close, seen)
+            return self.report(event, message, *explained.evidence, help=explained.help)
+        evidence, fix = advice.for_close(close, seen)
+        self._latest = len(self.step.findings), close, seen
         if close.by == "network":  # so a reply that was awaited may have had no way to come
             wait = self.step.waits.of(before, self.step.before)
             return self.report(
@@ -111,12 +138,22 @@ class AbnormalClose(Rule):
                 explains=(Symptom.CALL_LOST, Symptom.SILENCE),
             )
         # The service seldom says which frame it refused, and it is most often the last one.
-        suspects = (sent.last, sent.history, sent.first_audio)
+        suspects = (sent.last, sent.history, sent.first_audio, sent.first_video)
         recent = [one for one in suspects if seen.just_before(one)]
         if not evidence and sent.last and sent.last in recent:
             names = (_FRAMES[type(part)] for part in sent.last.parts if type(part) in _FRAMES)
             evidence = f"The last frame sent, apart from audio, was {next(names)}."
         return self.report(event, f"{message} {evidence}".strip(), *recent, help=fix)
+
+    def _came_back(self) -> None:
+        """The client resumes after the last close, so that finding need not tell it to."""
+        if self._latest:
+            (index, close, seen), self._latest = self._latest, None
+            _, fix = advice.for_close(close, replace(seen, resumed=True))
+            self.step.findings[index : index + 1] = (
+                replace(one, help=fix) if one.seq == seen.closed.seq else one
+                for one in self.step.findings[index : index + 1]
+            )
 
     def _sent_here(self) -> Sent:
         event = self.step.event
@@ -135,19 +172,8 @@ def _what_happened(close: p.Close, event: Event) -> str | None:
         message = f"The server closed the connection {at(event)} with {close.code}{meaning}"
     else:
         return None
-    return message + (f": {close.reason[:300].rstrip('.')}." if close.reason else ".")
+    return message + _quoted(close.reason)
 
 
-def _diagnosis(close: p.Close, seen: Circumstances) -> tuple[str, str | None]:
-    """The evidence for the likeliest cause, and its fix. No cause is named on a guess."""
-    named, coded = reasons.by_reason(close.reason), reasons.BY_CODE.get(close.code or 0)
-    if named and (len(named.causes) == 1 or (close.by == "network" and close.code != 1006)):
-        cause = named.causes[0]
-        return (cause.sign and cause.sign(seen)) or "", cause.fix
-    causes = [*(named.causes if named else ()), *(coded.causes if coded else ())]
-    for cause in causes:
-        if cause.sign and (evidence := cause.sign(seen)):
-            return evidence, cause.fix
-    if close.code == 1007:
-        return "", "The service refused a frame. `tracekit explain 1007` lists the known causes."
-    return "", None
+def _quoted(reason: str) -> str:
+    return f": {reason[:300].rstrip('.')}." if reason else "."
