@@ -76,7 +76,9 @@ class SessionOutlivesCaller(CallerRule):
                 "of the project's concurrent sessions until the service ends it, and whatever it "
                 "says is billed."
             )
-            self.report(left, message, culprit=self.places.get("hang_up"))
+            self.report(
+                left, message, culprit=self.places.get("hang_up") or self.places.get("read")
+            )
 
     def _is_working(self, connection: Connection) -> bool:
         asked = connection.turn.text
