@@ -21,7 +21,7 @@ def leaks(markers, *places):
             files = [file for file in (place, *place.rglob("*")) if file.is_file()]
             blobs |= {str(file): str(file).encode() + file.read_bytes() for file in files}
         else:
-            blobs[place[:60]] = place.encode()
+            blobs[f"{len(blobs)}: {place[:60]}"] = place.encode()
     return [
         (marker, where)
         for marker in markers

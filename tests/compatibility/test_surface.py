@@ -1,13 +1,17 @@
-"""`surface.txt` is everything that a program may rely on. Add lines to it; never change one."""
+"""`surface.txt` pins what the manual shows, which programs may rely on. All else is free.
+
+To remove a line is to break those programs, and needs an upgrade step in the changelog.
+"""
 
 import inspect
 import json
+import re
 from pathlib import Path
 
 import click
 
 import tracekit
-from tests.logs import SAMPLES
+from tests.logs import ROOT, SAMPLES
 from tracekit.cli import main
 from tracekit.index.named import named_queries
 from tracekit.index.tables import TABLES
@@ -17,7 +21,7 @@ from tracekit.rules.catalogue import RULES
 from tracekit.settings import Settings
 
 PINNED = Path(__file__).with_name("surface.txt")
-NAIVE, CORRECT = (SAMPLES / "traces" / f"{agent}-invoice.jsonl" for agent in ("naive", "correct"))
+NAIVE = SAMPLES / "traces" / "naive-invoice.jsonl"
 
 
 def arguments(name, function):
@@ -39,7 +43,8 @@ def library():
 
 
 def commands(command=main, name="tracekit"):
-    for parameter in command.params:
+    yield name
+    for parameter in (one for one in command.params if isinstance(one, click.Option)):
         required = " (required)" * parameter.required
         yield from (f"{name} {flag}{required}" for flag in parameter.opts)
         for choice in getattr(parameter.type, "choices", ()):
@@ -61,11 +66,9 @@ def fields(value, path):
 
 
 def outputs(cli):
-    for name, *given in [
-        *(("check", NAIVE), ("ls", NAIVE), ("show", NAIVE), ("show", NAIVE, "--at", 27)),
-        *(("verify", NAIVE), ("diff", NAIVE, CORRECT), ("rules",), ("keygen",)),
-    ]:
-        yield from fields(json.loads(cli(name, *given, "--format", "json").stdout), f"json {name}")
+    """Of the commands whose JSON the manual spells out."""
+    for name in ("check",):
+        yield from fields(json.loads(cli(name, NAIVE, "--format", "json").stdout), f"json {name}")
 
 
 def names():
@@ -77,10 +80,25 @@ def names():
         yield from (f"sql {table.name}.{column.name} {column.type}" for column in table.columns)
 
 
-def test_the_surface_is_the_pinned_one(cli):
-    today, pinned = {*library(), *commands(), *outputs(cli), *names()}, PINNED.read_text()
-    assert set(pinned.splitlines()) - today == set(), "a released name is gone or has changed"
-    assert today - set(pinned.splitlines()) == set(), "add these only if they can stay for ever"
+def is_shown(line, manual):
+    """Whether the manual has the last name on the line. `sql --schema` is part of the manual."""
+    name = re.findall(r"[\w-]+", re.sub(r"=.*| at \d+\)| \(required\)", "", line))[-1]
+    return line.startswith("sql ") or name in manual or name.replace("_", "-") in manual
+
+
+def manual_words():
+    pages = ROOT / "README.md", *(ROOT / "docs").glob("*.md")
+    return {word for page in pages for word in re.findall(r"[\w-]+", page.read_text("utf-8"))}
+
+
+def test_nothing_that_is_pinned_has_gone_or_changed(cli):
+    today = {*library(), *commands(), *outputs(cli), *names()}
+    assert set(PINNED.read_text().splitlines()) - today == set()
+
+
+def test_only_what_the_manual_shows_is_pinned():
+    manual = manual_words()
+    assert [line for line in PINNED.read_text().splitlines() if not is_shown(line, manual)] == []
 
 
 def test_what_load_and_check_return():

@@ -23,6 +23,7 @@ class Leaf(Enum):
     BLOB = auto()
     SCHEMA = auto()
     REASON = auto()  # the service's own wording, which may quote something private
+    FRAGMENT = auto()  # private, and too short or unfinished for a mask to know what it is part of
     PRIVATE = auto()
 
 
@@ -66,7 +67,12 @@ _CONTENT: Shape = {
         "mediaResolution": {"level": Leaf.ENUM, "numTokens": Leaf.NUMBER},
     },
 }
-_TRANSCRIPT: Shape = {"text": Leaf.PRIVATE, "languageCode": Leaf.NAME, **_flags("finished")}
+_TRANSCRIPT: dict[str, Shape] = {
+    **_flags("finished"),
+    "text": Leaf.PRIVATE,
+    "languageCode": Leaf.NAME,
+    "words": {"word": Leaf.FRAGMENT},
+}
 _TOKENS: Shape = {"modality": Leaf.ENUM, "tokenCount": Leaf.NUMBER}
 
 _VOICE: Shape = {
@@ -170,7 +176,7 @@ MESSAGE: dict[str, Shape] = {
         **_all(Leaf.ENUM, "interactionStatus turnCompleteReason"),
         "modelTurn": _CONTENT,
         "inputTranscription": _TRANSCRIPT,
-        "interimInputTranscription": _TRANSCRIPT,
+        "interimInputTranscription": _TRANSCRIPT | {"text": Leaf.FRAGMENT},
         "outputTranscription": _TRANSCRIPT,
     },
     "interactionStatus": Leaf.ENUM,

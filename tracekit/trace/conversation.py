@@ -19,6 +19,7 @@ from tracekit.trace.format import envelope
 from tracekit.trace.format.header import Predecessor, predecessor_of, strings
 from tracekit.trace.format.reader import FileReader
 from tracekit.trace.format.sealing import Seal
+from tracekit.trace.redaction.printable import PrintableReasons
 
 _NAME = re.compile(r"(.*?)(?:\.part([2-9]|[1-9][0-9]{1,8}))?\.jsonl(?:\.zst|\.gz)?", re.DOTALL)
 _FOOTER = re.compile(rb'"event":"footer","public_key":"[^"]+","signature":"[^"]+","link":"\w+"\}\Z')
@@ -102,6 +103,7 @@ class TraceReader:
         self._seal_of, self._alone = seal_of or (lambda _: None), alone
         self._file = FileReader(path, self._seal_of(path))
         self._started = False
+        self._printable = PrintableReasons().of
         self._damage: tuple[int, str] | None = None
 
     @property
@@ -134,7 +136,7 @@ class TraceReader:
         while True:
             # Asked first: once a later file exists, nothing more is added to this one.
             following = None if self._alone else later(self._file.path)
-            yield from self._file.batches()
+            yield from ([*map(self._printable, batch)] for batch in self._file.batches())
             if following is None:
                 return
             done, self._damage = self._file, self.damage

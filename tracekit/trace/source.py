@@ -20,7 +20,7 @@ from tracekit.trace.conversation import TraceReader
 from tracekit.trace.format.header import FORMAT, Header, read_header
 from tracekit.trace.format.sealing import Seal, can_seal, public_seal_key
 from tracekit.trace.importers import registry
-from tracekit.trace.redaction.printable import with_printable_reasons
+from tracekit.trace.redaction.printable import PrintableReasons
 from tracekit.trace.redaction.redactor import Redactor
 
 _TRACE_LINE = re.compile(rb'\n\{"trace_id":"[^"]*","seq":\d.*,"link":"[0-9a-f]{32}"\}\r?$', re.M)
@@ -83,9 +83,10 @@ class Source:
     def events_and_runs(self, redactor: Redactor | None = None) -> Iterator[Event | Run]:
         """Like `events`, but routine frames that are stored as runs stay runs."""
         if self.is_trace:
-            return with_printable_reasons(chain.from_iterable(self._batches()))
+            return chain.from_iterable(self._batches())
         entries = map(redactor.entry if redactor else _close_masked(), self.entries())
-        return with_printable_reasons(parse(seq, entry) for seq, entry in enumerate(entries, 1))
+        events = (parse(seq, entry) for seq, entry in enumerate(entries, 1))
+        return map(PrintableReasons().of, events)
 
     def _batches(self) -> Iterator[list[Event | Run]]:
         reader = self.reader()

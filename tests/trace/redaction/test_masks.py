@@ -147,6 +147,15 @@ def test_an_address_is_masked_across_the_pieces_of_a_transcript(pieces, expected
     assert transcribed(pieces) == expected
 
 
+def test_a_guess_at_half_a_number_and_its_single_words_are_digested():
+    heard = {"text": "415 555 0132", "words": [{"word": "415"}, {"word": "555"}]}
+    frame = messages.content(
+        interimInputTranscription={"text": "415 555"}, inputTranscription=heard
+    )
+    assert "555" not in shown(str(Redactor(KEY, "masked").frame("server", frame)))
+    assert Redactor(KEY, "full").frame("server", frame) == frame
+
+
 def test_after_a_long_pause_the_rest_of_a_number_is_still_masked():
     assert transcribed(["It is 415", " 555 0132"], WAIT_MS) == ["It is 415", "<phone>"]
 

@@ -66,8 +66,10 @@ def test_none_is_on_disk(content):
                 log.server(message)
         log.app("note", value=planted, more={planted: [planted]}).app("state", mic=planted)
         log.app("side_effect", call_id=planted, key=planted).call(args={planted: planted})
+        log.result(response={"balances": {planted: 1}})
+        log.close("server", 1008, f"Refused: {planted}").close("client", 4000, f'"{planted}"')
         if (planted, _) not in words:
-            log.app(planted).close("server", 1008, f"Refused: {planted}")
+            log.app(planted)
     assert len(log.lines) > 3000
     imported(log.write(), content=content)
     assert leaks([secret for _, secret in hidden[content]], Path("traces")) == []

@@ -5,7 +5,6 @@ They go into findings, and from there into CI logs. So the parts of such an even
 """
 
 from collections import deque
-from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tracekit.protocol import parts as p
@@ -19,25 +18,29 @@ _SETUPS = {p.Setup.kind, p.ContextUpdate.kind}
 _SAID = {p.ClientContent.kind, p.RealtimeText.kind, p.InputTranscript.kind}
 
 
-def with_printable_reasons(items: Iterable[Event | Run]) -> Iterator[Event | Run]:
-    # Most calls end with no reason, so the redactor sees the earlier frames only when one comes.
-    redactor = Redactor(bytes(32))
-    setups: deque[Event] = deque(maxlen=RECENT_TEXTS)
-    said: deque[Event] = deque(maxlen=RECENT_TEXTS)
-    for item in items:
+class PrintableReasons:
+    """For one trace, whose events go through `of` in order."""
+
+    def __init__(self) -> None:
+        # Most calls end with no reason, so the redactor sees earlier frames only when one comes.
+        self._redactor = Redactor(bytes(32))
+        self._setups: deque[Event] = deque(maxlen=RECENT_TEXTS)
+        self._said: deque[Event] = deque(maxlen=RECENT_TEXTS)
+
+    def of(self, item: Event | Run) -> Event | Run:
         if isinstance(item, Run):
-            pass
-        elif item.kind in _SAID:
-            said.append(item)
+            return item
+        if item.kind in _SAID:
+            self._said.append(item)
         elif item.kind in _SETUPS:
-            setups.append(item)
-        elif _has_reason(item):
-            while earlier := setups or said:
-                redactor.entry(_entry(earlier.popleft()))
-            hashed = redactor.entry(_entry(item))
-            parts = parse(item.seq, hashed._replace(body=_elided(hashed.body))).parts
-            item = item._replace(parts=parts)
-        yield item
+            self._setups.append(item)
+        if not _has_reason(item):
+            return item
+        while earlier := self._setups or self._said:
+            self._redactor.entry(_entry(earlier.popleft()))
+        hashed = self._redactor.entry(_entry(item))
+        parts = parse(item.seq, hashed._replace(body=_elided(hashed.body))).parts
+        return item._replace(parts=parts)
 
 
 def _has_reason(event: Event) -> bool:

@@ -235,6 +235,9 @@ class Redactor:
             return self.name(value)
         elif place is Leaf.CODE and isinstance(value, str):
             return self._if_like(_CODE, value)
+        elif place is Leaf.FRAGMENT and isinstance(value, str):
+            is_kept = self._content == "full" or not value
+            return self._private.redact(value) if is_kept else self._masker.token("text", value)
         elif place is Leaf.REASON and isinstance(value, str):
             return self._reason(value)
         elif place is Leaf.BLOB:

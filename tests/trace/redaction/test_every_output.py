@@ -1,0 +1,133 @@
+"""Private words in every kind of place in a faulty call, and every command that reads it.
+
+A `hashed` trace gives them to no command. Other files do only to those that show content.
+"""
+
+import base64
+import gzip
+import random
+import re
+import shlex
+import string
+from pathlib import Path
+
+import duckdb
+import pytest
+
+from tests.leaks import leaks
+from tests.logs import STANDARD, Log
+from tracekit.cli import main
+from tracekit.replay.model import messages
+
+FORMATS = {"check": ("json", "junit", "github")}
+PROMISE_NO_CONTENT = [
+    *(
+        "check traces",
+        "check logs",
+        "ls",
+        "index",
+        "triage",
+        "verify",
+    ),
+    *("diff {trace} {other}", "compare --by model"),
+    "sql 'FROM events'",
+    *("prune --dry-run --older-than 0s", "export html --out out/page.html"),
+    *("export parquet --out out/tables", "export html {trace} --out out/call.html"),
+]
+SHOW_CONTENT = [
+    *("show {trace}", "show {trace} --at 9", "export perfetto --out out/perfetto.json"),
+    *("export html {trace} --with-content --out out/content.html", "ship out/shipped"),
+    "export wav {trace} --out out/call.wav",
+]
+# These read no trace, or send one to a program of the user's. The debugger draws what `show` does.
+OTHERS = {"demo", "record", "proxy", "import", "rules", "explain", "keygen", "skill", "view"}
+OTHERS |= {"test", "explore", "replay", "serve", "bisect"}
+
+
+def faulty_call(seed):
+    """The log, and the words in it. Each looks like a name in code, as `john_smith` does."""
+    chance, planted = random.Random(seed), []
+
+    def word():
+        planted.append("".join(chance.choices(string.ascii_lowercase, k=14)))
+        return planted[-1]
+
+    def data():
+        return {word(): {f"{word()}_{word()}": [word(), {f"{word()}Id": 1}]}}
+
+    schema = {"properties": {"id": {"enum": [word()], "default": data()}}, "required": ["id"]}
+    tools = [
+        {"functionDeclarations": [{"name": "lookup", "description": word(), "parameters": schema}]}
+    ]
+    instruction = {"parts": [{"text": word()}]}
+    log = Log(STANDARD, tools=tools, systemInstruction=instruction, labels=data())
+    log.user(word()).heard(word()).say(transcript=word()).call(args=data())
+    log.server(messages.content(interimInputTranscription={"text": word()}, **data()))
+    log.result(response=data()).result(response={"error": data()}).call("c2", args=data())
+    log.client(data()).client({"toolResponse": {"functionResponses": [{"id": "c9", **data()}]}})
+    log.app("note", about=data()).app("side_effect", call_id="c1", key=word(), status="committed")
+    log.app("app_log", level="error", logger_name="app", text=word())
+    log.app("task_failed", call_id="c2", exception_type="KeyError", text=word())
+    log.server({"error": {"code": 400, "message": f"Bad value {word()}", "details": [data()]}})
+    reasons = [
+        'Invalid value "{} {}"',
+        "No field 'args.{}[{}]'",
+        "{}: blocked, {}",
+        "Quota: '{} {}",
+    ]
+    for conn, reason in enumerate(reasons, 1):
+        log.close("client" if conn == 3 else "server", 1007, reason.format(word(), word()))
+        log.on(conn + 1).setup(STANDARD)
+    return log.line("server", event="close", reason=word(), handshake_failed=True), planted
+
+
+def printed(cli, commands, **paths):
+    for command in commands:
+        words = shlex.split(command.format(**paths))
+        formats = FORMATS.get(words[0], () if words[0] in ("export", "ship") else ("json",))
+        for more in (), *(("--format", one) for one in formats):
+            result = cli(*words, *more)
+            assert result.exit_code < 2 or words[1] == "wav", (command, result.stderr)
+            yield result.output
+
+
+def unpacked(folder):
+    """What the compressed files under it hold."""
+    for page in folder.rglob("*.html"):
+        for blob in re.findall(r'application/gzip"[^>]*>([^<]+)', page.read_text()):
+            yield gzip.decompress(base64.b64decode(blob)).decode(errors="replace")
+    for table in folder.rglob("*.parquet"):
+        yield str(duckdb.read_parquet(str(table)).fetchall())
+
+
+def sent_as_spans(cli, monkeypatch):
+    exporting = pytest.importorskip("opentelemetry.exporter.otlp.proto.http.trace_exporter")
+    sent = []
+
+    def export(_, spans):
+        sent.extend(span.to_json() for span in spans)
+        return exporting.SpanExportResult.SUCCESS
+
+    monkeypatch.setattr(exporting.OTLPSpanExporter, "export", export)
+    assert cli("export", "otlp", "--endpoint", "http://127.0.0.1:9").exit_code == 0 and sent
+    return sent
+
+
+@pytest.mark.parametrize("content", ["hashed", "full"])
+def test_no_word_is_printed_or_exported(content, cli, monkeypatch):
+    (log, planted), (twin, more) = faulty_call(content), faulty_call(content * 2)
+    logs = log.write("logs/one.jsonl"), twin.write("logs/two.jsonl")
+    paths = cli("import", *logs, "--content", content).stdout.split()
+    Path("out").mkdir()
+    commands = PROMISE_NO_CONTENT + SHOW_CONTENT * (content == "hashed")
+    said = [*printed(cli, commands, trace=paths[0], other=paths[1])]
+    assert "Invalid value" in said[0]
+    files = [Path("out"), *Path("traces").glob("*" if content == "hashed" else ".*")]
+    inside = [text for folder in files for text in unpacked(folder)]
+    assert leaks(planted + more, *said, *files, *inside) == []
+    assert leaks(planted + more, *sent_as_spans(cli, monkeypatch)) == []
+
+
+def test_every_command_is_in_one_of_the_lists():
+    listed = {command.split()[0] for command in PROMISE_NO_CONTENT + SHOW_CONTENT}
+    assert set(main.list_commands(None)) <= listed | OTHERS
