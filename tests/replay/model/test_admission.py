@@ -9,6 +9,7 @@ from websockets.asyncio.client import connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from tests.logs import STANDARD, THINKING
+from tracekit.protocol import client_fields
 from tracekit.replay.model import messages
 from tracekit.replay.model.admission import Admission, certificate
 from tracekit.replay.model.conversation import Conversation
@@ -19,6 +20,8 @@ WITH_A_TOKEN = f"{ALPHA}Constrained?access_token=auth_tokens/made-elsewhere"
 VERTEX = "/ws/google.cloud.aiplatform.v1.LlmBidiService/BidiGenerateContent"
 OLDER = "gemini-3.1-flash-live-preview"
 TEXT = {"generationConfig": {"responseModalities": ["TEXT"]}}
+AUDIO = {"generationConfig": {"responseModalities": ["AUDIO"]}}
+STRICT = {"tools": [{"functionDeclarations": [{"parameters": {"additionalProperties": False}}]}]}
 THINKS = {"generationConfig": {"thinkingConfig": {"thinkingLevel": "LOW"}}}
 PROACTIVE = {"proactivity": {"proactiveAudio": True}}
 BLOCKING = {"tools": [{"functionDeclarations": [{"name": "f", "behavior": "BLOCKING"}]}]}
@@ -28,6 +31,11 @@ SCHEDULED = {
         "functionResponses": [{"id": "1", "name": "f", "response": {}, "scheduling": "SILENT"}]
     }
 }
+
+
+def voice(name):
+    chosen = {"voice_config": {"prebuilt_voice_config": {"voice_name": name}}}
+    return {"generationConfig": {"speechConfig": chosen}}
 
 
 @pytest.fixture
@@ -51,7 +59,20 @@ def dial(admission, path, **options):
         (STANDARD, VERTEX, PROACTIVE, None, None),
         (STANDARD, BETA, {"tools": [{"codeExecution": {}}]}, None, 1007),
         (STANDARD, BETA, {}, CHUNKS, None),
-        (OLDER, BETA, {}, CHUNKS, 1007),
+        (OLDER, BETA, AUDIO, None, None),
+        (OLDER, BETA, AUDIO, CHUNKS, 1007),
+        (OLDER, BETA, {}, None, 1007),
+        (OLDER, WITH_A_TOKEN, {}, None, None),
+        (STANDARD, WITH_A_TOKEN.replace("Constrained", ""), {}, None, 1007),
+        (STANDARD, f"{BETA}?model=any", {}, None, 1007),
+        (STANDARD, BETA, {"responseModalities": ["AUDIO"]}, None, 1007),
+        (STANDARD, BETA, {}, {"setup": {"model": STANDARD}}, 1007),
+        (STANDARD, BETA, {}, {"realtimeInput": {"audio": {"bytes": "AAAA"}}}, 1007),
+        (STANDARD, BETA, STRICT, None, 1007),
+        (STANDARD, VERTEX, STRICT, None, None),
+        (STANDARD, BETA, voice("alloy"), None, 1007),
+        (STANDARD, BETA, voice("Kore"), None, None),
+        ("gemini-9-live", BETA, voice("alloy"), None, None),
         (OLDER, ALPHA, {"generationConfig": {"enableAffectiveDialog": True}}, None, 1011),
         (STANDARD, BETA, {}, SCHEDULED, None),
         (STANDARD, VERTEX, {}, SCHEDULED, 1007),
@@ -107,6 +128,26 @@ async def test_the_sdk_makes_a_token_here_and_its_settings_count(admission):
         await session_with(thinks | BLOCKING)
     with pytest.raises(genai.errors.APIError, match="serves the Live API"):
         await backend.models.generate_content(model="any", contents="Hello")
+
+
+async def test_a_field_that_only_the_installed_sdk_knows_is_accepted(admission, monkeypatch):
+    monkeypatch.delitem(client_fields._FIELDS["GenerationConfig"], "seed")
+    async with dial(admission, BETA) as socket:
+        await socket.send(json.dumps({"setup": {"generationConfig": {"seed": 1}}}))
+        assert json.loads(await socket.recv()) == {"setupComplete": {}}
+
+
+async def test_a_token_starts_one_session_and_resumes_it_any_number_of_times(admission):
+    async def answer(**setup):
+        async with dial(admission, f"{BETA}Constrained?access_token={token}") as socket:
+            await socket.send(json.dumps({"setup": {"model": STANDARD, **setup}}))
+            return json.loads(await socket.recv())
+
+    token = admission._tokens.create({})["name"]
+    for handle in (None, "a", "b"):
+        assert await answer(sessionResumption={"handle": handle}) == {"setupComplete": {}}
+    with pytest.raises(ConnectionClosed, match=r"1011.*too many times"):
+        await answer()
 
 
 async def test_only_a_page_on_this_machine_may_use_the_plain_port(admission):

@@ -48,6 +48,7 @@ class HostedServer:
         self._ports = [one.address[1] for one in (self.admission.server, self.admission.plain)]
         self._held = ExitStack()
         changes = variables.pointing_at(self.admission, notes)
+        changes |= {} if variables.are_set() else variables.trusting(job.options.folder)
         self._held.enter_context(variables.in_this_process(changes))
         clock.open_calls.append(self._open_calls)
         self._drive = drive

@@ -1,13 +1,15 @@
 """The variables that put a client under test: where the server is, and what to trust."""
 
 import os
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from types import ModuleType
 
 from tracekit.capture.launch import environment
 from tracekit.replay.harness import inside
-from tracekit.replay.harness.inside.patching import SERVERS
+from tracekit.replay.harness.inside.patching import SERVERS, rebind
 from tracekit.replay.model.admission import Admission, certificate
 from tracekit.replay.model.live_server import DUMMY_KEY
 
@@ -22,6 +24,11 @@ _covered: dict[str, str | None] = {}  # what they hide
 def trusting(scratch: Path) -> dict[str, str]:
     """Those that are the same for every server of this process."""
     return environment.pointed_at("", certificate().authority_pem, scratch, variables=()) | _KEYS
+
+
+def are_set() -> bool:
+    """Whether this process has those already."""
+    return os.environ.items() >= _KEYS.items()
 
 
 def addresses(
@@ -73,6 +80,18 @@ def in_this_process(variables: dict[str, str]) -> Iterator[None]:
 
 @contextmanager
 def no_server() -> Iterator[None]:
-    """Between two servers, a Live connection from this process fails."""
-    with in_this_process(guarding()):
+    """For a whole test: between its servers, a Live connection fails, and no device is real."""
+    with in_this_process(guarding()), ExitStack() as stack:
+        for library in inside.audio.LIBRARIES:
+            stack.callback(_swap, library, sys.modules.get(library))
+            _swap(library, inside.audio.stand_in(library) if library in sys.modules else None)
         yield
+
+
+def _swap(name: str, module: ModuleType | None) -> None:
+    """For the modules that have imported it already, too."""
+    before = sys.modules.pop(name, None)
+    if module:
+        sys.modules[name] = module
+    if module and before:
+        rebind(before, module)

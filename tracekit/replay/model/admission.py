@@ -20,7 +20,7 @@ from tracekit.protocol.shape import Json, fields, items
 from tracekit.replay.model.conversation import Conversation, Session
 from tracekit.replay.model.deadlines import GRACE, Opening
 from tracekit.replay.model.live_server import LiveServer, Peer
-from tracekit.replay.model.refusals import Refusal, by_the_endpoint, by_the_model, close_code
+from tracekit.replay.model.refusals import Refusal, by_its_fields, by_the_endpoint, by_the_model, close_code
 from tracekit.replay.model.tokens import Tokens
 from tracekit.replay.recorded.placeholders import declared_schemas
 from tracekit.trace.handshake import credentials
@@ -95,7 +95,9 @@ class Admission:
         session = next(one for one in self.conversation.sessions if one.socket is peer.socket)
         if session.recorder:
             session.recorder.opened()
-        self.conversation.feed(session, "client", "open", {"credential": session.credential})
+        # The rules allow for what a token may add to a setup, and here nothing is left to add.
+        credential = "bearer" if self._tokens.among(session.secrets) else session.credential
+        self.conversation.feed(session, "client", "open", {"credential": credential})
         try:
             async for data in session.socket:
                 await self._received(session, data.encode() if isinstance(data, str) else data)
@@ -115,21 +117,37 @@ class Admission:
             message = frame_entry(None, session.number, "client", payload).body
         except ValueError as error:
             return await self._refuse(session, Refusal(1007, f"It cannot be read: {error}."))
-        if session.credential == "ephemeral":
-            message = self._tokens.applied(session.secrets, message)
+        if token := self._tokens.among(session.secrets):
+            message = token.applied(message)
         before = conversation.state
         event = conversation.feed(session, "client", None, message)
         conversation.turns.feed(event, conversation.state.connection)
         self._keep_responses(before, event)
         if any(isinstance(part, p.Setup | p.ContextUpdate) for part in event.parts):
             session.schemas |= declared_schemas(message)
-        refusal = by_the_model(conversation.checker.take_findings())
-        if refusal := refusal or by_the_endpoint(event.parts, session.api_version, session.vertex):
+        asked = None if session.setup else conversation.state.connection.setup
+        starts = bool(asked and not asked.handle)
+        if refusal := self._refusal(session, event) or (token and token.refusal(starts)):
             return await self._refuse(session, refusal)
-        if session.setup is None and (asked := conversation.state.connection.setup):
+        if asked:
             session.setup = asked
-            await self._answer_setup(session, self._openings.get(session.number, Opening()))
+            opening = self._openings.get(session.number, Opening())
+            if token and starts and not opening.close:
+                token.uses -= 1
+            await self._answer_setup(session, opening)
         return None
+
+    def _refusal(self, session: Session, event: Event) -> Refusal | None:
+        connection, ephemeral = self.conversation.connection(session), session.credential == "ephemeral"
+        if ephemeral and "GenerativeService" in session.path and "Constrained" not in session.path:
+            return Refusal(1007, "API key not valid. A token is for BidiGenerateContentConstrained.")
+        vertex = session.vertex or bool(connection.setup and connection.setup.vertex)
+        whole = not ephemeral or self._tokens.among(session.secrets) is not None
+        return (
+            by_the_model(self.conversation.checker.take_findings())
+            or by_the_endpoint(event.parts, session.path, vertex)
+            or by_its_fields(event, connection.profile, vertex, session.setup is not None, whole)
+        )
 
     def _keep_responses(self, before: State, event: Event) -> None:
         if parts := [part for part in event.parts if isinstance(part, p.ToolResponse)]:

@@ -1,38 +1,76 @@
-"""Ephemeral tokens: the REST call that makes one, and the settings that it fixes for a session."""
+"""Ephemeral tokens: the REST call that makes one, its limits, and the settings that it fixes."""
 
+import time
 from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 import h11
 import orjson
 from websockets.asyncio.server import ServerConnection
 
-from tracekit.protocol.shape import Json, fields
+from tracekit.protocol.shape import Json, fields, fold
+from tracekit.replay.model.refusals import Refusal
 from tracekit.trace import limits
 
 _NOT_SERVED = "tracekit's local server serves the Live API and auth_tokens, and nothing else."
 
 
+@dataclass
+class Token:
+    setup: Json
+    mask: list[str]  # the paths in the setup that it fixes. With none, it fixes them all
+    uses: float  # that are left
+    opens_until: float  # new sessions, in seconds since 1970
+    expires: float
+
+    def applied(self, message: Json) -> Json:
+        """A message as the service takes it from this token's holder."""
+        asked = fields(message).get("setup")
+        if not isinstance(asked, dict) or not (self.setup or self.mask):
+            return message
+        if not self.mask:  # even a resumption handle is ignored
+            return {"setup": {"model": fields(asked).get("model")} | self.setup}
+        for path in self.mask:
+            asked = _replaced(asked, self.setup, path.strip().split("."))
+        return {"setup": asked}
+
+    def refusal(self, new_session: bool) -> Refusal | None:
+        """Of a frame that comes now. To resume a session is not to start a new one."""
+        if time.time() > self.expires:
+            return Refusal(1011, "Token has expired")
+        if new_session and time.time() > self.opens_until:
+            return Refusal(1011, "new_session_expire_time deadline exceeded")
+        if new_session and self.uses < 1:
+            return Refusal(1011, "Token has been used too many times")
+        return None
+
+
 class Tokens:
     def __init__(self) -> None:
-        self._requests: dict[str, Json] = {}  # by the token's name
+        self._made: dict[str, Token] = {}
 
     def create(self, request: Json) -> Json:
-        name = f"auth_tokens/tracekit-dummy-token-{len(self._requests) + 1}"
-        self._requests[name] = fields(request)
+        given = {fold(key): value for key, value in fields(request).items() if value is not None}
+
+        def moment(key: str, in_seconds: float) -> float:
+            text = given.get(key)
+            return datetime.fromisoformat(str(text)).timestamp() if text else time.time() + in_seconds
+
+        name = f"auth_tokens/tracekit-dummy-token-{len(self._made) + 1}"
+        self._made[name] = Token(
+            fields(given.get("bidigeneratecontentsetup")),
+            [path for path in str(given.get("fieldmask", "")).split(",") if path],
+            int(str(given.get("uses", 1))) or float("inf"),
+            moment("newsessionexpiretime", 60),
+            moment("expiretime", 1800),
+        )
         return {"name": name}
 
-    def applied(self, credentials: Iterable[str], message: Json) -> Json:
-        """A setup message, as the service takes it from the holder of these."""
-        request = next(filter(None, map(self._requests.get, credentials)), {})
-        asked, fixed = fields(message).get("setup"), request.get("bidiGenerateContentSetup")
-        if asked is None or not fixed:
-            return message
-        if not request.get("fieldMask"):  # the token's setup replaces the client's
-            asked = {
-                key: fields(asked)[key] for key in {"model", "sessionResumption"} & {*fields(asked)}
-            }
-        return {"setup": _merged(fields(asked), fields(fixed), depth=2)}
+    def among(self, credentials: Iterable[str]) -> Token | None:
+        """None for one that was made elsewhere, whose terms are not known."""
+        return next(filter(None, map(self._made.get, credentials)), None)
 
     def connection(self, *args: Any, **kwargs: Any) -> ServerConnection:
         """For websockets' `create_connection`."""
@@ -41,12 +79,15 @@ class Tokens:
         return connection
 
 
-def _merged(under: Json, over: Json, depth: int) -> Json:
-    both = (key for key in over if isinstance(over[key], dict) and isinstance(under.get(key), dict))
-    inner = {
-        key: _merged(fields(under[key]), fields(over[key]), depth - 1) for key in both if depth > 1
-    }
-    return under | over | inner
+def _replaced(asked: Json, fixed: Json, path: list[str]) -> Json:
+    """`asked`, with what `fixed` has at that path, even if that is nothing."""
+    word, rest = fold(path[0]), path[1:]
+    name, theirs = next(((k, v) for k, v in fixed.items() if fold(k) == word), (path[0], None))
+    ours = next((value for key, value in asked.items() if fold(key) == word), None)
+    if rest and not isinstance(theirs, list) and (ours, theirs) != (None, None):
+        theirs = _replaced(fields(ours), fields(theirs), rest)
+    others = {key: value for key, value in asked.items() if fold(key) != word}
+    return others if theirs is None else others | {name: theirs}
 
 
 class _WithRest(ServerConnection):

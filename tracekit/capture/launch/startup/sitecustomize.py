@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 # The second is for an app that calls tracekit itself before it imports the first.
 _TRIGGERS: tuple[str, ...] = ("google.genai.live", "tracekit.capture.sdk.patch")
+_TRIGGERS += ("websockets.asyncio.client",)  # a raw client may never import the SDK
 # These import the SDK part of the way through, and an adapter needs the whole module.
 _TRIGGERS += (
     "pipecat.services.google.gemini_live.llm",

@@ -16,12 +16,14 @@ from urllib.parse import urlsplit
 from .patching import SERVERS, around
 
 _SDK = "google.genai.live"
+_WRAPPERS = ("_tracekit_inside.", "tracekit.replay.harness.inside.", "tracekit.capture.", "wrapt.")
 _LIVE = re.compile(r"BidiGenerateContent|//(generativelanguage|[\w-]*aiplatform)\.googleapis\.com")
 _LIVE_REQUEST = re.compile(rb"GET [^ ]*BidiGenerateContent.*?\r\nhost: *([^\r]*)", re.I | re.S)
 # The arguments with which the libraries choose a route or secure it.
 _ROUTING = re.compile(
     r"sock(et)?|unix|path|host|port|origin|server_hostname|fingerprint|.*(ssl|proxy).*"
 )
+_NO_PROXY = {"http_proxy_host": "unused", "http_no_proxy": ["*"]}  # one counts only with the other
 
 
 def servers() -> dict[str, str]:
@@ -44,7 +46,7 @@ def _local(url: object) -> str | None:
 def _caller() -> str:
     """The module that called the library."""
     frame: Any = sys._getframe()
-    while frame.f_globals.get("__package__") == __package__:
+    while str(frame.f_globals.get("__name__")).startswith(_WRAPPERS):
         frame = frame.f_back
     return str(frame.f_globals.get("__name__"))
 
@@ -78,7 +80,7 @@ def _aiohttp(original: Any, session: Any, url: Any, **options: Any) -> Any:
 @around("websocket._core:WebSocket.connect")
 def _websocket_client(original: Any, socket: Any, url: str, **options: Any) -> Any:
     if local := _local(url):
-        url, options = local, {**_direct(options), "http_no_proxy": ["*"]}
+        url, options = local, {**_direct(options), **_NO_PROXY}
     return original(socket, url, **options)
 
 
