@@ -62,9 +62,11 @@ def last_close(log):
             "the tool pay",
         ),
         (
-            asks(OLD, generationConfig={"top_k": 0}).close("server", 1007, "Invalid top_k."),
+            asks(OLD, generationConfig={"max_output_tokens": 0}).close(
+                "server", 1007, "Bad max_output_tokens"
+            ),
             c.NAMED_SETTING,
-            "generationConfig.topK",
+            "generationConfig.maxOutputTokens",
         ),
         (
             Log(FLASH).client(HISTORY).user().close("server", 1007, VAGUE),

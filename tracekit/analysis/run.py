@@ -140,6 +140,10 @@ class Analysis:
     def state(self) -> State:
         return self._checker.state
 
+    @property
+    def duration_ms(self) -> float | None:
+        return elapsed(self._first, self._last)
+
     def feed(self, event: Event) -> State:
         before = self._checker.state
         after = self._checker.feed(event)
@@ -245,7 +249,7 @@ class Analysis:
             started_at=header.started_at,
             model=next((one.model for one in state.connections if one.model), None),
             tags=dict(header.tags),
-            duration_ms=elapsed(self._first, self._last),
+            duration_ms=self.duration_ms,
             events=self.events,
             interactions=max(state.tally.new_turns, self.meter.interactions),
             calls=len(state.calls),

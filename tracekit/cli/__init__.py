@@ -19,12 +19,14 @@ COMMANDS = {
         "import": "Turn logs and HAR files into redacted traces",
     },
     "Read them": {
+        "why": "Explain a bad call: how it ended, the likeliest causes, where the time went",
         "ls": "List traces",
         "check": "Find lifecycle, tool, setup, audio and connection faults",
         "show": "Print a trace, or the state at one step",
         "view": "Step through a trace in the debugger",
         "rules": "Explain the rules",
         "explain": "Say what a pasted error means, when there is no trace yet",
+        "skill": "Print a SKILL.md that teaches a coding agent to find and fix a fault",
         "bisect": "Ask the service which part of a refused call it objects to",
     },
     "Ask across them": {

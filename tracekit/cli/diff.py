@@ -14,6 +14,8 @@ from tracekit.report.events import event_line
 from tracekit.settings import load_settings
 from tracekit.text import dollars, duration, plain
 from tracekit.trace.source import open_source
+from tracekit.why.differences import differences
+from tracekit.why.story import Story
 
 
 @click.command("diff")
@@ -22,9 +24,9 @@ from tracekit.trace.source import open_source
 @options.output_format()
 @options.traces
 def command(a: str, b: str, output: str, traces: Selection) -> None:
-    """Show where two traces first part ways, and how findings and measures changed.
+    """Show where two traces first part ways, and how their setups, frames and waits differ.
 
-    Times, ids, words and the chunking of audio are not differences.
+    Ids, words, and small changes in timing or in the chunking of audio are not differences.
 
     \b
     Example:
@@ -32,18 +34,38 @@ def command(a: str, b: str, output: str, traces: Selection) -> None:
     """
     settings = load_settings()
     first, second = (Analysis(open_source(traces.one(one)), settings) for one in (a, b))
+    stories = Story(first), Story(second)
     with_args = same_values(first.source.header, second.source.header)
-    difference = first_difference(milestones(first), milestones(second), with_args)
+    difference = first_difference(milestones(stories[0]), milestones(stories[1]), with_args)
+    contrasts = differences(*stories)
     old, new = (Counter(one.rule for one in run.report().findings) for run in (first, second))
     findings = {rule: {"a": old[rule], "b": new[rule]} for rule in sorted(old | new)}
     before, after = _medians(first), _medians(second)
     measures = {name: {"a": before[name], "b": after[name]} for name in before}
     if output == "json":
         found = difference and _as_json(difference)
-        print_json({"difference": found, "findings": findings, "measures": measures})
+        print_json(
+            {
+                "difference": found,
+                "findings": findings,
+                "measures": measures,
+                "outcome": {"a": first.outcome(), "b": second.outcome()},
+                "differences": [
+                    {"topic": one.topic, "what": one.what, "a": one.here, "b": one.there}
+                    for one in contrasts
+                ],
+            }
+        )
         return
-    click.echo(f"A  {plain(str(first.source.path))}\nB  {plain(str(second.source.path))}\n")
-    _print_difference(difference)
+    for name, run in ("A", first), ("B", second):
+        click.echo(f"{name}  {plain(str(run.source.path))}  {run.outcome().words}")
+    if difference:
+        _print_difference(difference)
+    elif not contrasts:
+        click.secho("\nNo meaningful difference in what happened.", bold=True)
+    if contrasts:
+        click.echo()
+        print_table(("differs in", "", "A", "B"), (one[:4] for one in contrasts))
     if findings:
         click.echo()
         rows = ((rule, *n.values(), _verdict(**n)) for rule, n in findings.items())
@@ -69,11 +91,8 @@ def _as_json(difference: Difference) -> Json:
     return {"side": difference.side, **marks}
 
 
-def _print_difference(difference: Difference | None) -> None:
-    if difference is None:
-        click.secho("No meaningful difference in what happened.", bold=True)
-        return
-    click.secho("First difference:", bold=True)
+def _print_difference(difference: Difference) -> None:
+    click.secho("\nFirst difference:", bold=True)
     for name, mark in (("A", difference.first), ("B", difference.second)):
         click.echo(
             f"  {name}  the {difference.side} {plain(mark.what) if mark else 'does no more'}"

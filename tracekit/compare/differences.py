@@ -11,13 +11,13 @@ from collections.abc import Iterator
 from itertools import zip_longest
 from typing import NamedTuple
 
-from tracekit.analysis.run import Analysis
 from tracekit.lifecycle import actions
 from tracekit.lifecycle.state import State
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event
 from tracekit.text import counted
 from tracekit.trace.format.header import Header
+from tracekit.why.story import Story
 
 _AS_THEY_ARE = {
     p.SetupComplete: "accepts the setup",
@@ -46,12 +46,14 @@ class Difference(NamedTuple):
     second: Milestone | None
 
 
-def milestones(analysis: Analysis) -> list[Milestone]:
-    """Runs the analysis to its end."""
+def milestones(story: Story) -> list[Milestone]:
+    """Runs the story's analysis to its end."""
+    analysis = story.analysis
     found: list[Milestone] = []
     turn_ends: list[int] = []
     for event in analysis.source.events():
         before, after = analysis.state, analysis.feed(event)
+        story.observe(event, after)
         if after.tally.turn_completes > before.tally.turn_completes:
             turn_ends.append(event.seq)
         for part in event.parts:
