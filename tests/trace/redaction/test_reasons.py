@@ -44,7 +44,13 @@ def stored(reason, **privacy):
         "Your prepayment credits are depleted. Please go to AI Studio at https://ai.studio/projects",
         "Unsupported mime type: audio/webm;codecs=opus",
         "tracekit has played the call to its end. This close is not a fault.",
-        *("HTTP 403", "SSLCertVerificationError", "gaierror", "stopped by a signal"),
+        *(
+            "Invalid zorble_mode.",
+            "HTTP 403",
+            "SSLCertVerificationError",
+            "gaierror",
+            "stopped by a signal",
+        ),
     ],
 )
 def test_the_services_wording_stays(reason):

@@ -11,6 +11,7 @@ import re
 from collections import deque
 from collections.abc import Iterator
 
+from tracekit.protocol.shape import fold
 from tracekit.protocol.values import TOKEN
 from tracekit.trace.redaction.masks import Span
 from tracekit.trace.redaction.vocabulary import is_technical
@@ -41,14 +42,14 @@ class Wording:
         self._said: deque[str] = deque(maxlen=RECENT_TEXTS)
 
     def allow(self, redacted: object) -> None:
-        """Whatever this setup has in clear may be in a reason too."""
+        """Whatever this setup has in clear may be in a reason too, in either spelling."""
         if isinstance(redacted, dict | list):
             for child in (
                 (*redacted, *redacted.values()) if isinstance(redacted, dict) else redacted
             ):
                 self.allow(child)
         elif isinstance(redacted, str | int) and not TOKEN.fullmatch(name := str(redacted)):
-            self._names.update(word[0] for word in _WORD.finditer(name))
+            self._names.update(fold(word[0]) for word in _WORD.finditer(name))
 
     def caller_said(self, text: str) -> None:
         self._said.append(text[:LONGEST])
@@ -92,7 +93,7 @@ class Wording:
                 yield unknown[0].start(), unknown[-1].end()
 
     def _is_known(self, word: str) -> bool:
-        ours = word in self._names or word.startswith("gemini-") or TOKEN.fullmatch(word)
+        ours = fold(word) in self._names or word.startswith("gemini-") or TOKEN.fullmatch(word)
         return bool(ours or _HTTP_ERROR.fullmatch(word) or is_technical(word))
 
     def _echoed(self, reason: str) -> Iterator[tuple[int, int]]:
