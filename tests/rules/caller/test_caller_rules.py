@@ -84,6 +84,10 @@ PLAYBACK = {
     ),
     "the start of a reply dropped": (lambda: ends(reply().plays(slice(15, None))), LOST),
     "every other chunk dropped": (lambda: ends(reply("twilio").plays(slice(0, None, 2))), LOST),
+    "every other frame of 20 ms": (
+        lambda: ends(Bridge("twilio").says(2000, chunk_ms=20).plays(slice(0, None, 2))),
+        LOST,
+    ),
     "a little dropped": (lambda: ends(reply().plays(slice(42))),),
     "nothing played": (lambda: ends(reply()), LOST),
     "a hang-up before the rest was due": (lambda: reply().paces(3).line_closes().drops("client"),),

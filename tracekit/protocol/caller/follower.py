@@ -14,7 +14,8 @@ from tracekit.protocol.caller.coding import AUDIBLE, GRID, Coding
 from tracekit.protocol.caller.waveform import IDENTICAL, PER_MS, SAME, SURELY_SAME, Waveform
 from tracekit.protocol.parts import Span
 
-_BLOCK_MS, _SHORTEST_BLOCK_MS = 40, 30
+_BLOCK_MS = 40
+_SHORTEST_MS, _SHORTEST_SYNTHETIC_MS = 30, 18  # frames that are shorter share a block
 _PROOF_MS = 160  # one vowel is much like another, so real speech needs more than one block
 _BRIDGED = 400 * PER_MS  # a hiss does not survive resampling, but what is on either side does
 _HISS = 200 * PER_MS
@@ -79,7 +80,9 @@ class Follower:
         self._data, self._marks = b"".join(frames), {}
         matches: list[_Match] = []
         unknown: list[tuple[int, int]] = []
-        blocks = list(_blocks(map(len, frames), (self.coding or stated).byte_rate))
+        blocks = list(
+            _blocks(map(len, frames), (self.coding or stated).byte_rate, self._shortest_ms)
+        )
         if 1 not in self._piece(self.coding or stated, 0, len(self._data)).translate(_IS_AUDIBLE):
             blocks = []
         for index, (start, stop) in enumerate(blocks):
@@ -104,6 +107,10 @@ class Follower:
         self._before += len(self._data)
         self._data, self._marks = b"", {}
         return played, spans, played.ms(other)
+
+    @property
+    def _shortest_ms(self) -> int:
+        return _SHORTEST_SYNTHETIC_MS if self._synthetic() else _SHORTEST_MS
 
     def _piece(self, coding: Coding, start: int, stop: int) -> bytes:
         marks = self._marks.get(coding)
@@ -145,29 +152,25 @@ class Follower:
     ) -> tuple[_Track, int] | None:
         self._misses += 1
         coding, (start, stop) = self.coding or stated, blocks[index]
-        if coding.ms(stop - start) < _SHORTEST_BLOCK_MS:
+        if coding.ms(stop - start) < self._shortest_ms:
             return None
         piece = self._piece(coding, start, stop)
-        proof = piece if self._synthetic() else self._proof(coding, start)
+        synthetic, proof = self._synthetic(), self._proof(coding, start)
         own = [track for track in self._tracks if not track.foreign]
         if self._misses <= 4 or self._misses % 8 == 0:
-            tries = (
-                [(piece, SURELY_SAME)] if proof is piece else [(proof, SAME), (piece, IDENTICAL)]
-            )
-            for track, (wanted, most) in product(own, tries):
+            tries = (piece, SURELY_SAME if synthetic else IDENTICAL), (proof, SAME)
+            for (wanted, most), track in product(tries, own):
                 source, first = track.source, track.position
                 first += max(0, source.quiet_after(first, source.end) - len(wanted))
                 if (position := source.search(wanted, first, source.end, most)) is not None:
                     self.coding = coding
                     return track, position
-        if self._rested < self._rest or not proof:
+        if self._rested < self._rest or not (proof or synthetic):
             return None
         for track, other, first, final in self._unlikely(own, coding, stated):
-            wanted = proof if other == coding else self._proof(other, start)
-            if (
-                track.foreign and proof is not piece
-            ):  # other calls have much more to match by chance
-                wanted = self._proof(coding, start, times=2)
+            # Other calls have much more in them that could match by chance.
+            longer = self._proof(other, start, times=2 if track.foreign else 1)
+            wanted = piece if synthetic and other == coding else longer
             if (position := track.source.search(wanted, first, final, SURELY_SAME)) is not None:
                 self.coding, self._rest = other, 0
                 return track, position
@@ -246,12 +249,12 @@ class Follower:
         )
 
 
-def _blocks(sizes: Iterable[int], byte_rate: int) -> Iterator[tuple[int, int]]:
+def _blocks(sizes: Iterable[int], byte_rate: int, shortest_ms: int) -> Iterator[tuple[int, int]]:
     """Audio is dropped, repeated and mixed up a frame at a time, so blocks keep to frames."""
     start = stop = 0
     for stop in accumulate(sizes):
         ms = (stop - start) * 1000 / byte_rate
-        if ms >= _SHORTEST_BLOCK_MS:
+        if ms >= shortest_ms:
             size, count = stop - start, max(1, int(ms // _BLOCK_MS))
             for index in range(count):
                 yield start + size * index // count, start + size * (index + 1) // count

@@ -85,7 +85,8 @@ class Waveform:
         if len(waves) < _FEWEST_PROBES:
             return None
         lengths = [end - begin for begin, end in waves[1:-1]]
-        if max(lengths) - min(lengths) <= 2:  # a beep, which is much like any long vowel
+        # A beep is much like any long vowel, and a very short piece like much else.
+        if max(lengths) - min(lengths) <= 2 or len(piece) <= _CLICK:
             most = min(most, _ALIGNED)
         waves.sort(key=lambda wave: wave[0] - wave[1])
         probes = [(begin + end) // 2 for begin, end in waves[:_MOST_PROBES]]

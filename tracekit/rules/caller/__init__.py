@@ -3,7 +3,8 @@
     base        what the rules here share: places in code, and the replies as they were heard
     replies     each reply of the model's, with what the caller's player did with it
     intervals   arithmetic on stretches of audio
-    playback    speech that is lost, distorted or choppy
+    lost        speech that the caller never hears
+    distorted   speech that is distorted or choppy
     barge_in    an old reply that goes on after an interruption, for `stale-playback`
     microphone  the caller's speech on its way to the model
     endings     one leg that outlives the other

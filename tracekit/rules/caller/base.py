@@ -58,6 +58,7 @@ class PlaybackRule(CallerRule):
         super().__init__(step)
         self.replies = Replies()
         self.own_sounds = Intervals()  # when the player had sound that is not the model's
+        self.own_audio = Intervals()  # the same, quiet included
         self._following = True
         self._told = False
         self._found_ms = self._unknown_ms = 0.0
@@ -99,9 +100,11 @@ class PlaybackRule(CallerRule):
         for piece in self.step.after.caller.played:
             if self.replies.played(piece, self.step.event):
                 self._found_ms += piece.ms
-            elif piece.audible and not (piece.span and piece.span.foreign):
-                self.own_sounds.add(piece.starts_ms, piece.ends_ms)
-                self._unknown_ms += piece.ms
+            elif not (piece.span and piece.span.foreign):
+                self.own_audio.add(piece.starts_ms, piece.ends_ms)
+                if piece.audible:
+                    self.own_sounds.add(piece.starts_ms, piece.ends_ms)
+                    self._unknown_ms += piece.ms
 
     @on(p.CallerFlush)
     def _keep_flush(self, part: p.CallerFlush) -> None:

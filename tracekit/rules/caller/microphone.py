@@ -10,8 +10,8 @@ from tracekit.protocol import parts as p
 from tracekit.protocol.audio import SPEECH_DB
 from tracekit.protocol.event import Event
 from tracekit.rules.caller.base import CallerRule
+from tracekit.rules.caller.distorted import off_speed
 from tracekit.rules.caller.intervals import Intervals
-from tracekit.rules.caller.playback import off_speed
 from tracekit.rules.engine.rule import Finding, Severity, Step, on
 from tracekit.text import duration
 
