@@ -28,7 +28,7 @@ _INDEX = re.compile(r"\[\d{1,3}\]")
 _HTTP_ERROR = re.compile(r"[45]\d\d")
 # A number is the service's own if the reason is about one of these.
 _MEASURE = re.compile(
-    r"\b(?:http|errno|tokens?|bytes?|limit|rate|hz|maximum|minimum|between|range|seconds|ms)\b",
+    r"\b(?:http|errno|tokens?|bytes?|limit|rate|hz|maximum|minimum|between|range|seconds|ms|fps)\b",
     re.IGNORECASE,
 )
 _ECHO = 3  # words
