@@ -38,6 +38,7 @@ class Played(NamedTuple):
 
 class Caller(NamedTuple):
     opened: p.CallerOpen | None = None  # None if the trace has no caller's leg
+    opened_ms: float | None = None
     close: p.CallerClose | None = None
     closed_ms: float | None = None
     spoke_from_ms: float | None = None  # the latest utterance
@@ -51,7 +52,7 @@ class Caller(NamedTuple):
 
 
 def opened(caller: Caller, part: p.CallerOpen, event: Event) -> Caller:
-    return caller._replace(opened=part)
+    return caller._replace(opened=part, opened_ms=part.when(event))
 
 
 def spoke(caller: Caller, part: p.CallerAudio, event: Event) -> Caller:

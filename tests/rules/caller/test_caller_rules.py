@@ -58,6 +58,13 @@ def overhears(first, second):
     second.plays(lambda _: first.says(1000).chunks)
 
 
+def greets_nobody():
+    call = Bridge().says(2000).done().waits(2000).turn().waits(4000)
+    call.lines[0]["t_ms"] = 100
+    call.lines.sort(key=lambda line: line["t_ms"])
+    return call
+
+
 def swapped(chunks):
     return chunks[25:] + chunks[:25]
 
@@ -89,6 +96,7 @@ PLAYBACK = {
         LOST,
     ),
     "a little dropped": (lambda: ends(reply().plays(slice(42))),),
+    "a greeting before the caller came": (greets_nobody,),
     "nothing played": (lambda: ends(reply()), LOST),
     "a hang-up before the rest was due": (lambda: reply().paces(3).line_closes().drops("client"),),
     "a flush at the end of a turn": (

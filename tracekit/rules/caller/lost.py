@@ -87,12 +87,13 @@ class SpeechLost(PlaybackRule):
         self.emit(self._judge(reply))
 
     def provisional(self) -> Iterator[Finding | None]:
-        return map(self._judge, self.replies.kept if self.step.after.caller.opened else ())
+        return map(self._judge, self.replies.kept)
 
     def _judge(self, reply: Reply) -> Finding | None:
-        if self._explained or self.doubt():
+        began, opened_ms = reply.arrivals[0], self.step.after.caller.opened_ms
+        # A session that was opened ahead of its caller may have greeted nobody.
+        if opened_ms is None or began < opened_ms or self._explained or self.doubt():
             return None
-        began = reply.arrivals[0]
         interrupted, asked = _next(self._interruptions, began), _next(self._requests, began)
         heard, reached, silent_from = Intervals(), reply.from_ms, reply.arrivals[-1]
         for piece, _ in reply.played:
