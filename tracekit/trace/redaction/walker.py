@@ -32,7 +32,7 @@ class Walker:
         self._private = PrivateValues(masker, content, keep)
         self._pieces: Mapping[str, str] = {}
         self._rate = audio.MIC_RATE
-        self._in_setup = False
+        self._from_code = False  # whether the names of fields here are written in code
 
     def message(self, message: Json, rate: int, pieces: Mapping[str, str]) -> Json:
         """`rate` is that of audio which names none. `pieces` is streamed text, already masked."""
@@ -42,15 +42,12 @@ class Walker:
 
     def signal(self, body: Json, known: dict[str, Shape]) -> Json:
         """The names of its fields come from code, as its own name does."""
-        self._pieces, self._in_setup = {}, False
+        self._pieces, self._from_code = {}, True
         self._private.start_event()
         out = {key: self._value(body[key], known[key]) for key in known if key in body}
-        rest = {key: value for key, value in body.items() if key not in known}
-        named = {key: rest.pop(key) for key in [*rest] if self._is_field_name(key)}
-        for key, value in named.items():
-            out |= self._named(key, value)
-        private: Json = self._private.redact(rest) if rest else {}
-        return out | private
+        for key, value in body.items():
+            out |= {} if key in known else self._unknown(key, value)
+        return out
 
     def name(self, text: str) -> str:
         """A model, a tool or a call id: in clear, unless it does not look like one."""
@@ -78,19 +75,11 @@ class Walker:
         private = self.wording.private(text) if self._content == "hashed" else ()
         return self._masker.replaced(text, private)
 
-    def _is_field_name(self, key: str) -> bool:
-        return masks.is_plain_key(key) and not self._masker.is_known_secret(key)
-
-    def _named(self, key: str, value: Any) -> Json:
-        """A private value whose key is in clear."""
-        [hidden] = self._private.redact({key: value}).values()
-        return {key: hidden}
-
     def _unknown(self, key: str, value: Any) -> Json:
-        """In a setup, its name is from the app's code, and may be why the service refused it."""
-        if self._in_setup and self._is_field_name(key):
-            return self._named(key, value)
+        """In a setup its name stays, because it may be why the service refused that."""
         private: Json = self._private.redact({key: value})
+        if self._from_code and masks.is_plain_key(key) and not self._masker.is_known_secret(key):
+            return dict(zip([key], private.values(), strict=True))
         return private
 
     def _object(self, message: Json, known: dict[str, Shape]) -> Json:
@@ -99,7 +88,7 @@ class Walker:
             key = spelled if spelled in known else respell(spelled)
             place = known.get(key)
             if known is shape.MESSAGE:
-                self._in_setup = key in ("setup", "contextUpdate")
+                self._from_code = key in ("setup", "contextUpdate")
             if place is None:
                 out |= self._unknown(spelled, value)
             elif place is Leaf.BLOB:
