@@ -84,6 +84,7 @@ async def test_healthy_calls_get_no_warning_and_one_trace_each(name, model, cli)
         assert {hang_up.by for hang_up in parts(trace, p.HangUp)} == {side}, variant
         assert len(parts(trace, p.Open)) == 1 + (variant in ("reconnects", "bridged"))
     if name != "adk":
+        assert "caller" in {event.dir for event in traces["healthy"].events}
         assert parts(traces["healthy"], p.PlaybackFlushed) and parts(
             traces["healthy"], p.PlaybackDrained
         )

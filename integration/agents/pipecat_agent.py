@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import time
 
 import billing
 from pipecat.audio.vad.vad_analyzer import VADAnalyzer, VADParams
@@ -56,12 +57,23 @@ class Microphone(BaseInputTransport):
 
 
 class Speaker(BaseOutputTransport):
+    """Like a real one, it has a buffer, and a write waits only while that is full."""
+
+    BUFFER_SECONDS, full_until = 0.5, 0.0
+
     async def start(self, frame):
         await super().start(frame)
         await self.set_transport_ready(frame)
 
+    async def process_frame(self, frame, direction):
+        if isinstance(frame, frames.InterruptionFrame):
+            self.full_until = 0.0
+        await super().process_frame(frame, direction)
+
     async def write_audio_frame(self, frame):
-        await asyncio.sleep(frame.num_frames / frame.sample_rate)
+        now = time.monotonic()
+        self.full_until = max(self.full_until, now) + frame.num_frames / frame.sample_rate
+        await asyncio.sleep(self.full_until - now - self.BUFFER_SECONDS)
         return True
 
 

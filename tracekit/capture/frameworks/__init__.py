@@ -5,7 +5,6 @@
     session   one user call, and what any adapter reports about it
     pipecat, livekit, adk
               the adapters: each turns its framework's hooks into reports on a session
-    browser   who closed the WebSocket that an ADK server's caller is on
 
 An adapter only listens. Whatever goes wrong in it is logged once, and the wire is still recorded.
 """

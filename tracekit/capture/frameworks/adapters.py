@@ -18,7 +18,7 @@ def begin(tags: Mapping[str, object] | None = None) -> Conversation:
     """Start a conversation in this context, or join the app's own. `finish` it once."""
     inside = recording.current_conversation.get()
     if inside is None or not inside.holders:
-        inside = Conversation(TraceBuffer())
+        inside = recording.callers_conversation() or Conversation(TraceBuffer())
     inside.has_adapter = True
     inside.hold()
     enter(inside)

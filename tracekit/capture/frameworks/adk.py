@@ -17,7 +17,8 @@ from google.adk.plugins.base_plugin import BasePlugin
 from google.adk.runners import Runner
 from wrapt import wrap_function_wrapper
 
-from tracekit.capture.frameworks import adapters, browser
+from tracekit.capture.caller import line
+from tracekit.capture.frameworks import adapters
 from tracekit.capture.frameworks.session import FrameworkSession, Side, begin
 from tracekit.capture.recorder.recording import recording
 from tracekit.capture.recorder.warn_once import harmless
@@ -35,7 +36,6 @@ def attach() -> None:
     wrap_function_wrapper(LiveRequestQueue, "close", _close)
     for name in [name for name in vars(LiveRequestQueue) if name.startswith("send")]:
         wrap_function_wrapper(LiveRequestQueue, name, _send)
-    browser.attach()
 
 
 async def _run_live(
@@ -90,8 +90,8 @@ def _who_hung_up(call: FrameworkSession) -> Side | None:
     It was the app if it closed the caller's socket, or closes the queue from a tool or in answer
     to an event. An exception on its way out may be the caller's leaving, on some other transport.
     """
-    if side := browser.closed_by():
-        return side
+    if side := line.closed_by():
+        return "app" if side == "app" else "caller"
     if sys.exception():
         return None
     return "app" if call is _answering.get() else None

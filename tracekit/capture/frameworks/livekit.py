@@ -67,6 +67,7 @@ def _shutdown(shutdown: Callable[..., Any], session: Any, args: Any, kwargs: Any
 class _Listener:
     def __init__(self, call: FrameworkSession, session: Any) -> None:
         self._call, self._recording, self._session = call, call.recording, session
+        self._room = call.has_room()
         self._output: Any = None
         self._running: dict[str, asyncio.Task[Any] | None] = {}  # by call id
         self._handlers: dict[str, Callable[[Any], None]] = {
@@ -144,14 +145,21 @@ class _Listener:
             return capture_frame(*args, **kwargs)
 
         output.on("playback_started", harmless(lambda event: playback.started()))
-        output.on("playback_finished", harmless(lambda event: playback.stopped(event.interrupted)))
+        output.on("playback_finished", self._playback_finished)
         output.capture_frame = FunctionWrapper(output.capture_frame, capture)
         self._call.has_output()
+
+    @harmless
+    def _playback_finished(self, event: Any) -> None:
+        self._call.playback.stopped(event.interrupted)
+        if event.interrupted:
+            self._room.flushed()
 
     @harmless
     def _captured(self, output: object, frame: Any) -> None:
         if output is self._output:  # and not one that it has since been put in front of
             self._call.playback.queued(frame.duration)
+            self._room.played(frame.data, frame.sample_rate, frame.num_channels)
 
 
 def _new_task(name: str) -> asyncio.Task[Any] | None:

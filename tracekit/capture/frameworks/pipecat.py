@@ -1,13 +1,13 @@
 """Pipecat: a run of a pipeline worker is one call, as are the bridged workers of one runner.
 
-It listens to the events of two processors, the Gemini service and the output transport. An
-observer would see the same frames, but later, from another task, and at a cost for every hop of
-every audio frame.
+It listens to the events of the Gemini service and the two transports. An observer would see the
+same frames, but later, from another task, and at a cost for every hop of every audio frame.
 """
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextvars import ContextVar
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -20,6 +20,7 @@ from pipecat.transports.base_output import BaseOutputTransport
 from pipecat.transports.base_transport import BaseTransport
 from wrapt import wrap_function_wrapper
 
+from tracekit.capture.caller.room import Room
 from tracekit.capture.frameworks import adapters
 from tracekit.capture.frameworks.session import FrameworkSession, begin
 from tracekit.capture.recorder.warn_once import harmless
@@ -36,9 +37,8 @@ _LEFT = frozenset(
     }
 )
 
-_calls: WeakKeyDictionary[object, FrameworkSession] = (
-    WeakKeyDictionary()
-)  # by worker and output transport
+# By worker, and by output transport.
+_calls: WeakKeyDictionary[object, FrameworkSession] = WeakKeyDictionary()
 _shared: WeakKeyDictionary[object, FrameworkSession] = WeakKeyDictionary()  # by runner
 # In the app's handlers of those events, the call that someone has left.
 _just_left: ContextVar[FrameworkSession | None] = ContextVar("just_left", default=None)
@@ -98,9 +98,27 @@ def _listen(call: FrameworkSession, processors: list[Any]) -> None:
     for output in of(BaseOutputTransport)[:1]:
         output.add_event_handler("on_before_push_frame", listener.output_pushes)
         call.has_output()
-        _calls[output] = call
+        _calls[output], room = call, call.has_room()
+        output.add_event_handler("on_before_push_frame", partial(_to_caller, room))
+        for microphone in of(BaseInputTransport)[:1]:
+            microphone.add_event_handler("on_before_push_frame", partial(_from_caller, room))
     if services and of(BaseInputTransport):
         call.watch(mic=lambda: not any(map(_paused, services)))
+
+
+@harmless
+def _from_caller(room: Room, _input: object, frame: Any) -> None:
+    if isinstance(frame, frames.InputAudioRawFrame):
+        room.heard(frame.audio, frame.sample_rate, frame.num_channels)
+
+
+@harmless
+def _to_caller(room: Room, _output: object, frame: Any) -> None:
+    """The output pushes audio on once it has written it."""
+    if isinstance(frame, frames.OutputAudioRawFrame):
+        room.played(frame.audio, frame.sample_rate, frame.num_channels)
+    elif isinstance(frame, frames.InterruptionFrame):
+        room.flushed()
 
 
 def _paused(service: Any) -> bool:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Literal, TypeAlias
 from weakref import WeakSet
 
+from tracekit.capture.caller.room import Room
 from tracekit.capture.frameworks import adapters
 from tracekit.capture.frameworks.loader import hook_moved
 from tracekit.capture.recorder import recording
@@ -30,7 +31,7 @@ def begin(framework: str, joining: "FrameworkSession | None" = None) -> "Framewo
         _begun_here.add(conversation)
     call = FrameworkSession(framework, conversation)
     if joining and joining.recording is conversation:
-        call.playback = joining.playback
+        call.playback, call.room = joining.playback, joining.room
     return call
 
 
@@ -41,6 +42,7 @@ class FrameworkSession:
         self.framework = framework
         self.recording = conversation
         self.playback = Playback(conversation)
+        self.room: Room | None = None  # the caller's leg, if the framework carries it
         self.ended_by: Side | None = None
         self._plays = self._finished = False
 
@@ -62,6 +64,11 @@ class FrameworkSession:
     def watch(self, **getters: Callable[[], object]) -> None:
         adapters.watch_by_default(self.recording, getters)
 
+    def has_room(self) -> Room:
+        """The framework carries the caller's audio. Say so before the call connects."""
+        self.room = self.room or Room(self.recording.buffer)
+        return self.room
+
     def has_output(self) -> None:
         """The framework plays this call's audio, and `playback` will be told of it."""
         self._plays = True
@@ -77,6 +84,8 @@ class FrameworkSession:
         if self._finished or self.ended_by == "caller":
             return
         earlier, self.ended_by = self.ended_by, by
+        if self.room and by and (by == "caller" or drops_speech):
+            self.room.closed(earlier or by)
         if earlier and by == "caller":
             return
         lost = drops_speech and self._plays
@@ -85,6 +94,8 @@ class FrameworkSession:
 
     def finish(self) -> None:
         self._finished = True
+        if self.room and self._plays:
+            self.room.closed("app")
         with _context_kept():
             adapters.finish(self.recording)
 
