@@ -212,6 +212,8 @@ class _Listener:
             self._playback.started()
         elif isinstance(frame, frames.BotStoppedSpeakingFrame):
             self._playback.stopped(flushed=self._interrupted)
+        elif isinstance(frame, frames.EndFrame):  # which follows the last of the speech
+            self._playback.stopped(flushed=False)
         elif isinstance(frame, frames.InterruptionFrame):
             self._interrupted = True
             if not self._playback.playing:
