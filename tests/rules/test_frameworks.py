@@ -8,8 +8,9 @@ from tests.rules.test_models import BLOCKING, FOUR, level
 from tests.rules.test_rules import tool
 from tracekit.protocol.frameworks import FRAMEWORKS, named_in
 from tracekit.rules.catalogue import RULES
+from tracekit.rules.engine.needs import Need
 from tracekit.rules.frameworks import RULES_THAT_LISTEN
-from tracekit.rules.javascript import in_javascript
+from tracekit.rules.javascript import in_javascript, need_in_javascript
 
 
 def inside(framework, model=STANDARD, version=None, **setup):
@@ -101,3 +102,11 @@ def test_advice_is_respelled_for_javascript(python, javascript):
 def test_no_advice_for_javascript_names_python():
     advice = " ".join(in_javascript(rule.help) for rule in RULES.values())
     assert not [word for word in ("asyncio", "receive()", "send_", "=True") if word in advice]
+
+
+def test_javascript_is_told_to_supply_evidence_in_signal_frames():
+    assert need_in_javascript(Need.EXECUTION.value).endswith(
+        'send { tracekit: { event: "tool_started", call_id: call.id } } on the socket'
+    )
+    advice = " ".join(need_in_javascript(need.value) for need in Need)
+    assert not [word for word in ("wrap(", "rec.", "lambda") if word in advice]

@@ -13,6 +13,7 @@ from tracekit.rules.engine.finding import Finding
 from tracekit.rules.engine.needs import Need
 from tracekit.rules.engine.symptoms import Symptom
 from tracekit.rules.frameworks import RULES_THAT_LISTEN
+from tracekit.rules.javascript import need_in_javascript
 
 
 class Step:
@@ -62,6 +63,9 @@ class Step:
             self._upgrade = self.framework.upgrade_from(part.framework_version)
         elif part.browser:
             self.framework = BROWSER
+
+    def how_to_supply(self, need: Need) -> str:
+        return need_in_javascript(need.value) if self.framework.javascript else need.value
 
     def too_old_for(self, rule: str) -> str | None:
         """Why the app's framework is too old to tell this rule all that it should, if it is."""
