@@ -58,6 +58,12 @@ def overhears(first, second):
     second.plays(lambda _: first.says(1000).chunks)
 
 
+def say_the_same(first, second):
+    chunks = first.says(2000).chunks
+    second.chunks = chunks
+    first.plays(), second.said(chunks).chimes(1000).plays(slice(5, None))
+
+
 def greets_nobody():
     call = Bridge().says(2000).done().waits(2000).turn().waits(4000)
     call.lines[0]["t_ms"] = 100
@@ -255,6 +261,9 @@ FRAMES = {
     "speaks into another's session": (
         lambda: two_callers(lambda first, second: first.speaks(1000, to=second))[0],
         CROSSED,
+    ),
+    "two recorded calls with the same audio": (
+        lambda: two_callers(say_the_same, dialect="twilio", simulated=False)[1],
     ),
     "two callers kept apart": (
         lambda: two_callers(lambda *both: [one.speaks(500).says(1000).plays() for one in both])[1],

@@ -80,12 +80,10 @@ class Follower:
         self._data, self._marks = b"".join(frames), {}
         matches: list[_Match] = []
         unknown: list[tuple[int, int]] = []
-        blocks = list(
-            _blocks(map(len, frames), (self.coding or stated).byte_rate, self._shortest_ms)
-        )
-        if 1 not in self._piece(self.coding or stated, 0, len(self._data)).translate(_IS_AUDIBLE):
-            blocks = []
-        for index, (start, stop) in enumerate(blocks):
+        coding = self.coding or stated
+        has_sound = 1 in self._piece(coding, 0, len(self._data)).translate(_IS_AUDIBLE)
+        sizes = map(len, frames if has_sound else ())
+        for start, stop in _blocks(sizes, coding.byte_rate, self._shortest_ms):
             coding = self.coding or stated
             piece = self._piece(coding, start, stop)
             if piece.translate(_IS_AUDIBLE).count(1) * 8 <= len(piece):
@@ -94,7 +92,7 @@ class Follower:
             found = (
                 self._goes_on(piece, coding, start)
                 or self._again(matches, start, stop)
-                or self._find(blocks, index, stated)
+                or self._find(start, stop, stated)
             )
             if found:
                 self._note(matches, *found, start, stop)
@@ -147,17 +145,16 @@ class Follower:
                 return match.track, match.start + into
         return None
 
-    def _find(
-        self, blocks: list[tuple[int, int]], index: int, stated: Coding
-    ) -> tuple[_Track, int] | None:
+    def _find(self, start: int, stop: int, stated: Coding) -> tuple[_Track, int] | None:
         self._misses += 1
-        coding, (start, stop) = self.coding or stated, blocks[index]
+        coding = self.coding or stated
         if coding.ms(stop - start) < self._shortest_ms:
             return None
         piece = self._piece(coding, start, stop)
         synthetic, proof = self._synthetic(), self._proof(coding, start)
         own = [track for track in self._tracks if not track.foreign]
-        if self._misses <= 4 or self._misses % 8 == 0:
+        widely = self._rested >= self._rest and (proof or synthetic)
+        if widely or self._misses <= 4 or self._misses % 8 == 0:
             tries = (piece, SURELY_SAME if synthetic else IDENTICAL), (proof, SAME)
             for (wanted, most), track in product(tries, own):
                 source, first = track.source, track.position
@@ -165,7 +162,7 @@ class Follower:
                 if (position := source.search(wanted, first, source.end, most)) is not None:
                     self.coding = coding
                     return track, position
-        if self._rested < self._rest or not (proof or synthetic):
+        if not widely:
             return None
         for track, other, first, final in self._unlikely(own, coding, stated):
             # Other calls have much more in them that could match by chance.
