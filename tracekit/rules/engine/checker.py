@@ -177,7 +177,9 @@ class Checker:
                 skipped.append(NotChecked(rule.name, path, IN_PART + reason, "framework", True))
             elif not has.issuperset(rule.needs):
                 need = next(filterfalse(has.__contains__, rule.needs))
-                skipped.append(NotChecked(rule.name, path, need.value, need.key))
+                skipped.append(
+                    NotChecked(rule.name, path, self._step.how_to_supply(need), need.key)
+                )
             elif rule.misled_by:
                 reason = f"events are missing at step {rule.misled_by.seq}"
                 skipped.append(NotChecked(rule.name, path, reason))
@@ -185,7 +187,11 @@ class Checker:
                 skipped.append(NotChecked(rule.name, path, str(rule.doubt()), "followed"))
             elif not has.issuperset(rule.wants):
                 need = next(filterfalse(has.__contains__, rule.wants))
-                skipped.append(NotChecked(rule.name, path, IN_PART + need.value, need.key, True))
+                skipped.append(
+                    NotChecked(
+                        rule.name, path, IN_PART + self._step.how_to_supply(need), need.key, True
+                    )
+                )
         return skipped
 
     def _able(self) -> set[str]:
