@@ -1,12 +1,14 @@
 """The clock jumps over waits, and never over real work."""
 
 import asyncio
+import os
 import queue
 import socket
 import subprocess
 import sys
 import threading
 import time
+import warnings
 from datetime import datetime
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from time import monotonic
@@ -92,6 +94,14 @@ async def in_a_subprocess_that_is_polled(port):
             await asyncio.sleep(0.05)
 
 
+async def in_a_fork_that_is_polled(port):
+    with warnings.catch_warnings(action="ignore"):  # about threads, which this fork does not use
+        if (pid := os.fork()) == 0:
+            os.execvp("sleep", ["sleep", str(WORK)])
+    while not os.waitpid(pid, os.WNOHANG)[0]:
+        await asyncio.sleep(0.05)
+
+
 @pytest.mark.parametrize(
     "work",
     [
@@ -100,6 +110,7 @@ async def in_a_subprocess_that_is_polled(port):
         on_a_thread_that_is_polled,
         in_a_subprocess,
         in_a_subprocess_that_is_polled,
+        in_a_fork_that_is_polled,
     ],
 )
 async def test_it_does_not_overtake_real_work(work, backend):

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 import socket
 import sys
 from contextlib import asynccontextmanager, suppress
@@ -15,6 +16,7 @@ from fastapi import APIRouter, FastAPI, WebSocket
 from fastapi.middleware.cors import CORSMiddleware
 from websockets.asyncio.client import connect
 from websockets.asyncio.server import serve
+from websockets.exceptions import InvalidStatus
 
 from tracekit.capture.launch import runner
 from tracekit.errors import TracekitError
@@ -73,7 +75,10 @@ async def test_the_only_route_is_dialled_in_memory_whatever_port_it_asks_for(tak
         async with with_fastapi(taken):
             line = await app.line(None, bool, 20)
             assert line.url.startswith(f"ws://127.0.0.1:{taken}/voice/v1/ws/1/0000")
-            assert [await first_words(line) for _ in "12"] == ["1 127.0.0.1 True", "2 127.0.0.1 True"]
+            assert [await first_words(line) for _ in "12"] == [
+                "1 127.0.0.1 True",
+                "2 127.0.0.1 True",
+            ]
             assert [one.host for one in app.listeners() if one.routes] == ["127.0.0.1"]
         assert clock.network.connections.total() == 2
 
@@ -83,7 +88,10 @@ async def test_several_routes_are_listed_and_one_can_be_named(taken, app):
         async with with_fastapi(taken, "/phone/{user}/{session}"):
             with pytest.raises(SeveralRoutes, match="--call '/voice/v1/phone/") as several:
                 await app.line(None, bool, 20)
-            for call in (several.value.routes[1], f"ws://localhost:{taken}{several.value.routes[0]}"):
+            for call in (
+                several.value.routes[1],
+                f"ws://localhost:{taken}{several.value.routes[0]}",
+            ):
                 assert await first_words(await app.line(call, bool, 20)) == "1 127.0.0.1 True"
             assert await app.line(None, lambda: True, 20) is None
 
@@ -138,6 +146,24 @@ async def test_any_process_tree_is_dialled_only_at_its_own_port(taken):
         assert f"not at ws://127.0.0.1:{taken}/ws" in app.help
         assert await app.line(None, bool, 0) is None
         assert app.help.endswith("add --call /PATH.")
+
+
+NODE = """
+const server = require("http").createServer().listen(process.argv[1], "0.0.0.0");
+server.on("upgrade", (request, socket) => socket.end("HTTP/1.1 418 Teapot\\r\\n\\r\\n"));
+"""
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="no Node")
+async def test_a_node_server_gets_a_free_port_on_loopback(taken):
+    notes = Path("ports").absolute()
+    environment = os.environ | variables.guarding(None, notes)
+    async with runner.running(["node", "-e", NODE, str(taken)], environment) as child:
+        app = App(notes, child.pid)
+        line = await app.line(f"ws://127.0.0.1:{taken}/ws", bool, 60)
+        with pytest.raises(InvalidStatus, match="418"):
+            await line.connect()
+        assert not app.has_a_fixed_port()
 
 
 @pytest.mark.parametrize(

@@ -129,13 +129,14 @@ def install(clock: "Clock", undo: ExitStack) -> None:
     @around(subprocess.Popen, "__init__")
     def popen(original: Any, process: "subprocess.Popen[Any]", *args: Any, **kwargs: Any) -> None:
         original(process, *args, **kwargs)
-        clock.work.processes.append(process)
+        clock.work.children.append(process.pid)
         clock.work.note(Work.SUBPROCESS)
 
     @around(os, "fork")
     def fork(original: Any) -> Any:
         clock.work.note(Work.SUBPROCESS)
-        return original()
+        clock.work.children.append(pid := original())
+        return pid
 
     @around(ThreadPoolExecutor, "submit")
     def submit(original: Any, /, *args: Any, **kwargs: Any) -> Future[Any]:

@@ -8,7 +8,6 @@ import asyncio
 import os
 import socket
 import stat
-import subprocess
 import sys
 import threading
 from collections.abc import Iterable
@@ -18,6 +17,8 @@ from enum import Enum
 from types import FrameType
 from typing import Any
 from weakref import WeakSet
+
+import psutil
 
 from tracekit.replay.clock import loops
 
@@ -35,7 +36,7 @@ class Work(Enum):
 class RealWork:
     def __init__(self) -> None:
         self.own_sockets: WeakSet[socket.socket] = WeakSet()  # in memory, or only listening
-        self.processes: list[subprocess.Popen[Any]] = []
+        self.children: list[int] = []
         self.jobs: set[Future[Any]] = set()  # given to thread pools
         self.seen: set[Work] = {Work.IO} if _has_a_connection() else set()
         self.recent = False  # there has been some since this was last cleared
@@ -52,9 +53,9 @@ class RealWork:
         queued = not all(job.running() for job in self.jobs.copy())
         if queued or not all(map(_waits_for_work, _frames_of_threads())):
             return self.note(Work.THREAD)
-        self.processes = [process for process in self.processes if process.poll() is None]
+        self.children = list(filter(_is_running, self.children))
         workers = sys.modules.get("multiprocessing.process")
-        if self.processes or (workers and workers.active_children()):
+        if self.children or (workers and workers.active_children()):
             return self.note(Work.SUBPROCESS)
         return None
 
@@ -65,6 +66,12 @@ class RealWork:
         if not self.seen and (_frames_of_threads() or _has_native_threads()):
             self.seen.add(Work.THREAD)
         return next((work for work in Work if work in self.seen), None)
+
+
+def _is_running(pid: int) -> bool:
+    with suppress(psutil.Error):
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 def _has_a_connection() -> bool:

@@ -4,7 +4,7 @@ import asyncio
 import os
 import signal
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, closing, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -46,7 +46,8 @@ class Command:
             changes = variables.trusting(scratch) | variables.pointing_at(
                 admission, scratch / "ports"
             )
-            started = runner.running(self._words, os.environ | changes | recording(job), **streams)
+            current = os.environ | changes
+            started = runner.running(self._words, current | recording(job, current), **streams)
             client = _Started(await stack.enter_async_context(started), scratch / "ports")
             stack.callback(client.end_strays)
             if not self._overlaps:
@@ -80,9 +81,11 @@ async def play_to_anyone(job: Job, announce: Callable[[dict[str, str]], None]) -
         return outcome.with_traces(admission.conversation, job.client_folder).kept_in(folder)
 
 
-def recording(job: Job) -> dict[str, str]:
+def recording(job: Job, current: Mapping[str, str] = os.environ) -> dict[str, str]:
     """The variables that make a Python client record itself."""
-    return environment.instrumented(job.client_options, job.options.folder / "notes", impose=True)
+    return environment.instrumented(
+        job.client_options, job.options.folder / "notes", current, impose=True
+    )
 
 
 class _Started:

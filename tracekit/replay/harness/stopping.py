@@ -14,6 +14,7 @@ from tracekit.capture.launch.runner import GRACE
 
 _T = TypeVar("_T")
 _ENDING = ("SIGINT", "SIGTERM", "SIGHUP")
+_PATIENCE = GRACE + 1  # seconds
 
 
 def run(job: Coroutine[Any, Any, _T]) -> _T:
@@ -25,7 +26,7 @@ def run(job: Coroutine[Any, Any, _T]) -> _T:
         kill([*started, *below(os.getpid())])
         os._exit(128 + received[0])
 
-    last_resort = threading.Timer(GRACE + 1, by_force)
+    last_resort = threading.Timer(_PATIENCE, by_force)
 
     async def main() -> _T:
         task = asyncio.ensure_future(job)

@@ -1,5 +1,6 @@
 """The variables that put a client under test: where the server is, and what to trust."""
 
+import json
 import os
 import sys
 from collections.abc import Iterator
@@ -15,6 +16,9 @@ from tracekit.replay.model.live_server import DUMMY_KEY
 
 _NOWHERE = "127.0.0.1:0"  # no port has that number
 _STARTUP = str(Path(environment.__file__).with_name("startup"))
+_FOR_NODE = "--require " + json.dumps(
+    str(Path(inside.__file__).with_name("ports.cjs")), ensure_ascii=False
+)
 _KEYS = dict.fromkeys(("GOOGLE_API_KEY", "GEMINI_API_KEY"), DUMMY_KEY)
 
 _layers: list[dict[str, str]] = []
@@ -46,12 +50,14 @@ def guarding(admission: Admission | None = None, ports: Path | None = None) -> d
     path = dict.fromkeys(
         [_STARTUP, *filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))]
     )
+    node = os.environ.get("NODE_OPTIONS", "")
     return {
         SERVERS: f"{os.environ.get(SERVERS, '')} {pair}".strip(),
         inside.ports.NOTES: str(ports or os.devnull),
         "_TRACEKIT_INSIDE": inside.__file__,
         "_TRACEKIT_STARTUP": _STARTUP,
         "PYTHONPATH": os.pathsep.join(path),
+        "NODE_OPTIONS": node if _FOR_NODE in node else f"{node} {_FOR_NODE}".strip(),
     }
 
 

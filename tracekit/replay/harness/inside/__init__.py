@@ -2,6 +2,7 @@
 
     guard      sends each Live connection to the local server, whatever URL the code names
     ports      keeps the app's listeners on loopback and off busy ports, and notes where they are
+    ports.cjs  does that in Node
     routes     finds the WebSocket routes behind a listener
     audio      stands in for PyAudio and sounddevice
     patching   wraps a library's function as soon as that library is imported
