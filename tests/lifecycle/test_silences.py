@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import tracekit
 from tests.analysis.test_runs import conversation
+from tests.legs import Bridge
 from tests.logs import STANDARD, THINKING, Log, imported
 from tests.test_properties import logs
 from tracekit.analysis.run import Analysis
@@ -124,6 +125,15 @@ def test_with_the_callers_leg_a_wait_starts_and_ends_at_the_caller():
     ]
     [measures] = analysed(log.write()).measures()
     assert (measures.speech_end_source, measures.first_audio_ms) == ("caller", 3600)
+
+
+def test_a_bridge_that_holds_a_reply_back_and_then_loses_speech(cli):
+    bridge = Bridge("twilio").waits(300).speaks(1500).waits(900).says(2000).waits(1500).plays()
+    bridge.done().waits(2000).turn().waits(500).speaks(1500, passed=False).waits(7000)
+    bridge.leg.closed(bridge.t_ms, "caller", 1000)
+    held, lost = waits(bridge.take(final=True).close())
+    assert (held[-2:], lost) == ((("playback", 1500), "reply"), (("app", 7000), "hang_up"))
+    assert "the caller gave up" in cli("show", bridge.write()).stdout
 
 
 def test_the_table_has_a_row_for_each_wait():

@@ -30,8 +30,7 @@ def cut_at(*ages):
 
 def last_close(log):
     def of(path):
-        found = tracekit.check(path).findings
-        return [one for one in found if one.rule == "abnormal-close"][-1]
+        return tracekit.check(path, select=["abnormal-close"]).findings[-1]
 
     raw, hashed = of(log.write()), of(imported(log.write()))
     assert (raw.message, raw.help) == (hashed.message, hashed.help)
@@ -136,3 +135,10 @@ def test_it_does_not_advise_what_the_client_does():
     assert (
         last_close(Log(OLD).close("server", 1008, "session not found")).help != c.STALE_HANDLE.fix
     )
+
+
+def test_a_setup_that_was_accepted_before_is_not_suspected():
+    log = Log(OLD, generationConfig={"seed": 1}).close("server", 1006).on(2)
+    log.client({"setup": {"model": f"models/{OLD}", "generationConfig": {"seed": 1}}})
+    finding = last_close(log.close("server", 1011))
+    assert "accepted before" in finding.message and "seed" not in finding.help

@@ -72,7 +72,12 @@ def same_values(first: Header, second: Header) -> bool:
     """Whether equal arguments look equal in both. A replay's are placeholders."""
     if "replay" in {*first.tags, *second.tags}:
         return False
-    return (first.content, first.keys.get("digest")) == (second.content, second.keys.get("digest"))
+    return _stored_as(first) == _stored_as(second)
+
+
+def _stored_as(header: Header) -> tuple[str | None, str | None, bool]:
+    """From version 3 on, the keys of arguments can be digests too."""
+    return header.content, header.keys.get("digest"), (header.version or 0) >= 3
 
 
 def first_difference(

@@ -81,7 +81,8 @@ class Line:
             self._queued_until_ms = played.ends_ms
             if not played.audible:
                 continue
-            for heard in (self._sound, self._speech) if played.span else (self._sound,):
+            is_ours = played.span and not played.span.foreign
+            for heard in (self._sound, self._speech) if is_ours else (self._sound,):
                 last = heard[-1] if heard else None
                 if last and self._dry_ms < last.end_ms > played.starts_ms - BREATH_MS:
                     last.end_ms = played.ends_ms

@@ -212,6 +212,9 @@ class Meter:
                 if before.connection.playback.queued_ms(event.t_ms):
                     speaker = self._last_to_speak() or current
                     self._barge_in = speaker, event
+            case p.CallerFlush() if self._barge_in:
+                (speaker, interrupted), self._barge_in = self._barge_in, None
+                speaker.barge_in_stop_ms = max(0.0, part.when(event) - (interrupted.t_ms or 0))
             case p.PlaybackFlushed() | p.PlaybackDrained() | p.AppState(playback_ms=0):
                 if self._barge_in:
                     speaker, interrupted = self._barge_in

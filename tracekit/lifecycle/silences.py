@@ -175,7 +175,8 @@ class _Sweep:
         elif not answered and ms < _BRIEF_MS and not (request and ended_by in _FINAL):
             return
         waits = tuple(self._divided(silence.waits, request, answered))
-        optional = bool(request and not request.due and self._listening.may_ignore)
+        is_speech = request is not None and not request.due and request.forwarded_ms is not None
+        optional = is_speech and self._listening.may_ignore
         self.silences.append(Silence(waits, ended_by, request is not None, optional))
 
     def _owner(self) -> Work:

@@ -6,8 +6,9 @@
     delays        long waits with their owners, speech that comes too slowly, a growing prompt
     marks         the caller's speech against the activity marks and the interruptions
     asked         what the setup asked for against what came
-    memory        what a new connection knows of the conversation
-    words         scripts, tools that are named, placeholders and repeats
+    memory        what a new connection has lost: the conversation, settings, the microphone
+    words         scripts, tools that are named, and placeholders
+    repeats       what is said or sent twice
     endings       what was left undone at the end
     differences   what differs from a healthy call, which `at_hand` can find
 

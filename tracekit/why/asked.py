@@ -7,6 +7,7 @@ from tracekit.protocol import parts as p
 from tracekit.protocol.event import elapsed
 from tracekit.protocol.shape import fold
 from tracekit.report.setup import CREDENTIALS
+from tracekit.rules.engine.symptoms import Symptom
 from tracekit.text import counted, duration
 from tracekit.why.story import Story
 from tracekit.why.suspect import Suspect, Weight, listed, out_of
@@ -70,6 +71,20 @@ def ignored_manual_turns(story: Story) -> Iterator[Suspect]:
         yield _unmet(story, message, "Check that nothing replaces the setup.", first.seq)
 
 
+def needless_marks(story: Story) -> Iterator[Suspect]:
+    for event, _ in story.each(p.ActivityEnd)[:1]:
+        if story.setups and not any(setup.part.manual_activity for setup in story.setups):
+            yield Suspect(
+                Weight.LIKELY,
+                "The app marks its turns, but the setup leaves automatic activity detection on.",
+                "Set realtime_input_config.automatic_activity_detection.disabled, or the server "
+                "goes by its own detection.",
+                event.seq,
+                event.at,
+                covered_by=(Symptom.CLOSE,),
+            )
+
+
 def unanswered_setup(story: Story) -> Iterator[Suspect]:
     accepted = {event.conn for event, _ in story.each(p.SetupComplete)}
     closes = {event.conn: event for event, part in story.each(p.Close) if part.by == "client"}
@@ -97,7 +112,7 @@ def odd_calls(story: Story) -> Iterator[Suspect]:
     calls: Counter[tuple[str, str | None]] = Counter()
     for turn in story.turns.all:
         calls = Counter() if turn.requested else calls
-        calls.update((call.name, call.args) for call in turn.calls if not call.in_model_turn)
+        calls.update((call.name, call.args) for _, call in turn.calls if not call.in_model_turn)
         for (name, _), count in calls.most_common(1) if turn.calls else ():
             if count >= _LOOP:
                 yield Suspect(

@@ -43,8 +43,10 @@ class _Long(NamedTuple):
 def _app(long: _Long) -> tuple[str, str]:
     story, wait = long.story, long.wait
     if not (story.setup and story.setup.part.manual_activity):
+        what = f"passes the caller's speech on {long.ms} late{long.how_often}"
+        what = f"did not pass the caller's speech on {long.until}" if long.unanswered else what
         return (
-            f"Your app passes the caller's speech on {long.ms} late{long.how_often}.",
+            f"Your app {what}.",
             "Send each frame as it comes, and look for a queue that has backed up.",
         )
     fix = "Send activity_end when your own detector says so"
@@ -158,7 +160,7 @@ _OWNERS: dict[Owner, tuple[float, Callable[[_Long], tuple[str, str]]]] = {
     Owner.DETECTION: (2000, _detection),
     Owner.MODEL: (3000, _model),
     Owner.MODEL_AFTER_TOOL: (4000, _after_tool),
-    Owner.TOOL: (3000, _tool),
+    Owner.TOOL: (4000, _tool),
     Owner.BLOCKED_LOOP: (500, _blocked),
     Owner.CONNECTION: (2000, _connecting),
     Owner.RECONNECTION: (2000, _connecting),

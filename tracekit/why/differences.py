@@ -141,6 +141,8 @@ def _had_the_chance(story: Story, side: str, kind: str) -> bool:
     """A kind of frame that a call lacks tells nothing if what leads to it never happened."""
     if side == "server":
         return any(turn.spoken for turn in story.turns.all) or not kind.startswith(_IN_A_REPLY)
+    if kind.startswith("activity") and " " in kind:
+        return (side, kind.partition(" ")[0]) in story.kinds
     if about := re.match(r"an? (?:\w+ ){1,2}for (\S+)", kind):
         return ("server", f"a call of {about[1]}") in story.kinds
     return True

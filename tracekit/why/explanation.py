@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 from tracekit.analysis.records import place_records
 from tracekit.lifecycle.outcome import Outcome
@@ -14,7 +15,7 @@ from tracekit.report.waits import Share, prompt_sizes, shares
 from tracekit.rules.engine.finding import Finding, Severity
 from tracekit.rules.engine.symptoms import Symptom
 from tracekit.text import plain
-from tracekit.why import asked, delays, endings, marks, memory, words
+from tracekit.why import asked, delays, endings, marks, memory, repeats, words
 from tracekit.why.differences import as_suspects, differences
 from tracekit.why.story import Story
 from tracekit.why.suspect import Suspect, Weight
@@ -30,13 +31,15 @@ _NUMBER = re.compile(r"[\d.,]+ ?(m?s\b)?")
 # Among suspects of one weight, a cause comes before what it would lead to.
 _OBSERVATIONS: tuple[Callable[[Story], Iterator[Suspect]], ...] = (
     *(asked.missing_transcripts, asked.missing_speech, asked.ignored_manual_turns),
-    *(memory.forgotten_conversation, memory.lost_settings, memory.shrunken_prompt),
-    *(words.named_but_not_called, words.placeholders, words.own_echo, words.repeats),
-    *(words.wrong_script, asked.odd_calls, endings.left_before_the_reply),
+    *(asked.needless_marks, memory.forgotten_conversation, memory.lost_settings),
+    *(memory.shrunken_prompt, memory.lost_microphone),
+    *(words.named_but_not_called, words.placeholders, words.wrong_script, asked.odd_calls),
+    *(repeats.own_echo, repeats.sent_twice, repeats.within_a_turn, repeats.across_turns),
+    endings.left_before_the_reply,
     *(marks.poor_microphone, marks.misplaced_marks, marks.early_replies),
     *(marks.missed_interruptions, marks.needless_interruptions),
     *(delays.growing_prompt, delays.slow_speech, delays.long_waits),
-    *(asked.large_frames, asked.unanswered_setup, marks.ignored_words, words.second_answers),
+    *(asked.large_frames, asked.unanswered_setup, marks.ignored_words, repeats.second_answers),
     *(endings.failed_tools, endings.bad_ending, endings.logged_errors),
 )
 
@@ -117,16 +120,18 @@ def _beside(leads: list[Suspect], healthy: Story) -> Iterator[Suspect]:
 
 
 def _findings(findings: list[Finding]) -> Iterator[Suspect]:
-    """One for each rule. Of several findings the last has seen most, so it has the best advice."""
-    by_rule: dict[str, list[Diagnosis]] = {}
+    """One for each rule and fix. Of several closes, the last has seen most."""
+    alike: dict[tuple[str, str], list[Diagnosis]] = {}
     for diagnosis in diagnose(findings):
-        by_rule.setdefault(diagnosis.cause.rule, []).append(diagnosis)
-    for rule, found in by_rule.items():
-        gravest = [one for one in found if one.severity is found[0].severity]
-        cause = (gravest[-1] if rule == "abnormal-close" else gravest[0]).cause
-        again = f" This happened {len(found)} times." * (len(found) > 1)
+        alike.setdefault((diagnosis.cause.rule, diagnosis.cause.help), []).append(diagnosis)
+    for (rule, _), found in alike.items():
+        diagnosis = found[-1 if Symptom.CLOSE in found[0].cause.links.shows else 0]
+        cause = diagnosis.cause
+        lost = (one for one in diagnosis.consequences if one.links.call and not cause.links.call)
+        more = f" This happened {len(found)} times." * (len(found) > 1)
+        more += "".join(f" {one.message}" for one in islice(lost, 1))
         yield Suspect(
-            _weight(found[0]), cause.message + again, cause.help, cause.seq, cause.at, rule
+            _weight(found[0]), cause.message + more, cause.help, cause.seq, cause.at, rule
         )
 
 

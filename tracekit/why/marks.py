@@ -16,12 +16,18 @@ from tracekit.why.suspect import Suspect, Weight, out_of
 _ENDLESS_MS = 20_000  # of loud audio with no pause, which is noise
 _TALKS_OVER_MS = 1500
 _NOTICED_MS = 3000
+_A_WHILE_MS = 5000
 _SYLLABLE_MS = 150
 
 
 def misplaced_marks(story: Story) -> Iterator[Suspect]:
     starts, ends = story.each(p.ActivityStart), story.each(p.ActivityEnd)
-    late = [(event, -_room(story, event)[0]) for event, _ in starts]
+    late = [
+        (event, ms)
+        for event, _ in starts
+        if (ms := -_room(story, event)[0])
+        and not story.between(p.ActivityEnd, (event.t_ms or 0) - ms, event.t_ms or 0)
+    ]
     if found := _worst(late):
         event, ms, count = found
         yield Suspect(
@@ -138,7 +144,7 @@ def ignored_words(story: Story) -> Iterator[Suspect]:
 def poor_microphone(story: Story) -> Iterator[Suspect]:
     microphone, peak = story.microphone, story.microphone.peak
     stretches = story.analysis.meter.moments.voice.stretches
-    if peak is None or microphone.ms < _NOTICED_MS:
+    if peak is None or microphone.ms < _A_WHILE_MS:
         return
     first = min(seq for (side, kind), seq in story.kinds.items() if kind.startswith("audio"))
     if peak < SPEECH_DB and not story.each(p.InputTranscript):

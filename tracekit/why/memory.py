@@ -1,4 +1,4 @@
-"""What the model still knows of the conversation, after a new connection or a cut context."""
+"""What is lost with a new connection, or when the context is cut."""
 
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -6,11 +6,14 @@ from itertools import pairwise
 
 from tracekit.protocol import parts as p
 from tracekit.protocol import setup_fields as f
+from tracekit.protocol.event import elapsed
 from tracekit.report.waits import prompt_sizes
 from tracekit.rules.engine.symptoms import Symptom
+from tracekit.text import duration
 from tracekit.why.story import Setup, Story
 from tracekit.why.suspect import Suspect, Weight, listed
 
+_NOTICED_MS = 5000
 # What a caller notices if a later setup lacks it.
 _KEPT = (
     f.INSTRUCTION,
@@ -82,6 +85,21 @@ def lost_settings(story: Story) -> Iterator[Suspect]:
                 setup.event.at,
             )
             return
+
+
+def lost_microphone(story: Story) -> Iterator[Suspect]:
+    last_ms, ending = story.microphone.last_ms, story.analysis.meter.moments.ending
+    for setup in [*_later_setups(story)][-1:]:
+        silent_ms = elapsed(setup.event, ending) or 0
+        stopped = last_ms is not None and last_ms <= (setup.event.t_ms or 0)
+        if stopped and silent_ms >= _NOTICED_MS and not setup.part.manual_activity:
+            yield Suspect(
+                Weight.LIKELY,
+                f"The app sends no audio on the new connection, in all its {duration(silent_ms)}.",
+                "Check that the task that sends the microphone goes on, with the new session.",
+                setup.event.seq,
+                setup.event.at,
+            )
 
 
 def _later_setups(story: Story) -> Iterator[Setup]:

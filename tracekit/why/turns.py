@@ -20,10 +20,11 @@ class Turn:
     first: Event | None = None  # the model's first output
     end: Event | None = None  # its turnComplete
     requested: bool = False  # a frame shows that the caller asked for something
+    reconnected: bool = False  # it is the first on a later connection
     results: int = 0
     spoken: bool = False
     interrupted: bool = False
-    calls: list[p.ToolCall] = field(default_factory=list)
+    calls: list[tuple[Event, p.ToolCall]] = field(default_factory=list)
     texts: list[tuple[int, TextFacts]] = field(default_factory=list)  # each with its step
 
     @property
@@ -56,7 +57,7 @@ class Turns:
             turn.first = turn.first or event
             turn.spoken |= isinstance(part, p.ModelAudio)
             if isinstance(part, p.ToolCall):
-                turn.calls.append(part)
+                turn.calls.append((event, part))
         elif isinstance(part, p.InputTranscript | p.ClientContent | p.RealtimeText | p.ActivityEnd):
             self._return_trailing_words()
             turn.requested = True
@@ -69,8 +70,9 @@ class Turns:
         elif isinstance(part, p.TurnEnd) and part.complete:
             turn.end = event
             self.all.append(Turn())
-        elif isinstance(part, p.Setup) and turn.first:
-            self.all.append(Turn())
+        elif isinstance(part, p.Setup):
+            self.all += [Turn()] * bool(turn.first)
+            self.all[-1].reconnected = len(self.all) > 1
 
     def _return_trailing_words(self) -> None:
         """A transcript can come after the end of its turn."""

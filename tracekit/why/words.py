@@ -1,16 +1,13 @@
-"""What the facts about text show: scripts, tools that are named, placeholders and repeats."""
+"""What the facts about text show: scripts, tools that are named, and placeholders."""
 
 from collections.abc import Iterator
-from itertools import pairwise
 
-from tracekit.protocol import parts as p
 from tracekit.protocol import setup_fields as f
 from tracekit.protocol.shape import items
 from tracekit.why.story import Story
 from tracekit.why.suspect import Suspect, Weight, listed, out_of
-from tracekit.why.turns import Turn, length_of, script_of
+from tracekit.why.turns import Turn, script_of
 
-_SENTENCE = 12  # characters; a shorter text can come twice by chance
 _SCRIPTS = {
     "Latin": "af ca cs cy da de en es et eu fi fil fr gl hr hu id is it lt lv ms nb nl no pl pt ro "
     "sk sl sq sv sw tr vi zu",
@@ -81,7 +78,7 @@ def _same(script: str, other: str) -> bool:
 def named_but_not_called(story: Story) -> Iterator[Suspect]:
     turns = story.turns.all
     for at, turn in enumerate(turns):
-        called = {call.name for near in turns[max(0, at - 1) : at + 2] for call in near.calls}
+        called = {call.name for near in turns[max(0, at - 1) : at + 2] for _, call in near.calls}
         for seq, facts in turn.texts if turn.end and not turn.interrupted else ():
             is_thought = facts.source == "thought"
             # In speech, a name such as `refund` is only a word.
@@ -120,84 +117,3 @@ def placeholders(story: Story) -> Iterator[Suspect]:
             "start_of_speech_sensitivity.",
             noise[0].seq,
         )
-
-
-def repeats(story: Story) -> Iterator[Suspect]:
-    replies = [turn for turn in story.turns.all if turn.reply]
-    for turn in replies:
-        words = _words(turn)
-        if words and words[: len(words) // 2] * 2 == words:
-            message = "The model says the same thing twice in one turn."
-            yield Suspect(Weight.LIKELY, message, _to_stop_repeats(turn), turn.seq)
-            return
-    asked_until = _requests_until(story)
-    same = [pair for pair in pairwise(replies) if _words(pair[0]) == _words(pair[1]) != []]
-    if unasked := [turn for old, turn in same if asked_until[id(old)] == asked_until[id(turn)]]:
-        message = "The model repeats its last reply word for word, with no new request."
-        yield Suspect(Weight.LIKELY, message, _to_stop_repeats(unasked[0]), unasked[0].seq)
-    elif same:
-        message = f"The model gives the same reply word for word to {len(same) + 1} requests."
-        fix = "Check that the app does not send one request again, and that speech is understood."
-        yield Suspect(Weight.FAINT, message, fix, same[0][1].seq)
-
-
-def _requests_until(story: Story) -> dict[int, int]:
-    """For each turn, by its identity: how many turns up to it the caller had asked for."""
-    voice, counts, count, after = story.analysis.meter.moments.voice.stretches, {}, 0, 0
-    spoke = iter(one.seq for one in voice)
-    next_spoke = next(spoke, None)
-    for turn in story.turns.all:
-        count += turn.requested
-        while next_spoke is not None and next_spoke < (turn.seq or after):
-            count, next_spoke = count + 1, next(spoke, None)
-        counts[id(turn)] = count
-    return counts
-
-
-def _words(turn: Turn) -> list[str]:
-    texts = [piece.text for piece in turn.reply]
-    return texts if sum(map(length_of, texts)) >= _SENTENCE else []
-
-
-def _to_stop_repeats(turn: Turn) -> str:
-    if turn.results:
-        return (
-            "Each tool result prompts a reply. Send the results of one request together, or "
-            "SILENT where the model has already said all there is."
-        )
-    return "Check that the app sends the request once, and stop playing a reply that repeats."
-
-
-def own_echo(story: Story) -> Iterator[Suspect]:
-    said: set[str] = set()
-    for turn in story.turns.all:
-        for seq, piece in turn.texts:
-            if piece.source == "said" and length_of(piece.text) >= _SENTENCE:
-                said.add(piece.text)
-            elif piece.source == "heard" and piece.text in said:
-                yield Suspect(
-                    Weight.LIKELY,
-                    "The model's own words come back as the caller's, so it hears its own echo.",
-                    "Turn echo cancellation on, or mute the microphone while the model speaks.",
-                    seq,
-                )
-                return
-
-
-def second_answers(story: Story) -> Iterator[Suspect]:
-    """A reply that nothing asked for, straight after one that was complete."""
-    asked_until = _requests_until(story)
-    # A caller who is too quiet to show, and is not transcribed, asks without a sign.
-    shows_requests = story.analysis.meter.moments.voice.stretches or not story.microphone.frames
-    for old, turn in pairwise(story.turns.all) if story.setup and shows_requests else ():
-        ending = old.end and old.end.turn_end
-        finished = ending and ending.status is not p.Status.IN_PROGRESS and not old.interrupted
-        unasked = asked_until[id(old)] == asked_until[id(turn)] and not turn.results
-        if old.spoken and finished and not old.results and turn.spoken and unasked:
-            yield Suspect(
-                Weight.POSSIBLE,
-                "The model spoke a second time, with no request or result since its last reply.",
-                "Check whether the app sent two things that each prompt a reply.",
-                turn.seq,
-            )
-            return

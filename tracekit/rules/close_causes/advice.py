@@ -40,7 +40,7 @@ def _likeliest(close: p.Close, seen: Circumstances) -> tuple[Cause | None, str]:
     if causes[:1] == (c.QUOTA,):
         return (c.SEARCH_QUOTA, found) if (found := _sign(c.SEARCH_QUOTA, seen)) else (c.QUOTA, "")
     # What any close can come from, when its code and reason lead nowhere.
-    rest = (c.SECOND_SETUP, c.NAMED_SETTING, c.EPHEMERAL_TOKEN, c.BAD_SETTING)
+    rest = (c.SECOND_SETUP, c.NAMED_SETTING, c.EPHEMERAL_TOKEN, c.NO_ROOM, c.BAD_SETTING)
     candidates = [*causes, *(coded.causes if coded else ()), *(rest * (close.by == "server"))]
     for cause in sorted(candidates, key=lambda one: one in (c.BAD_SETTING, c.UNKNOWN_MODEL)):
         if evidence := _sign(cause, seen):

@@ -232,6 +232,12 @@ SERVICE_FAULT = Cause(
     "It comes at random, and the same call works when tried again.",
     _RESUME,
 )
+NO_ROOM = Cause(
+    "The service takes no new connection for the moment.",
+    "A setup that worked earlier in the call is refused.",
+    "Wait longer between attempts, and tell the caller when they fail.",
+    signs.refused_again,
+)
 PING_TIMEOUT = Cause(
     "The client gave up on its own ping: the service can take over the 20 s default to answer.",
     "The reason is from the client's library, not from the service.",

@@ -42,6 +42,7 @@ class Circumstances:
     connection: Connection  # just before the close
     sent: Sent
     earlier_ages_ms: list[float] = field(default_factory=list)  # of those cut with the same code
+    accepted_before: bool = False  # an earlier connection had this setup, its handle aside
     resumed: bool = False  # the client went on to connect again with a handle
 
     @property
@@ -77,7 +78,12 @@ def resuming(seen: Circumstances) -> str | None:
 
 
 def refused_setup(seen: Circumstances) -> str | None:
-    return "The setup was refused." if seen.refused else None
+    return "The setup was refused." if seen.refused and not seen.accepted_before else None
+
+
+def refused_again(seen: Circumstances) -> str | None:
+    known_good = seen.refused and seen.accepted_before
+    return "The same setup was accepted before, so it is not the cause." if known_good else None
 
 
 def second_setup(seen: Circumstances) -> str | None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from tracekit.lifecycle.steady import Steady
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event
+from tracekit.protocol.setup_fields import HANDLE, Fields, fields_of
 from tracekit.rules.close_causes import advice
 from tracekit.rules.close_causes.circumstances import Circumstances, Sent
 from tracekit.rules.engine.rule import Rule, Severity, Step, at, on
@@ -61,6 +62,7 @@ class AbnormalClose(Rule):
         super().__init__(step)
         self._sent: dict[int, Sent] = {}
         self._ages_ms: dict[int | None, list[float]] = defaultdict(list)  # by close code
+        self._accepted: Event | None = None  # the latest setup that got setupComplete
         self._errored: set[int] = set()  # connections whose error frame has been reported
         self._latest: tuple[int, p.Close, Circumstances] | None = None  # with its finding's index
 
@@ -92,6 +94,11 @@ class AbnormalClose(Rule):
         if frames.mic:
             self._sent_here().audio_in_activity = True
 
+    @on(p.SetupComplete)
+    def _setup_complete(self, _: p.SetupComplete) -> None:
+        if (sent := self._sent.get(self.step.event.conn)) and sent.setups:
+            self._accepted = sent.setups[0]
+
     @on(p.Video)
     def _video(self, _: p.Video) -> None:
         sent = self._sent_here()
@@ -119,7 +126,9 @@ class AbnormalClose(Rule):
     def _explain(self, message: str, close: p.Close, sent: Sent) -> None:
         event, before = self.step.event, self.step.before.connection
         ages_ms = self._ages_ms[close.code]
-        seen = Circumstances(event, close.reason, before, sent, ages_ms[-100:])
+        accepted, asked = self._accepted, sent.setups[:1]
+        known_good = bool(accepted and asked and _settings(accepted) == _settings(asked[0]))
+        seen = Circumstances(event, close.reason, before, sent, ages_ms[-100:], known_good)
         ages_ms.append(seen.age_ms or 0)
         explained = self.step.explaining.get((Symptom.CLOSE, event.conn))
         refused = explained and (explained.refusal or seen.just_before(explained.evidence[-1]))
@@ -158,6 +167,10 @@ class AbnormalClose(Rule):
     def _sent_here(self) -> Sent:
         event = self.step.event
         return self._sent.get(event.conn) or self._sent.setdefault(event.conn, Sent(event))
+
+
+def _settings(setup: Event) -> Fields:
+    return {path: value for path, value in fields_of(setup.body).items() if path != HANDLE}
 
 
 def _what_happened(close: p.Close, event: Event) -> str | None:
