@@ -24,7 +24,8 @@ from google import genai
 import state
 
 os.environ["SETTING"] = "late" if "SETTING" in os.environ else "set"
-import library
+import library, threaded
+assert threaded.thread.is_alive()
 state.runs += 1
 how = Path("how").read_text()
 seen = [state.runs, __name__, sys.argv[1:], library.setting, random.random()]
@@ -60,6 +61,9 @@ async def test_each_fork_starts_afresh_and_ends_as_the_command_would(monkeypatch
     Path("site-packages/library.py").write_text(
         "import os; setting = os.environ.get('SETTING'); open('imports', 'a').write('.')"
     )
+    Path("site-packages/threaded.py").write_text(
+        "from threading import *; thread = Thread(target=Event().wait, daemon=True); thread.start()"
+    )
     monkeypatch.setenv("PYTHONPATH", str(Path("site-packages").absolute()))
     [scenario] = find_scenarios("tool-failure")
 
@@ -74,7 +78,7 @@ async def test_each_fork_starts_afresh_and_ends_as_the_command_would(monkeypatch
             seen.append(json.loads(Path("seen").read_text()))
             assert (outcome.problem, outcome.virtual, outcome.tapped) == (None, True, True)
         assert (seen[0][:4], seen[1:]) == ([1, "__main__", ["-x"], "set"], [seen[0]] * 2)
-        assert Path("imports").read_text() == ".."  # by the first fork, and for all the others
+        assert Path("imports").read_text() == "..."  # by the first fork, and twice for the others
         source = open_source(outcome.traces[0])
         assert (source.header.tags, list(source.events())[-1].t_ms > 15_000) == (
             {"how": "well"},
@@ -85,7 +89,7 @@ async def test_each_fork_starts_afresh_and_ends_as_the_command_would(monkeypatch
         assert (raised.kind, raised.exception, raised.at[0][:3]) == (
             "crash",
             "KeyError",
-            ("client.py", 17, "refund"),
+            ("client.py", 18, "refund"),
         )
         assert raised.output.endswith("KeyError: 'INV-404'") and "harness" not in raised.output
         assert exited.problem.endswith("It crashed with exit code 3.")

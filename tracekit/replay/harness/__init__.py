@@ -3,7 +3,8 @@
 runner        plays scripts to a command, by whichever of the next two ways it can
 command       starts the command anew for each script, in real time
 forking       keeps one Python process with its imports done, and has it fork for each script
-fork_server   that process, and
+fork_server   that process,
+preparing     how it does those imports, and
 forked        each of its forks, which runs the client and the server on the virtual clock
 stopping      ends tracekit and all that it started, on a signal
 variables     what tells a client where the server is

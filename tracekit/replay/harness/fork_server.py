@@ -12,13 +12,10 @@ import pickle
 import socket
 import ssl
 import sys
-import threading
 from contextlib import suppress
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 from google import genai
 
@@ -27,9 +24,9 @@ from tracekit.capture.sdk.patch import wrap
 from tracekit.protocol.shape import Json
 from tracekit.replay.clock import virtual
 from tracekit.replay.harness import forked, inside, stopping, variables
-from tracekit.replay.harness.forking import Unprepared
 from tracekit.replay.harness.hosted import HostedServer
 from tracekit.replay.harness.outcome import Outcome, play
+from tracekit.replay.harness.preparing import prepared_copy
 from tracekit.replay.harness.supervision import Job
 from tracekit.replay.model import messages
 from tracekit.replay.model.admission import Admission
@@ -61,14 +58,15 @@ def main() -> None:
     while (request := socket.recv_fds(control, 1, 1))[0]:
         with socket.socket(fileno=request[1][0]) as channel:
             channel.set_inheritable(False)
-            if request[0] == b"!" and not _prepare(forked.receive(channel)):
+            if request[0] == b"!" and (successor := prepared_copy(forked.receive(channel))):
+                channel.close()
+                os.waitpid(successor, 0)
                 break
             if os.fork() == 0:
                 control.close()
                 forked.run(channel, program, quiet)
         _reap(os.WNOHANG)
-    if not request[0]:  # tracekit has ended, perhaps by force
-        stopping.kill(stopping.below(os.getpid()))
+    stopping.kill(stopping.below(os.getpid()))  # tracekit has ended, perhaps by force
     _reap(0)
     os._exit(0)  # freeing every object would take longer than several runs
 
@@ -77,31 +75,6 @@ def _reap(flags: int) -> None:
     with suppress(ChildProcessError):
         while os.waitpid(-1, flags)[0]:
             pass
-
-
-class _MakesAClient(BaseException):
-    """Such a module is left to each fork, because a client keeps the address of its server."""
-
-
-def _prepare(wanted: Unprepared) -> bool:
-    """False if a library starts a thread, which no fork would have."""
-    before = set(threading.enumerate())
-    own = dict(os.environ)
-    os.environ.update(wanted.variables)
-    with patch.object(genai.Client, "__init__", side_effect=_MakesAClient):
-        for name in wanted.libraries:
-            with suppress(Exception, SystemExit, _MakesAClient):
-                import_module(name)
-    for name in wanted.variables:  # each fork sets them again, and may look whether they are set
-        os.environ.pop(name, None)
-    os.environ.update(own)
-    for name in wanted.sdk_types:
-        getattr(genai.types, name).model_rebuild()
-    for path in wanted.sources:
-        with suppress(OSError, SyntaxError, ValueError):
-            forked.compiled[path] = forked.compile_file(path)
-    gc.freeze()
-    return set(threading.enumerate()) <= before
 
 
 def _share_one_tls_context() -> None:

@@ -119,9 +119,9 @@ class ForkServer:
             size = int.from_bytes(await reader.readexactly(NUMBER_BYTES))
             reply: Reply = pickle.loads(await reader.readexactly(size))
         except (OSError, EOFError):
-            if pid is None:
-                raise CannotFork("a library of the client's starts a thread on import") from None
-            raise CannotFork("the client's process died", for_good=not self._warm) from None
+            raise CannotFork(
+                "the client's process died", for_good=not (self._warm and pid)
+            ) from None
         finally:
             writer.close()
             if pid:
