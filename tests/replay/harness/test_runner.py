@@ -50,7 +50,7 @@ async def main():
                     answer = dict(id=call.id, name=call.name, response=dict(error="no"))
                     await session.send_tool_response(function_responses=answer)
 
-asyncio.run(main())
+(__import__("uvloop") if how == "well" else asyncio).run(main())
 """
 
 

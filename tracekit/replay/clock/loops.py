@@ -6,9 +6,20 @@ asyncio has no public way to ask. These private fields are the same from Python 
 import asyncio
 import math
 import select
+import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from importlib import import_module
 from typing import Any
+
+
+def replace_uvloop() -> None:
+    """With asyncio's own loop, for good. There is no way to ask uvloop."""
+    with suppress(ImportError):
+        uvloop: Any = import_module("uvloop")
+        uvloop.Loop, uvloop.install = asyncio.SelectorEventLoop, lambda: None
+        if sys.version_info < (3, 14):  # where a loop needs its own policy to run a subprocess
+            uvloop.EventLoopPolicy = asyncio.DefaultEventLoopPolicy
 
 
 def next_timer(loop: Any) -> float:

@@ -22,7 +22,7 @@ from google import genai
 from tracekit.capture.recorder.options import Options
 from tracekit.capture.sdk.patch import wrap
 from tracekit.protocol.shape import Json
-from tracekit.replay.clock import virtual
+from tracekit.replay.clock import loops, virtual
 from tracekit.replay.harness import forked, inside, stopping, variables
 from tracekit.replay.harness.hosted import HostedServer
 from tracekit.replay.harness.outcome import Outcome, play
@@ -51,6 +51,7 @@ def main() -> None:
         sys.path[0] = "" if program[0] == "-c" else str(Path(program[0]).resolve().parent)
     os.environ.update(variables.trusting(scratch) | variables.addresses() | variables.guarding())
     inside.install()
+    loops.replace_uvloop()
     _share_one_tls_context()
     _rehearse(replace(options, folder=scratch / "rehearsal"))
     gc.freeze()  # or each fork would copy every page that holds an object
