@@ -2,9 +2,11 @@
 
 import pytest
 
-import tracekit
 from tests.logs import STANDARD, Log, imported
+from tracekit.analysis.run import check_source
 from tracekit.rules.close_causes import causes as c
+from tracekit.settings import Settings
+from tracekit.trace.source import open_source
 
 OLD, FLASH = "gemini-2.5-flash-native-audio-preview-12-2025", "gemini-3.1-flash-live-preview"
 VAGUE = "Request contains an invalid argument."
@@ -30,7 +32,7 @@ def cut_at(*ages):
 
 def last_close(log):
     def of(path):
-        return tracekit.check(path, select=["abnormal-close"]).findings[-1]
+        return check_source(open_source(path), Settings(select=("abnormal-close",))).findings[-1]
 
     raw, hashed = of(log.write()), of(imported(log.write()))
     assert (raw.message, raw.help) == (hashed.message, hashed.help)

@@ -35,7 +35,8 @@ def test_the_screen(cli):
         "Likeliest causes",
         "  1. Your app ends each turn 6.3 s after the caller stops speaking (3 of 3 turns).   "
         "agent/turns.py:41",
-        "     Send activity_end when your own detector says so, and do not wait for the transcript.",
+        "     Send activity_end when your own detector says so, "
+        "and do not wait for the transcript.",
         "  2. Unlike the healthy call 10101010, this setup turns automatic activity detection off.",
         "  3. Unlike the healthy call 10101010, the app sends activityStart and activityEnd.",
         "",

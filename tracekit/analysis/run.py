@@ -119,7 +119,8 @@ def validate(settings: Settings) -> None:
 class Analysis:
     """Feed it a source's events in order. Its results can be read at any point."""
 
-    def __init__(self, source: Source, settings: Settings) -> None:
+    def __init__(self, source: Source, settings: Settings, priced: bool = True) -> None:
+        """Loading the prices takes as long as checking a call, so `priced` can leave that out."""
         self.source = source
         self.events = 0
         header = source.header
@@ -131,7 +132,9 @@ class Analysis:
             thresholds(settings),
             given,
         )
-        self.meter = Meter(self._checker.waits, settings.prices, header.started_at)
+        self.meter = Meter(
+            self._checker.waits, settings.prices if priced else None, header.started_at
+        )
         self._first: Event | None = None
         self._last: Event | None = None
         self._silences: tuple[int, list[Silence]] = (0, [])  # after so many events

@@ -24,13 +24,12 @@ _NOTICED_MS = 3000  # a shorter wait after speech that got no answer may follow 
 class Meter:
     """Watches the reducer's steps. Every result can be read at any time."""
 
-    def __init__(
-        self, waits: Waits, prices: Prices | None = None, started_at: str | None = None
-    ) -> None:
+    def __init__(self, waits: Waits, prices: Prices | None, started_at: str | None) -> None:
+        """`prices` are the user's own. With None, tokens are counted and not priced."""
         self._waits, self._started_at = waits, started_at
         self.moments = Moments()
         self.charges: list[Charge] = []
-        self._prices = prices or {}
+        self._prices = prices
         self._interactions: dict[int, Interaction] = {}
         self._speech_end: SpeechEnd | None = None
         self._voiced: Event | None = None  # the latest loud frame that no interaction has taken
@@ -169,12 +168,12 @@ class Meter:
 
     def _charge(self, usage: p.Usage, interaction: int, event: Event, state: State) -> None:
         self._turns += 1
-        model = state.connection.model
+        model, prices = state.connection.model, self._prices
         self.charges += (
             Charge(
                 *(event.seq, event.t_ms, self._turns, interaction, model),
                 *(tokens.direction, tokens.modality, tokens.count),
-                usd=price(tokens, model, self._prices, self._started_at),
+                usd=None if prices is None else price(tokens, model, prices, self._started_at),
             )
             for tokens in usage.tokens
         )

@@ -45,7 +45,7 @@ class Story:
 
     @classmethod
     def read(cls, source: Source, settings: Settings) -> Self:
-        story = cls(Analysis(source, settings))
+        story = cls(Analysis(source, settings, priced=False))
         for item, state in story.analysis.steps(source.events_and_runs()):
             story.observe(item, state)
         return story
