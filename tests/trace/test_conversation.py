@@ -13,7 +13,10 @@ from tests.live import kinds
 from tests.logs import rules_of
 from tracekit.capture.recorder import writer
 from tracekit.capture.recorder.buffer import TraceBuffer
-from tracekit.trace import conversation
+from tracekit.trace import conversation, writers
+from tracekit.trace.format.encoder import Encoder, Privacy
+from tracekit.trace.format.header import Header
+from tracekit.trace.keys import Keys
 from tracekit.trace.source import open_source
 
 ONE = ["setup", "setup_complete", "mic_audio", "mic_audio", "close"]
@@ -154,3 +157,16 @@ def test_a_file_lost_in_mid_call_is_logged_and_the_rest_is_kept(loss, caplog):
     assert "removed or cut short" in warning
     assert kinds(tracekit.load("traces"))[-4:] == ["gap", "mic_audio", "mic_audio", "close"]
     assert rules_of("traces") == ["trace-gap"]
+
+
+def test_an_unsigned_trace_says_whether_its_writer_has_gone():
+    lock, path = writers.acquire(Path.cwd()), Path("open.jsonl")
+    encoder = Encoder(Header("open", "tap"), Privacy(), Keys.load())
+    path.write_bytes(encoder.header(writer=lock.token))
+    assert tracekit.load(path).events[-1].body == {"torn": False}
+    reader = open_source(path).reader()
+    list(reader.batches())
+    lock.release()
+    assert reader.no_footer().body == {"torn": False, "writer_gone": True}
+    path.write_bytes(path.read_bytes() + encoder.footer(1, None))  # it signed, and then went
+    assert reader.no_footer().body == {"torn": False}

@@ -98,8 +98,13 @@ class TraceReader:
     """Reads from a file on through the later ones. Each call goes on where the last one stopped."""
 
     def __init__(
-        self, path: Path, seal_of: Callable[[Path], Seal | None] | None, alone: bool
+        self,
+        path: Path,
+        seal_of: Callable[[Path], Seal | None] | None,
+        alone: bool,
+        writer_is_alive: Callable[[Path], bool | None],
     ) -> None:
+        self._writer_is_alive, self._size = writer_is_alive, 0
         self._seal_of, self._alone = seal_of or (lambda _: None), alone
         self._file = FileReader(path, self._seal_of(path))
         self._started = False
@@ -121,7 +126,10 @@ class TraceReader:
         return self._damage or self._file.damage
 
     def no_footer(self) -> Event:
-        return self._file.no_footer()
+        """A writer that has gone since the file was read may have signed it first."""
+        path = self._file.path
+        gone = self._writer_is_alive(path) is False and _size(path) == self._size
+        return self._file.no_footer(gone)
 
     def events(self) -> Iterator[list[Event]]:
         """Like `batches`, with an event for every frame."""
@@ -136,6 +144,7 @@ class TraceReader:
         while True:
             # Asked first: once a later file exists, nothing more is added to this one.
             following = None if self._alone else later(self._file.path)
+            self._size = _size(self._file.path)
             yield from ([*map(self._printable, batch)] for batch in self._file.batches())
             if following is None:
                 return
@@ -143,6 +152,12 @@ class TraceReader:
             self._file = FileReader(following, self._seal_of(following))
             if named := predecessor_of(header_line(following)):
                 yield _missing(named, done.seq, done.t_ms)
+
+
+def _size(path: Path) -> int:
+    with suppress(OSError):  # reading it gives the error
+        return path.stat().st_size
+    return 0
 
 
 def _missing(named: Predecessor, seq: int, t_ms: float | None) -> list[Event | Run]:

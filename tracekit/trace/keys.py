@@ -10,6 +10,7 @@ import os
 import secrets
 import tempfile
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 import platformdirs
@@ -93,8 +94,14 @@ def ensure_key(kind: str) -> bytes:
     return read_key(kind, path)
 
 
+@lru_cache(maxsize=4)
+def signer(private: bytes) -> Ed25519PrivateKey:
+    """Deriving it costs as much as a signature."""
+    return Ed25519PrivateKey.from_private_bytes(private)
+
+
 def public_signing_key(private: bytes) -> bytes:
-    return Ed25519PrivateKey.from_private_bytes(private).public_key().public_bytes_raw()
+    return signer(private).public_key().public_bytes_raw()
 
 
 @dataclass(frozen=True)

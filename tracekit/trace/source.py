@@ -22,6 +22,7 @@ from tracekit.trace.format.sealing import Seal, can_seal, public_seal_key
 from tracekit.trace.importers import registry
 from tracekit.trace.redaction.printable import PrintableReasons
 from tracekit.trace.redaction.redactor import Redactor
+from tracekit.trace.writers import writer_is_alive
 
 _TRACE_LINE = re.compile(rb'\n\{"trace_id":"[^"]*","seq":\d.*,"link":"[0-9a-f]{32}"\}\r?$', re.M)
 
@@ -67,7 +68,7 @@ class Source:
 
     def reader(self) -> TraceReader:
         """For a trace: a reader that can follow it as it grows."""
-        return TraceReader(self.path, self._seal_of, self._alone)
+        return TraceReader(self.path, self._seal_of, self._alone, writer_is_alive)
 
     def entries(self) -> Iterator[Entry]:
         """For an importable file: its entries as they are."""

@@ -9,7 +9,9 @@ import base64
 import hashlib
 
 from cryptography.exceptions import InvalidSignature
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+
+from tracekit.trace.keys import signer
 
 _LINK = b',"link":"'
 _SIGNATURE = b',"signature":"'
@@ -39,7 +41,7 @@ class Chain:
         return head + tail
 
     def sign(self, unclosed: bytes, private: bytes) -> bytes:
-        signature = Ed25519PrivateKey.from_private_bytes(private).sign(self._statement(unclosed))
+        signature = signer(private).sign(self._statement(unclosed))
         return self.link(unclosed + _SIGNATURE + base64.b64encode(signature) + b'"')
 
     def follow(self, lines: bytes) -> bool:

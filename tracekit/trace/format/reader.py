@@ -163,8 +163,9 @@ class FileReader:
         reason = f"line {self._number()} is damaged: {why}"
         return [parse(max(0, self.seq + 1), envelope.gap(reason, self.t_ms))]
 
-    def no_footer(self) -> Event:
-        entry = Entry(self.t_ms, 0, "recorder", "no_footer", {"torn": self.torn})
+    def no_footer(self, writer_gone: bool) -> Event:
+        body = {"torn": self.torn} | ({"writer_gone": True} if writer_gone else {})
+        entry = Entry(self.t_ms, 0, "recorder", "no_footer", body)
         return parse(self.seq + 1, entry)
 
 
