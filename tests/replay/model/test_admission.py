@@ -45,7 +45,7 @@ async def admission():
 
 
 def dial(admission, path, **options):
-    return connect(admission.plain.url.replace("http", "ws") + path, proxy=None, **options)
+    return connect(admission.plain.url.replace("http", "ws") + path, **options)
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,7 @@ def _patch(module: ModuleType, in_use: bool) -> None:
     for path, wrapper in _wrappers.get(getattr(module, "__name__", ""), {}).items():
         outer, _, name = path.rpartition(".")
         owner: Any = getattr(module, outer, None) if outer else module
-        original = getattr(owner, name, None)
+        original = owner and getattr(owner, name, None)  # not every version has it
         if original is None or hasattr(original, _MARK):
             continue
         replacement = _while_under_test(wrapper, original)
