@@ -82,7 +82,7 @@ def kinds(trace):
 async def pass_time(session, seconds):
     """Move the trace's clock on, and let the recorder's tick see it."""
     buffer, tap = recording.buffer_and_tap(tracekit.recording(session))
-    buffer._started -= seconds
+    buffer.started -= seconds
     await asyncio.sleep(0)
     tap.tick()
 

@@ -67,13 +67,13 @@ async def leave_early(burst, pause=0, **socket_options):
                     await take(session, 1)
                     await arrived(session, min(burst + 1, 17))
                     buffer = tracekit.recording()._buffer
-                    buffer._started -= pause
+                    buffer.started -= pause
                     asyncio.get_running_loop().call_later(0.2, skip, buffer, 10)
 
 
 def skip(buffer, seconds):
     if buffer.connections == 1:  # the close is still going on
-        buffer._started -= seconds
+        buffer.started -= seconds
 
 
 async def test_a_real_close_behind_unread_frames_is_named_and_no_handle_is_said_to_be_read():
@@ -84,7 +84,7 @@ async def test_a_real_close_behind_unread_frames_is_named_and_no_handle_is_said_
 
 
 async def test_the_remedy_for_a_slow_close_works():
-    await leave_early(burst=40, max_queue=None)
+    await leave_early(burst=40, max_queue=10_000)
     assert rules_of("traces") == []
 
 

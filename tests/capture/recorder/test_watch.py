@@ -115,7 +115,7 @@ async def test_a_tool_that_blocks_the_whole_event_loop_is_seen_too():
             if tap.readable_since:
                 break
             time.sleep(0.01)
-        buffer._started -= 2
+        buffer.started -= 2
         await take(session, 1)
     over.set()
     await serving

@@ -10,6 +10,7 @@
     room        the same for a caller whom a framework reaches, as its adapter reports them
     senders     the lines of the app's code that talk to the caller
     listening   on the writer thread: the frames of both legs, as the caller's events
+    feeding     how those frames reach `protocol.caller.leg`, which follows the audio
 
 On the app's side a frame costs a timestamp and an append. No frame is stored as it is.
 """

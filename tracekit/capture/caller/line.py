@@ -11,7 +11,8 @@ from collections import deque
 from contextvars import Context
 from typing import Literal
 
-from tracekit.capture.caller.listening import DIALECT, FROM_CALLER, TO_CALLER, UNWATCHED, Listening
+from tracekit.capture.caller.feeding import DIALECT, FROM_CALLER, TO_CALLER
+from tracekit.capture.caller.listening import UNWATCHED, Listening
 from tracekit.capture.caller.senders import Senders
 from tracekit.capture.recorder import options, recording, writer
 from tracekit.capture.recorder.buffer import TraceBuffer
@@ -73,7 +74,7 @@ class Line:
             self._received += 1
             if self._received <= _OPENING_FRAMES:
                 self._opening.append(frame if len(frame) <= _OPENING_BYTES else "")
-                self._senders.opening(frame)
+                self._senders.opening(frame, self._received in (1, _OPENING_FRAMES))
             self._put(FROM_CALLER, frame)
         except BaseException as error:
             survive(error, "recording the caller's frame")
@@ -176,8 +177,7 @@ class Line:
         if self._forgotten and self._early:
             since = self._early[0][0]
         buffer.backdate(since)
-        listening = Listening(buffer, buffer.ms_at(since), self.dialect, self._unwatched)
-        listening.has_caller = self._is_socket
+        listening = Listening(buffer, buffer.ms_at(since), self._is_socket, self._unwatched)
         opening = self._opening[: self._forgotten] if self._is_socket else ()
         # Of those that were forgotten, only what names the dialect.
         naming = (frame for frame in opening if isinstance(frame, str))
@@ -194,9 +194,10 @@ class Line:
             if not (self._in_a_test or self.closed_by):
                 self._put_early(direction, frame)
             return
-        listening.frames.append((listening.buffer.now_ms(), 0, direction, frame))
-        listening.bytes_put += len(frame)
-        if listening.is_behind():
+        buffer = listening.buffer
+        listening.frames.append(((time.monotonic() - buffer.started) * 1000, 0, direction, frame))
+        listening.room -= len(frame)
+        if listening.room < 0 or buffer.lost:
             listening.close(UNWATCHED)
 
     def _put_early(self, direction: str, frame: str | bytes) -> None:

@@ -5,18 +5,15 @@ from collections import deque
 from collections.abc import Callable
 from functools import partial
 from time import monotonic  # bound now, so that it is never a test's virtual clock
-from typing import Any
 
+from tracekit.capture.caller.feeding import CLOSED, Feeder, Frame
 from tracekit.capture.recorder import writer
 from tracekit.capture.recorder.buffer import TraceBuffer
 from tracekit.capture.recorder.tap import open_taps
 from tracekit.capture.recorder.warn_once import cause, warn
-from tracekit.protocol.caller.dialects import Dialect
 from tracekit.protocol.caller.leg import Leg, Switchboard
 from tracekit.trace import limits
 
-# What a line reports, beside the model's frames, whose directions are "client" and "server".
-FROM_CALLER, TO_CALLER, DIALECT, CLOSED = "from_caller", "to_caller", "dialect", "closed"
 UNWATCHED = "test"  # as who closed: nobody did, and the rest is not known
 
 _MOST_BYTES = 16 * limits.MIB  # of one caller's frames, waiting for the writer
@@ -32,24 +29,19 @@ class Listening:
         self,
         buffer: TraceBuffer,
         since_ms: float,
-        dialect: Dialect | None,
+        has_caller: bool,
         ended: "Callable[[Listening], None]",
     ) -> None:
         self.buffer = buffer
-        # The time, connection, direction and body of each. The buffer adds the model's frames.
-        self.frames: deque[tuple[float, int, str, Any]] = deque()
-        self.bytes_put = self._bytes_taken = 0
+        self.frames: deque[Frame] = deque()  # the buffer adds the model's
+        self.room = _MOST_BYTES  # for the caller's, until the writer next takes them
         self.is_over = self._lingers = False
-        self.has_caller = True  # a sound card has none until a stream is opened
-        self._since_ms, self._dialect, self._ended = since_ms, dialect, ended
-        self._leg: Leg | None = None
+        self._since_ms, self._has_caller, self._ended = since_ms, has_caller, ended
+        self._feeder: Feeder | None = None
         self._model_ms = buffer.now_ms()  # when the model was last connected
 
     def start(self) -> None:
         self.buffer.copies, self.buffer.before_drain = self.frames, self._write
-
-    def is_behind(self) -> bool:
-        return self.bytes_put - self._bytes_taken > _MOST_BYTES or self.buffer.is_dropping
 
     def close(self, by: str, code: int | None = None, t_ms: float | None = None) -> None:
         """From any thread."""
@@ -71,9 +63,9 @@ class Listening:
             _still_open(buffer)
         try:
             _board.feed_all()
-            leg = self.feed()
-            final = ending or leg.is_closed
-            observed = leg.take(buffer.now_ms(), final) if self.has_caller else []
+            feeder = self.feed()
+            final = ending or feeder.leg.is_closed
+            observed = feeder.leg.take(buffer.now_ms(), final) if feeder.has_caller else []
         except Exception as error:
             warn(f"the caller's leg could not be followed ({cause(error)}); the call goes on")
             self.is_over = True
@@ -87,27 +79,17 @@ class Listening:
             if not ending:
                 buffer.before_drain = partial(_note_lingering, buffer, now_ms + _LINGERS_MS)
 
-    def feed(self) -> Leg:
-        if self._leg is None:
+    def feed(self) -> Feeder:
+        if self._feeder is None:
             privacy = self.buffer.options.privacy if self.buffer.options else None
             keeps_audio = bool(privacy and (privacy.content == "full" or privacy.seal_to))
-            self._leg = _board.legs.leg(self._since_ms, self._dialect, keeps_audio)
-            _board.listenings[self] = self._leg
-        leg, frames = self._leg, self.frames
-        self._bytes_taken = self.bytes_put
-        while frames and not leg.is_closed:
-            t_ms, conn, direction, body = frames.popleft()
-            if direction is FROM_CALLER:
-                leg.from_caller(t_ms, body)
-            elif direction is TO_CALLER:
-                leg.to_caller(t_ms, body)
-            elif direction is CLOSED:
-                leg.closed(t_ms, *body)
-            elif direction is DIALECT:
-                self.has_caller, leg.dialect = True, body
-            elif self.has_caller or direction == "server":
-                _model_frame(leg, t_ms, conn, direction, body)
-        return leg
+            leg = _board.legs.leg(self._since_ms, None, keeps_audio)
+            _board.listenings[self] = leg
+            self._feeder = Feeder(leg, self._has_caller)
+        self.room = _MOST_BYTES
+        if (frames := self.frames) and not self._feeder.leg.is_closed:
+            self._feeder.feed([frames.popleft() for _ in range(len(frames))])
+        return self._feeder
 
     def _stop(self) -> None:
         with writer.current.lock:
@@ -126,15 +108,6 @@ def _note_lingering(buffer: TraceBuffer, due_ms: float, _ending: bool) -> None:
 
 def _still_open(buffer: TraceBuffer) -> None:
     buffer.signal(buffer.connections, "app", "still_open", {})
-
-
-def _model_frame(leg: Leg, t_ms: float, conn: int, direction: str, payload: str | bytes) -> None:
-    try:
-        message = limits.loads(payload)
-    except ValueError:
-        return
-    if isinstance(message, dict):
-        leg.model_frame(t_ms, conn, direction, message)
 
 
 class _Board:

@@ -21,10 +21,11 @@ class Senders:
         self._has_hung_up = False
         self._buffer: TraceBuffer | None = None
 
-    def opening(self, frame: str | bytes) -> None:
+    def opening(self, frame: str | bytes, with_place: bool) -> None:
         """One of the caller's first frames, which say what the app's frames mean."""
         self.wire.from_caller(frame)
-        self.here("read")
+        if with_place:
+            self.here("read")
 
     def sending(self, frame: str | bytes) -> None:
         size = len(frame)

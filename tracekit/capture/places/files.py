@@ -62,17 +62,17 @@ def _main_package() -> tuple[str, str]:
 def relative(file: str, of_the_app: bool) -> str:
     """The path from the working folder, or else from `sys.path`. It names no home folder."""
     try:
-        return _relative(file, Path.cwd() if of_the_app else None)
+        return _relative(file, os.getcwd() if of_the_app else None)  # noqa: PTH109 (far quicker)
     except (OSError, RuntimeError):  # there is no working folder, or no home
         return PurePath(file).name
 
 
 @lru_cache(4096)
-def _relative(file: str, working_folder: Path | None) -> str:
+def _relative(file: str, working_folder: str | None) -> str:
     path = Path(file).resolve()
     imported_from = (Path(entry).resolve() for entry in sys.path)
     bases = sorted(imported_from, key=lambda base: -len(base.parts))
-    for base in [working_folder, *bases] if working_folder else bases:
+    for base in [Path(working_folder), *bases] if working_folder else bases:
         if base in path.parents and not _passes_a_home(base, path):
             return path.relative_to(base).as_posix()
     return path.name

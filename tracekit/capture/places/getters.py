@@ -7,7 +7,6 @@ from tracekit.capture.places import changes, stack
 from tracekit.capture.recorder import watch
 from tracekit.capture.recorder.recording import Conversation
 from tracekit.capture.recorder.tap import Tap
-from tracekit.protocol.shape import Json
 
 
 class Getters:
@@ -26,10 +25,16 @@ class Getters:
         self._reported: dict[str, Any] = {}
 
     def sample(self) -> None:
-        if not (self._watch.getters or self._conversation):
+        shared = self._conversation and self._conversation.watch_for(self._tap)
+        getters = self._watch.getters
+        if shared and shared.getters:
+            getters = shared.getters | getters
+        if not getters:
             return
-        changed = self._changes
-        news, where = changed.explain(self._news) if changed else (self._news(), stack.EMPTY)
+        if self._changes:
+            news, where = self._changes.explain(lambda: watch.changes(getters, self._reported))
+        else:
+            news, where = watch.changes(getters, self._reported), stack.EMPTY
         if news:
             if news.get("pending") is not None:
                 self._pending_changed(news["pending"])
@@ -41,11 +46,6 @@ class Getters:
         if self._changes:
             self._changes.stop()
             self._changes = None
-
-    def _news(self) -> Json:
-        shared = self._conversation and self._conversation.watch_for(self._tap)
-        getters = shared.getters | self._watch.getters if shared else self._watch.getters
-        return watch.changes(getters, self._reported)
 
     def _of_the_app(self) -> watch.Getters:
         shared = self._conversation and self._conversation.watch_for(self._tap)

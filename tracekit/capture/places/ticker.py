@@ -24,7 +24,7 @@ class Ticker:
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.taps: dict[Tap, int] = {}  # each with its socket's descriptor
         self.following_tasks: set[Tap] = set()  # those that want to hear of new tasks
-        self._loop = loop
+        self._loop, self._ticks = loop, 0
         self._ticked = monotonic()
         self._blocked = BlockedLoop(loop)
         self._timer = loop.call_later(_PERIOD, self._tick, context=Context())
@@ -51,8 +51,10 @@ class Ticker:
         self._timer = self._loop.call_later(_PERIOD, self._tick)
         self._ticked = monotonic()
         self.running_again()
+        self._ticks += 1
         for tap in self.taps.copy():
-            tap.tick()
+            if tap.unread or tap.readable_since or self._ticks % 2:  # else every other time will do
+                tap.tick()
 
     def _probe(self) -> None:
         if self._loop.is_closed():

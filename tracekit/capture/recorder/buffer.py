@@ -47,11 +47,12 @@ class TraceBuffer:
         self.caller: object = None  # whose line it has, or had
         self.copies: deque[tuple[float, int, str, Any]] | None = None  # gets each frame too
         self.before_drain: Callable[[bool], None] | None = None  # told if it is to be signed
-        self._started = time.monotonic()
+        self.started = time.monotonic()
         self._pid = os.getpid()
         self._queue: list[Item] = []
         self._taken = 0  # steps that have left the queue
-        self._bytes = self._lost = self._holders = 0
+        self.lost = 0  # events, since there was last room
+        self._bytes = self._holders = 0
         self._released_ms = 0.0
         self._is_late = False  # its file was signed, and nothing has held it since
         self._cut_off = False  # it says that the process was ended
@@ -76,26 +77,22 @@ class TraceBuffer:
                 writer.current.queued += self._bytes
 
     def now_ms(self) -> float:
-        return (time.monotonic() - self._started) * 1000
+        return (time.monotonic() - self.started) * 1000
 
     def ms_at(self, monotonic: float) -> float:
-        return (monotonic - self._started) * 1000
+        return (monotonic - self.started) * 1000
 
     def backdate(self, monotonic: float) -> None:
         """Start the trace's clock at an earlier moment, unless it has been used."""
-        seconds = self._started - monotonic
+        seconds = self.started - monotonic
         if seconds > 0 and not (self._queue or self._taken or self.options):
-            self._started = monotonic
+            self.started = monotonic
             began = datetime.fromisoformat(now()) - timedelta(seconds=seconds)
             self.header = replace(self.header, started_at=began.isoformat(timespec="milliseconds"))
 
     @property
     def is_held(self) -> bool:
         return self._holders > 0
-
-    @property
-    def is_dropping(self) -> bool:
-        return self._lost > 0
 
     def connect(self) -> int:
         """Hold the buffer for a new connection, and return its number."""
@@ -142,6 +139,20 @@ class TraceBuffer:
             return self._put(conn, direction, None, payload, None, at)
         return self.oversized(conn, direction)
 
+    def media(self, conn: int, payload: bytes | str) -> None:
+        """`frame`, for the client's audio and video. They are nine frames in ten."""
+        shared, size = writer.current, len(payload) + _ITEM_BYTES
+        with shared.lock:
+            usual = self in shared.buffers and not self.lost and size <= limits.FRAME_BYTES
+            if usual and (queued := shared.queued + size) <= QUEUE_BYTES:
+                t_ms = (time.monotonic() - self.started) * 1000
+                self._queue.append((t_ms, conn, "client", None, payload, None, ()))
+                self._bytes, shared.queued = self._bytes + size, queued
+                if (copies := self.copies) is not None:
+                    copies.append((t_ms, conn, "client", payload))
+                return
+        self.frame(conn, "client", payload)
+
     def oversized(self, conn: int, direction: str) -> int:
         megabytes = limits.FRAME_BYTES // limits.MIB
         return self._leave_out(conn, f"a {direction} frame is over {megabytes} MiB")
@@ -183,11 +194,11 @@ class TraceBuffer:
         size = len(body) + _ITEM_BYTES
         with shared.lock:
             # Once full, wait for real room, so that there is one long gap and not hundreds.
-            room = (QUEUE_BYTES // 2 if self._lost else QUEUE_BYTES) - shared.queued
+            room = (QUEUE_BYTES // 2 if self.lost else QUEUE_BYTES) - shared.queued
             if size <= room and (self.options or len(self._queue) < _EARLY_SIGNALS):
-                if self._lost:
+                if self.lost:
                     self._note_gap()
-                t_ms = (time.monotonic() - self._started) * 1000
+                t_ms = (time.monotonic() - self.started) * 1000
                 self._queue.append((t_ms, conn, side, name, body, read, at))
                 self._bytes += size
                 if name is None and (copies := self.copies) is not None:
@@ -197,14 +208,14 @@ class TraceBuffer:
                     if self not in shared.buffers:
                         shared.add(self)
                 return self._taken + len(self._queue)
-            self._lost += 1
+            self.lost += 1
         warn("the disk is not keeping up, so events are being dropped; the call goes on")
         return self._taken + len(self._queue)
 
     def _note_gap(self) -> None:
-        body = orjson.dumps({"reason": "the disk was not keeping up", "lost": self._lost})
+        body = orjson.dumps({"reason": "the disk was not keeping up", "lost": self.lost})
         self._queue.append((self.now_ms(), 0, "recorder", "gap", body, None, ()))
-        self._lost = 0
+        self.lost = 0
 
     def _schedule(self) -> None:
         if self.options and self._pid == writer.current.pid:
@@ -221,7 +232,7 @@ class TraceBuffer:
             if shared.ended_by and self._holders > 0 and not self._cut_off:
                 self._cut_off = True
                 self.signal(self.connections or 1, "app", "process_ended", {"by": shared.ended_by})
-            if self._lost and idle:
+            if self.lost and idle:
                 self._note_gap()
             items, size, tags = self._queue, self._bytes, self.header.tags
             self._queue, self._bytes, self._taken = [], 0, self._taken + len(items)
@@ -262,7 +273,7 @@ class TraceBuffer:
         writer.current.buffers.pop(self, None)
         writer.current.queued -= self._bytes
         self._is_late = True
-        self._lost += len(self._queue)
+        self.lost += len(self._queue)
         self._queue, self._bytes = [], 0
         if self._file:
             self._file.release_lock()

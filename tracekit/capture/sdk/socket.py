@@ -55,10 +55,10 @@ class TappedConnection(ClientConnection):
             if tap := self._tap:
                 if self.protocol.state is not _OPEN:
                     tap.failed()
-                elif type(message) is str and message.startswith(MEDIA_FRAMES):
-                    tap.buffer.frame(tap.conn, "client", message)  # nine frames in ten
-                elif type(message) is bytes and message.startswith(_MEDIA_BYTES):
-                    tap.buffer.frame(tap.conn, "client", message)
+                elif (type(message) is str and message.startswith(MEDIA_FRAMES)) or (
+                    type(message) is bytes and message.startswith(_MEDIA_BYTES)
+                ):
+                    tap.buffer.media(tap.conn, message)
                 elif isinstance(message, (str, bytes)):
                     tap.sent(message, stack.here())
         except BaseException as error:

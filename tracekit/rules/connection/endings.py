@@ -29,14 +29,14 @@ class SlowClose(Rule):
     threshold_ms = 2000
     explains = (Symptom.SILENCE,)
     help = (
-        'Lift the queue\'s limit: genai.Client(http_options={"async_client_args": '
-        '{"max_queue": None}}), or max_queue=None in websockets\' own connect().'
+        'Raise the queue\'s limit: genai.Client(http_options={"async_client_args": '
+        '{"max_queue": 10_000}}), or max_queue=10_000 in websockets\' own connect().'
     )
     bad = """
         client = genai.Client()
     """
     good = """
-        client = genai.Client(http_options={"async_client_args": {"max_queue": None}})
+        client = genai.Client(http_options={"async_client_args": {"max_queue": 10_000}})
     """
 
     _slow: tuple[Event, LeftUnread] | None = None
