@@ -15,6 +15,7 @@ NAMES = (
     "storage",
     "proxy",
     "check",
+    "why",
     "index",
     "debugger",
     "explore",

@@ -24,7 +24,6 @@ def listen(tap: Tap, fileno: int, watch: Watch, conversation: Conversation | Non
         calls.tasks.raised(error, asyncio.current_task(tap.loop))
         tap.mark("app_exception", exception_fields(error), stack.raised(error))
 
-    tap.listeners[ToolCalls] = calls
     tap.on = Listeners(
         sending=(lambda _: getters.sample(), calls.sending),
         arrived=(calls.arrived,),

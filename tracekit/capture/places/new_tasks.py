@@ -6,7 +6,7 @@ factory is left alone, because the app may read or replace it at any time.
 
 import asyncio
 import weakref
-from collections.abc import Callable, Sized
+from collections.abc import Callable
 from types import CoroutineType
 from typing import Any
 
@@ -14,13 +14,14 @@ from tracekit.capture.places import files
 from tracekit.capture.places.task_state import Task
 from tracekit.capture.places.tool_calls import tasks_of
 from tracekit.capture.recorder import recording
+from tracekit.capture.recorder.tap import Tap
 from tracekit.capture.recorder.warn_once import survive
 
 # `wait_for(anext(...))` may read each frame in a new task. The task that matters is its creator.
 creators: "weakref.WeakKeyDictionary[Task, weakref.ref[Task]]" = weakref.WeakKeyDictionary()
 
 
-def watch(loop: asyncio.AbstractEventLoop, interested: Sized) -> Callable[[], None]:
+def watch(loop: asyncio.AbstractEventLoop, interested: set[Tap]) -> Callable[[], None]:
     """Idle while `interested` is empty. Returns the function that puts the loop back as it was."""
     create, attributes = loop.create_task, getattr(loop, "__dict__", {})
     was_wrapped = "create_task" in attributes
@@ -29,7 +30,7 @@ def watch(loop: asyncio.AbstractEventLoop, interested: Sized) -> Callable[[], No
         if not interested:
             return create(coro, *args, **kwargs)
         try:
-            adopt = _adopter(loop, coro)  # first, because an eager task starts at once
+            adopt = _adopter(loop, coro, interested)  # first, because an eager task starts at once
         except BaseException as error:
             adopt = None
             survive(error, "following a task")
@@ -52,11 +53,14 @@ def watch(loop: asyncio.AbstractEventLoop, interested: Sized) -> Callable[[], No
     return restore
 
 
-def _adopter(loop: asyncio.AbstractEventLoop, coroutine: Any) -> Callable[[Task], object] | None:
+def _adopter(
+    loop: asyncio.AbstractEventLoop, coroutine: Any, interested: set[Tap]
+) -> Callable[[Task], object] | None:
     creator = asyncio.current_task(loop)
     tap = recording.tap_of(creator)
-    if tap is None or tap.loop is not loop or not (tasks := tasks_of(tap)).wants_new_tasks:
+    if tap is None or tap not in interested:
         return None
+    tasks = tasks_of(tap)
     if type(coroutine) is not CoroutineType:
         return (lambda task: creators.setdefault(task, weakref.ref(creator))) if creator else None
     if tasks.open:

@@ -28,6 +28,7 @@ class ToolCalls:
         self.tasks = ToolTasks(self._mark, tap.buffer.now_ms)
         self.tasks.guessing = guessing
         self._tap, self._following, self._thread = tap, following, threading.get_ident()
+        tap.listeners[ToolCalls] = self
         self._follow()
 
     def sending(self, payload: bytes | str) -> None:
