@@ -15,26 +15,34 @@ from tracekit.why.differences import changed_fields
 from tracekit.why.explanation import is_healthy
 from tracekit.why.story import Story, digests_match, hashed_fields
 
-_MOST_LOOKED_AT = 40  # of which only the setup is read
-_MOST_READ = 6
+_MOST_LOOKED_AT = 24  # of which only the setup is read
+_MOST_READ = 12
 _OPENING = 8  # events among which the setup is expected
 
 
 def most_similar_healthy(story: Story, folders: Iterable[Path], settings: Settings) -> Story | None:
     """By the setup, among the calls nearest in time that have its model or one of its tools."""
-    if story.setup is None:
-        return None
-    scored = []
-    for path in islice(_neighbours(story.source.path, folders), _MOST_LOOKED_AT):
-        with suppress(TracekitError, OSError):
-            source = open_source(path)
-            if source.trace_id != story.source.trace_id and (far := _distance(story, source)):
-                scored.append((far, source))
-    for _, source in sorted(scored, key=lambda pair: pair[0])[:_MOST_READ]:
+    for source in islice(_candidates(story, folders), _MOST_READ) if story.setup else ():
         with suppress(TracekitError, OSError):
             if is_healthy(other := Story.read(source, settings)) and other.turns.all[0].first:
                 return other
     return None
+
+
+def _candidates(story: Story, folders: Iterable[Path]) -> Iterator[Source]:
+    """The most similar first. One with the very same setup is given before the rest are opened."""
+    scored = []
+    for path in islice(_neighbours(story.source.path, folders), _MOST_LOOKED_AT):
+        try:
+            source = open_source(path)
+            distance = _distance(story, source)
+        except (TracekitError, OSError):
+            continue
+        if distance == 0:
+            yield source
+        elif distance:
+            scored.append((distance, source))
+    yield from (source for _, source in sorted(scored, key=lambda pair: pair[0]))
 
 
 def _neighbours(path: Path, folders: Iterable[Path]) -> Iterator[Path]:
@@ -55,7 +63,9 @@ def _names(place: Path) -> Iterator[str]:
 
 
 def _distance(story: Story, source: Source) -> int | None:
-    """From 1 up, or None if it seems to be another app's."""
+    """How many settings differ. None if it is a copy of this call, or seems another app's."""
+    if source.trace_id == story.source.trace_id:
+        return None
     opening = islice(source.events_and_runs(), _OPENING)
     setup = next((e for e in opening if isinstance(e, Event) and e.kind == p.Setup.kind), None)
     if setup is None or story.setup is None or not isinstance(part := setup.parts[0], p.Setup):
@@ -64,4 +74,4 @@ def _distance(story: Story, source: Source) -> int | None:
     if not (ours & theirs or (story.setup.part.model == part.model and not (ours and theirs))):
         return None
     fields = hashed_fields(source, setup)
-    return 1 + len([*changed_fields(story.fields, fields, digests_match(story.source, source))])
+    return len([*changed_fields(story.fields, fields, digests_match(story.source, source))])
