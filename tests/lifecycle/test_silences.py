@@ -95,6 +95,11 @@ def test_a_reply_that_the_app_reads_late_waits_for_playback():
     assert waits(log.wait(1000).turn()) == [(("model", 500), ("playback", 3000), "reply")]
 
 
+def test_on_a_noisy_line_a_wait_is_timed_from_the_transcript():
+    log = Log(OLD).voice(1000).say(100).done().turn().voice(5000).heard().voice(4000).say(100)
+    assert waits(log.voice(1000)) == [(("model", 4010), "reply")]
+
+
 def test_it_says_what_ended_a_wait():
     log = Log(OLD).voice(1200).wait(800).heard().voice(4000, peak=20).voice(1200)
     assert [one[-1] for one in waits(log.wait(6000).close())] == ["caller_spoke", "hang_up"]

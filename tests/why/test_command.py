@@ -51,8 +51,8 @@ def test_with_no_trace_it_takes_the_latest_call_that_ended_badly(cli):
     assert "no such folder" in cli("why").stderr
     recorded(healthy(), 10)
     assert "None of the latest 2 calls" in (recorded(healthy(), 14) and cli("why").stderr)
-    recorded(Talk().asks().answers().close("server", 1011), 11)
     recorded(Talk().asks().pause(9000).close(), 12)
+    recorded(Talk().asks().answers().close("server", 1011), 11)
     recorded(healthy(), 13).with_name("broken.jsonl").write_text("not a trace")
     told = json.loads(cli("why", "--format", "json").stdout)
     assert (told["trace_id"][:2], told["outcome"]) == ("12", "gave_up")

@@ -10,9 +10,10 @@ from tracekit.lifecycle.cost import total_usd
 from tracekit.lifecycle.measures import Measures
 from tracekit.lifecycle.meter import Meter
 from tracekit.lifecycle.outcome import Outcome, failed_calls, outcome_of
-from tracekit.lifecycle.silences import Silence, silences_of
+from tracekit.lifecycle.silences import Silence
 from tracekit.lifecycle.state import State, initial
 from tracekit.lifecycle.steady import Steady
+from tracekit.lifecycle.sweep import silences_of
 from tracekit.protocol.event import Event, elapsed
 from tracekit.protocol.profiles import assumed, profile_of
 from tracekit.protocol.runs import Run

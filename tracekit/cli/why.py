@@ -1,11 +1,12 @@
 import shlex
+from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 
 import click
 
 from tracekit.analysis.batch import no_cycle_collection
 from tracekit.analysis.run import validate
-from tracekit.bucket import layout
 from tracekit.bucket.cache import place_of
 from tracekit.cli import complain, options
 from tracekit.cli.output import print_json, say
@@ -112,9 +113,11 @@ def _is_running(story: Story) -> bool:
 
 def _started(path: str) -> float:
     """From a trace's name, or else when its file was last written."""
-    if began := layout.started_at(path):
-        return began.timestamp()
-    return Path(path).stat().st_mtime if Path(path).exists() else 0.0
+    with suppress(ValueError):
+        return datetime.strptime(Path(path).name[:16] + "Z", "%Y%m%dT%H%M%S-%z").timestamp()
+    with suppress(OSError):
+        return Path(path).stat().st_mtime
+    return 0.0
 
 
 def _next(explanation: Explanation) -> str:

@@ -10,6 +10,7 @@
     line       the same at the caller's own end, when the trace has that leg
     moments    what begins a wait, ends it, or hands it to someone else
     silences   each silence that the caller heard, divided among its owners
+    sweep      finds those silences in the moments
     outcome    how the call ended
     meter      watches the steps, and gives the measures and the charges
     cost       tokens and prices per turn

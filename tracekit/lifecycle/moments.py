@@ -1,7 +1,7 @@
 """The moments of a call that begin a wait, end one, or hand it to someone else.
 
 They are only collected here. Some are known late, such as the end of speech or a blocked loop, so
-`silences` puts them in order afterwards.
+`sweep` puts them in order afterwards.
 """
 
 from bisect import bisect_right
@@ -20,6 +20,8 @@ from tracekit.protocol.setup_fields import PAUSE, fields_of
 from tracekit.protocol.values import number
 
 _USUAL_PAUSE_MS = 800  # that the server takes for the end of a turn, unless the setup says
+_MOST_AT_ONCE = 4  # connections
+_OF_NO_MOMENT = (p.OutputTranscript, p.Usage, p.NewHandle, p.AppState)
 _ABOUT_THE_END = (
     *(p.Open, p.Setup, p.SetupComplete, p.Close, p.HangUp),
     *(p.ServerError, p.NoFooter, ProcessEnded),
@@ -99,11 +101,14 @@ class Moments:
         self._unread: list[list[float]] = []  # from when to when the app read no frame
         self._work: Work | None = None
         self._link: Work | None = None
+        self._live: dict[int, Connection] = {}  # those not closed, the latest to be used last
         self._connected = False
         self._written = False  # this turn's reply is text or video, which takes no time to play
 
     def observe(self, part: p.Part, event: Event, after: State) -> None:
         now = after.connection
+        if isinstance(part, _OF_NO_MOMENT):
+            return
         if isinstance(part, p.CallerPart):
             self.line.observe(part, event, after.caller)
             return
@@ -112,11 +117,11 @@ class Moments:
         if (t_ms := event.t_ms) is None:
             return
         self._note(part, event, t_ms, now)
-        if self._link or isinstance(part, p.Open | p.Setup | p.Close):
-            self._note_link(event, after)
-        work = self._work_on(now, after)
-        for other in after.others.values() if work is None else ():
-            work = work or self._work_on(other, after)
+        if now.generation:
+            self._note_link(now, event)
+        work = None
+        for connection in reversed(self._live.values()):
+            work = work or self._work_on(connection, after)
         if work != self._work:
             self._work = work
             self._mark(event, Kind.WORK, work)
@@ -199,24 +204,27 @@ class Moments:
             self.ending = self.error = None
             self.accepted |= isinstance(part, p.SetupComplete)
         elif self.ending is None and state.connection.closed is event:
-            newer = (one for one in state.connections if not one.closed)
+            newer = (one for one in self._live.values() if one.number != event.conn)
             # A log may leave a close out, so only a connection that was seen to open still counts.
             if not any(one.opened or one.generation == state.generations for one in newer):
                 self.ending = event
 
-    def _note_link(self, event: Event, state: State) -> None:
+    def _note_link(self, now: Connection, event: Event) -> None:
+        self._live.pop(now.number, None)
+        if not now.closed:
+            self._live[now.number] = now
+        if len(self._live) > _MOST_AT_ONCE:  # a log may leave closes out
+            del self._live[next(iter(self._live))]
         link = None
-        if not any(map(_is_up, (state.connection, *state.others.values()))):
+        if not any(map(_is_up, self._live.values())):
             link = Work(Owner.RECONNECTION if self._connected else Owner.CONNECTION)
-        self._connected |= link is None or state.connection.ready
+        self._connected |= link is None
         if link != self._link:
             self._link = link
             self._mark(event, Kind.LINK, link)
 
     def _work_on(self, now: Connection, state: State) -> Work | None:
         turn, calls = now.turn, now.calls
-        if now.closed:
-            return None
         # In a log with no client frames, every call looks open.
         for call in map(state.calls.__getitem__, calls.open[-1:] if now.setup else ()):
             if call.interaction == turn.interaction and not turn.interrupted:
@@ -269,4 +277,4 @@ _MODEL = Work(Owner.MODEL)
 def _is_up(connection: Connection) -> bool:
     """A log may begin in the middle of a connection, or leave its setupComplete out."""
     began = connection.setup or connection.opened
-    return not connection.closed and bool(connection.ready or connection.turn.progress or not began)
+    return bool(connection.ready or connection.turn.progress or not began)
