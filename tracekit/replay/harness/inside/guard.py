@@ -10,11 +10,13 @@ import inspect
 import os
 import re
 import sys
+from types import SimpleNamespace
 from typing import Any
 from urllib.parse import urlsplit
 
 from .patching import SERVERS, around
 
+_DUMMY_TOKEN = "tracekit-dummy-token"
 _SDK = "google.genai.live"
 _WRAPPERS = ("_tracekit_inside.", "tracekit.replay.harness.inside.", "tracekit.capture.", "wrapt.")
 _LIVE = re.compile(r"BidiGenerateContent|//(generativelanguage|[\w-]*aiplatform)\.googleapis\.com")
@@ -100,9 +102,17 @@ def _vertex_token(original: Any, client: Any) -> Any:
     """The local server takes any token, so the user's credentials are not used or needed."""
 
     async def dummy() -> str:
-        return "tracekit-dummy-token"
+        return _DUMMY_TOKEN
 
     return dummy() if _caller() == _SDK else original(client)
+
+
+@around("google.auth:default")
+def _vertex_credentials(original: Any, *args: Any, **options: Any) -> Any:
+    """Older SDKs ask for them here."""
+    if _caller() == _SDK:
+        return SimpleNamespace(token=_DUMMY_TOKEN, valid=True, quota_project_id=None), None
+    return original(*args, **options)
 
 
 @around("subprocess:Popen.__init__")
