@@ -123,7 +123,7 @@ async def serving(server, handler, script, wrap=True, **options):
 
 
 def dial(url, **options):
-    return connect(url, proxy=None, open_timeout=60, **options)
+    return connect(url, open_timeout=60, **options)
 
 
 def live(client, config=CONFIG):

@@ -178,6 +178,32 @@ async def test_a_task_that_outlives_its_handler_does_not_give_that_caller_its_la
     assert parts(trace, p.CallerOpen) == []
 
 
+@each_server
+async def test_a_worker_that_serves_every_caller_does_not_put_them_in_one_trace(server):
+    async def worker(client):
+        async with asyncio.TaskGroup() as sessions:
+            for _ in range(2):
+                sessions.create_task(serve(await callers.get(), client))
+
+    async def serve(caller, client):
+        async with live(client):
+            await caller.send("ready")
+            await anext(caller.frames, None)
+
+    async def hands_over(caller, client):
+        workers[:] = workers or [asyncio.create_task(worker(client))]
+        callers.put_nowait(caller)
+        await asyncio.wait(workers)
+
+    callers, workers = asyncio.Queue(), []
+    async with serving(server, hands_over, accepts) as url, dial(url) as first:
+        await first.recv()
+        async with dial(url) as second:
+            await second.recv()
+    assert [trace.steps[-1].state.generations for trace in recorded_traces()] == [1, 1]
+    assert rules_of("traces") == []
+
+
 async def test_a_task_beside_the_one_that_connects_has_the_calls_recording():
     async def handler(caller, client):
         async def upstream():

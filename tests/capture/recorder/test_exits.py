@@ -248,7 +248,7 @@ def test_after_kill_9_the_trace_opens_and_its_writer_is_known_to_be_dead(cli):
     events = only_trace().events
     assert len(events) > 22
     assert [event.seq for event in events] == list(range(1, len(events) + 1))
-    assert rules_of("traces") == []
+    assert rules_of("traces") == ["call-cut-off"]
     assert cli("verify").stdout.startswith("unfinished")
 
 

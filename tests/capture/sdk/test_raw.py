@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import sys
+from pathlib import Path
 
 import pytest
 from websockets.asyncio.client import connect
@@ -115,3 +117,29 @@ async def test_any_other_socket_is_left_alone():
     async with LiveServer(HELLO, ssl=None) as server, dial(server, "/chat") as ws:
         await set_up(ws)
     assert traces() == []
+
+
+APP = f"""
+import asyncio, sys, websockets
+
+async def main():
+    url = "ws://generativelanguage.googleapis.com{PATH}"
+    async with websockets.connect(url, host="127.0.0.1", port=int(sys.argv[1])) as ws:
+        await ws.send('{{"setup": {{"model": "models/{STANDARD}"}}}}')
+        await ws.recv()
+    assert "google.genai" not in sys.modules
+
+asyncio.run(main())
+"""
+
+
+@pytest.mark.waits
+async def test_record_needs_no_change_to_it_and_does_not_load_the_sdk():
+    Path("app.py").write_text(APP)
+    async with LiveServer(HELLO, ssl=None) as server:
+        command = ["-m", "tracekit", "record", "--", sys.executable, "app.py", server.address[1]]
+        child = await asyncio.create_subprocess_exec(sys.executable, *map(str, command))
+        assert await child.wait() == 0
+    trace = only_trace()
+    assert kinds(trace) == ["open", "setup", "setup_complete", "close"]
+    assert source_at(trace.events[1])[0].startswith("await ws.send(")

@@ -29,12 +29,12 @@ def attach(module: ModuleType) -> None:
     hooks = {"prepare": _answer, "close": _close, "send_str": _send, "send_bytes": _send}
     if hasattr(kind, "send_frame"):
         hooks["send_frame"] = _send_frame
-    methods = {name: _after(hook, getattr(kind, name)) for name, hook in hooks.items()}
+    methods = {name: _before(hook, getattr(kind, name)) for name, hook in hooks.items()}
     for name, method in (methods | {"receive": reporting_receive}).items():
         setattr(kind, name, method)
 
 
-def _after(hook: Any, method: Any) -> Any:
+def _before(hook: Any, method: Any) -> Any:
     @wraps(method)
     def hooked(socket: Any, *args: Any, **kwargs: Any) -> Any:
         hook(socket, *args, **kwargs)
@@ -48,6 +48,7 @@ def _answer(socket: Any, *_: object, **__: object) -> None:
     if not hasattr(socket, _LINE):  # aiohttp prepares it again when the handler has returned
         setattr(socket, _LINE, line := Line())
         line.answer()
+        line.accepted()
 
 
 @harmless

@@ -10,6 +10,7 @@ import time
 from collections import deque
 from contextvars import Context
 from typing import Literal
+from weakref import WeakSet
 
 from tracekit.capture.caller.feeding import DIALECT, FROM_CALLER, TO_CALLER
 from tracekit.capture.caller.listening import UNWATCHED, Listening
@@ -67,6 +68,10 @@ class Line:
 
     # What the library's hooks report
 
+    @harmless
+    def accepted(self) -> None:
+        _waiting.add(self)
+
     def received(self, frame: object) -> None:
         try:
             if type(frame) is not str and type(frame) is not bytes:
@@ -113,6 +118,7 @@ class Line:
         """Only the first counts."""
         with writer.current.lock:
             if self.closed_by is None:
+                _waiting.discard(self)
                 self.closed_by, self._code, self._closed = by, code, time.monotonic()
                 if by == "app":
                     self._senders.here("close")
@@ -125,17 +131,26 @@ class Line:
     def conversation(self) -> Conversation | None:
         """The one that a connection made for this caller joins, unless the app has its own."""
         with writer.current.lock:
-            if not (self._is_answered or self._is_in_a_call()):
+            if not self._is_answered:
                 return None  # a task that outlives its handler may work for anyone
             if self._conversation is None:
                 self._conversation = Conversation(TraceBuffer())
             return self._conversation
+
+    def may_serve_another(self) -> bool:
+        """Whether a new session may be for someone else: this caller has one, and another has none.
+
+        A worker that serves every caller looks like a task of the handler that started it.
+        """
+        buffer = self._conversation.buffer if self._conversation else None
+        return buffer in open_taps and bool(_waiting)
 
     @harmless
     def joins(self, conversation: Conversation) -> None:
         """A connection for this caller is about to open in that conversation."""
         buffer = conversation.buffer
         with writer.current.lock:
+            _waiting.discard(self)
             if buffer.caller is self:
                 return
             self.stop_listening()
@@ -220,9 +235,6 @@ class Line:
             self._early_bytes -= len(frame) + _FRAME_BYTES
             Line.all_early_bytes -= len(frame) + _FRAME_BYTES
 
-    def _is_in_a_call(self) -> bool:
-        return bool(self._conversation and self._conversation.buffer.is_held)
-
     def _unwatched(self, listening: Listening) -> None:
         with writer.current.lock:
             if listening is not self._listening:
@@ -243,6 +255,9 @@ class Line:
     def _handler_ended(self, _: object) -> None:
         self._is_answered = False
         self.closed("app")
+
+
+_waiting: WeakSet[Line] = WeakSet()  # open, and in no call so far
 
 
 def current() -> Line | None:

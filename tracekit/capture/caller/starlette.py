@@ -40,6 +40,8 @@ def _reporting(receive: _Receive, send: _Send) -> tuple[_Receive, _Send]:
     async def reporting_send(message: _Message) -> None:
         if (kind := message.get("type")) == "websocket.send":
             line.sending(message.get("bytes") or message.get("text"))
+        elif kind == "websocket.accept":
+            line.accepted()
         elif kind == "websocket.close":
             line.closed("app", message.get("code"))
         try:

@@ -52,6 +52,7 @@ def _answer(socket: Any, *_: object, **__: object) -> None:
     if not socket.logger.name.startswith("tracekit"):  # our own server plays the model
         setattr(socket, _LINE, line := Line())
         line.answer()
+        line.accepted()
 
 
 @harmless

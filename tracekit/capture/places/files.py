@@ -20,10 +20,28 @@ class Origin(IntEnum):
     HIDDEN = 3  # Python, the SDK and tracekit
 
 
-_HIDDEN = ("tracekit.", "google.genai.", "websockets.", "uvloop.", "loguru.")
+_HIDDEN = (
+    "tracekit.",
+    "google.genai.",
+    "websockets.",
+    "uvloop.",
+    "loguru.",
+    "pyaudio.",
+    "sounddevice.",
+)
 _OURS = str(Path(__file__).parents[2]) + os.sep  # whatever a module there is called, even __main__
 _DEMO_AGENTS = f"{_OURS}demo{os.sep}agents.py"  # they stand for the user's code
-_FRAMEWORKS = ("pipecat.", "livekit.", "google.adk.", "anyio.", "opentelemetry.")
+_FRAMEWORKS = (
+    "pipecat.",
+    "livekit.",
+    "google.adk.",
+    "anyio.",
+    "opentelemetry.",
+    "starlette.",
+    "fastapi.",
+    "uvicorn.",
+    "aiohttp.",
+)
 _STANDARD_LIBRARY = (sysconfig.get_path("stdlib") + os.sep, "<frozen ")
 _INSTALLED = frozenset(("site-packages", "dist-packages"))
 

@@ -46,12 +46,14 @@ class Attempt:
         callers = recording.callers_conversation()
         self._conversation = callers if left_behind else inside or callers
         self._line = line.current() if callers else None
+        self._is_only_the_callers = left_behind or not inside
         self._options = options
         self._otel_trace_id = _otel_trace_id()
 
     @harmless
     def start(self, fileno: int = -1) -> Tap:
         if self.tap is None:
+            self._leave_a_doubtful_caller()
             buffer, inside = self._buffer(), self._conversation
             if self._otel_trace_id and OTEL_TAG not in buffer.header.tags:
                 buffer.tag(OTEL_TAG, self._otel_trace_id)
@@ -66,6 +68,17 @@ class Attempt:
             if inside and buffer is inside.buffer:
                 inside.joined_by(tap)
         return self.tap
+
+    def _leave_a_doubtful_caller(self) -> None:
+        resumes = TraceBuffer.resumed_by(self.request.handle, self._options)
+        if (
+            self._line
+            and self._is_only_the_callers
+            and not resumes
+            and self._line.may_serve_another()
+        ):
+            self._line.stop_listening()
+            self._conversation = self._line = None
 
     def _buffer(self) -> TraceBuffer:
         resumed = TraceBuffer.resumed_by(self.request.handle, self._options)
