@@ -127,7 +127,7 @@ def _findings(findings: list[Finding]) -> Iterator[Suspect]:
     for (rule, _), found in alike.items():
         diagnosis = found[-1 if Symptom.CLOSE in found[0].cause.links.shows else 0]
         cause = diagnosis.cause
-        lost = (one for one in diagnosis.consequences if one.links.call and not cause.links.call)
+        lost = (one for one in diagnosis.consequences if one.links.call)
         more = f" This happened {len(found)} times." * (len(found) > 1)
         more += "".join(f" {one.message}" for one in islice(lost, 1))
         yield Suspect(
