@@ -2,8 +2,10 @@
 
 import asyncio
 import base64
+import gc
 import json
 import random
+import weakref
 
 import pytest
 
@@ -29,7 +31,7 @@ from tests.capture.caller.rig import (
 from tests.leaks import leaks
 from tests.live import CONFIG, source_at, traces, until
 from tests.logs import rules_of
-from tracekit.capture.caller import line, listening
+from tracekit.capture.caller import early_frames, line, listening
 from tracekit.capture.caller.senders import Senders
 from tracekit.capture.recorder import options, writer
 from tracekit.protocol import parts as p
@@ -103,11 +105,11 @@ async def test_what_came_before_the_call_is_kept_within_a_bound(monkeypatch):
     async def late(caller, client):
         async for frame in caller.frames:
             if frame == "go":
-                held.append(line.current()._early_bytes)
+                held.append(line.current()._early.size)
                 async with live(client):
                     return
 
-    monkeypatch.setattr(line, "_EARLY_BYTES", 10_000)
+    monkeypatch.setattr(early_frames, "_BYTES", 10_000)
     held, payload = [], base64.b64encode(b"\x10" * 800).decode()
     async with serving("websockets", late, accepts) as url, dial(url) as ws:
         await ws.send(twilio_start())
@@ -137,6 +139,24 @@ async def test_one_caller_is_one_trace_across_reconnections_with_no_handle():
     [trace] = recorded_traces()
     assert trace.steps[-1].state.generations == 2
     assert {span.conn for part in parts(trace, p.CallerPlayback) for span in part.spans} == {2}
+
+
+async def test_a_call_that_is_over_keeps_none_of_its_audio_in_memory():
+    async def script(peer):
+        await answers(peer)
+        await peer.send(messages.handle("kept for a resumption"), said(b"ab"))
+
+    async def handler(caller, client):
+        lines.append(weakref.ref(line.current()))
+        await bridge(caller, client)
+
+    lines = []
+    async with serving("websockets", handler, script) as url, dial(url) as ws:
+        await talks(ws)
+        await ws.recv()
+    recorded_traces()
+    gc.collect()
+    assert lines[0]() is None
 
 
 async def test_a_new_socket_that_resumes_a_session_is_a_new_trace_with_a_parent():

@@ -6,6 +6,8 @@
     pyaudio, sounddevice
                 the audio libraries: each reports its streams to the `sound_card`
     line        one caller's socket, and the trace that it belongs to
+    early_frames
+                what a line keeps until it has one
     sound_card  the microphone and speaker of this machine, as one more line
     room        the same for a caller whom a framework reaches, as its adapter reports them
     senders     the lines of the app's code that talk to the caller

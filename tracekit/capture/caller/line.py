@@ -7,11 +7,11 @@ latest frames wait in memory, and if no call comes of it they are never written.
 
 import asyncio
 import time
-from collections import deque
 from contextvars import Context
 from typing import Literal
-from weakref import WeakSet
+from weakref import WeakSet, ref
 
+from tracekit.capture.caller.early_frames import OPENING_FRAMES, EarlyFrames
 from tracekit.capture.caller.feeding import DIALECT, FROM_CALLER, TO_CALLER
 from tracekit.capture.caller.listening import UNWATCHED, Listening
 from tracekit.capture.caller.senders import Senders
@@ -21,43 +21,29 @@ from tracekit.capture.recorder.recording import Conversation
 from tracekit.capture.recorder.tap import open_taps
 from tracekit.capture.recorder.warn_once import harmless, survive
 from tracekit.protocol.caller.dialects import Dialect
-from tracekit.trace import limits
 
 Side = Literal["caller", "app", "network"]
 
-_OPENING_FRAMES, _OPENING_BYTES = 4, 16 * 1024  # they name the dialect, so they are always kept
-_EARLY_SECONDS = 30
-_EARLY_BYTES = limits.MIB
-_ALL_EARLY_BYTES = 32 * limits.MIB
-_FRAME_BYTES = 100  # what a frame takes beside its payload
 _CLOSED_BY: dict[int | None, Side] = {1006: "network", 1011: "network", 1012: "app"}
 
 
 class Line:
     """No method raises. Frames may be reported from any thread."""
 
-    all_early_bytes = _early_bytes = 0
-
     def __init__(self, is_socket: bool = True) -> None:
         self.dialect: Dialect | None = None  # a socket's own frames say which
         self._is_socket = is_socket
         self.closed_by: Side | None = None
         self._code: int | None = None
-        self._opened, self._closed = time.monotonic(), 0.0
+        self._closed = 0.0  # when
         self._is_answered = True  # its handler is still running
         self._in_a_test = options.imposed is not None  # whose own caller records the leg
         self._senders = Senders()
-        self._opening: list[str | bytes] = []
-        self._early: deque[tuple[float, str, str | bytes]] = deque()
-        self._received = 0
-        self._forgotten = 0  # how many of the caller's frames have left `_early`
+        self._early, self._received = EarlyFrames(), 0
         self._conversation: Conversation | None = None
         self._held: Conversation | None = None
         self._listening: Listening | None = None
         self._paused: Listening | None = None  # its trace was signed, and may be resumed
-
-    def __del__(self) -> None:
-        Line.all_early_bytes -= self._early_bytes
 
     @harmless
     def answer(self) -> None:
@@ -77,9 +63,9 @@ class Line:
             if type(frame) is not str and type(frame) is not bytes:
                 return
             self._received += 1
-            if self._received <= _OPENING_FRAMES:
-                self._opening.append(frame if len(frame) <= _OPENING_BYTES else "")
-                self._senders.opening(frame, self._received in (1, _OPENING_FRAMES))
+            if self._received <= OPENING_FRAMES:
+                self._early.opening(frame)
+                self._senders.opening(frame, self._received in (1, OPENING_FRAMES))
             self._put(FROM_CALLER, frame)
         except BaseException as error:
             survive(error, "recording the caller's frame")
@@ -151,14 +137,15 @@ class Line:
         buffer = conversation.buffer
         with writer.current.lock:
             _waiting.discard(self)
-            if buffer.caller is self:
+            other = buffer.caller() if buffer.caller else None
+            if other is self:
                 return
             self.stop_listening()
             self._let_go()
-            if isinstance(other := buffer.caller, Line):  # one trace cannot follow two callers
-                other.stop_listening()
+            if buffer.caller:  # one trace cannot follow two callers
+                if isinstance(other, Line):
+                    other.stop_listening()
                 return
-            buffer.caller = self
             if self.closed_by is None:
                 self._held = conversation
                 conversation.hold()
@@ -169,35 +156,26 @@ class Line:
         if self._listening and self._listening.buffer is buffer:
             return
         self.stop_listening()
+        buffer.caller = ref(self)
         if not self._in_a_test:
-            paused = self._paused if self._paused and self._paused.buffer is buffer else None
-            if paused and paused.is_over:
+            listening = self._paused if self._paused and self._paused.buffer is buffer else None
+            if listening and listening.is_over:
                 return
-            listening = self._listening = paused or self._begin(buffer)
-            early = [(buffer.ms_at(t), 0, way, frame) for t, way, frame in self._early]
-            listening.frames.extend(early)
-            self._forget_early(0)
+            if not (listening or self._is_socket):
+                self._early.clear()  # such as a wake word, which was not meant for the model
+            since, early = self._early.take()
+            if listening is None:
+                buffer.backdate(since)
+                since_ms = buffer.ms_at(since)
+                listening = Listening(buffer, since_ms, self._is_socket, self._unwatched)
+            listening.frames.extend((buffer.ms_at(t), 0, way, frame) for t, way, frame in early)
+            self._listening = listening
             listening.start()
             if self.dialect:
                 self.speaks(self.dialect)
             if self.closed_by:
                 listening.close(self.closed_by, self._code, t_ms=buffer.ms_at(self._closed))
         self._senders.write_to(buffer)
-
-    def _begin(self, buffer: TraceBuffer) -> Listening:
-        """What a microphone heard before the call, such as a wake word, was not meant for it."""
-        now = time.monotonic()
-        self._forget_early(_EARLY_BYTES if self._is_socket else 0)
-        since = max(self._opened, now - _EARLY_SECONDS) if self._is_socket else now
-        if self._forgotten and self._early:
-            since = self._early[0][0]
-        buffer.backdate(since)
-        listening = Listening(buffer, buffer.ms_at(since), self._is_socket, self._unwatched)
-        opening = self._opening[: self._forgotten] if self._is_socket else ()
-        # Of those that were forgotten, only what names the dialect.
-        naming = (frame for frame in opening if isinstance(frame, str))
-        listening.frames.extend((buffer.ms_at(since), 0, FROM_CALLER, frame) for frame in naming)
-        return listening
 
     def stop_listening(self) -> None:
         if self._listening:
@@ -219,28 +197,15 @@ class Line:
         with writer.current.lock:
             if self._listening:
                 self._put(direction, frame)
-                return
-            size = len(frame) + _FRAME_BYTES
-            self._early.append((time.monotonic(), direction, frame))
-            self._early_bytes += size
-            Line.all_early_bytes += size
-            crowded = Line.all_early_bytes > _ALL_EARLY_BYTES
-            self._forget_early(max(0, self._early_bytes - 2 * size) if crowded else _EARLY_BYTES)
-
-    def _forget_early(self, most_bytes: int) -> None:
-        early, oldest = self._early, time.monotonic() - _EARLY_SECONDS
-        while early and (self._early_bytes > most_bytes or early[0][0] < oldest):
-            _, direction, frame = early.popleft()
-            self._forgotten += direction is FROM_CALLER
-            self._early_bytes -= len(frame) + _FRAME_BYTES
-            Line.all_early_bytes -= len(frame) + _FRAME_BYTES
+            else:
+                self._early.add(direction, frame)
 
     def _unwatched(self, listening: Listening) -> None:
         with writer.current.lock:
             if listening is not self._listening:
                 return
             self._listening, self._paused = None, listening
-            self._opened, self._forgotten = time.monotonic(), len(self._opening)
+            self._early.clear()
             if self.closed_by is None:
                 self._senders.write_to(None)
                 if listening.buffer not in open_taps:  # a later call on it is another trace

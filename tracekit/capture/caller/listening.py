@@ -37,6 +37,7 @@ class Listening:
         self.room = _MOST_BYTES  # for the caller's, until the writer next takes them
         self.is_over = self._lingers = False
         self._since_ms, self._has_caller, self._ended = since_ms, has_caller, ended
+        self.failure: BaseException | None = None
         self._feeder: Feeder | None = None
         self._model_ms = buffer.now_ms()  # when the model was last connected
 
@@ -64,9 +65,11 @@ class Listening:
         try:
             _board.feed_all()
             feeder = self.feed()
+            if self.failure:
+                raise self.failure
             final = ending or feeder.leg.is_closed
             observed = feeder.leg.take(buffer.now_ms(), final) if feeder.has_caller else []
-        except Exception as error:
+        except BaseException as error:  # no Ctrl-C is ever raised on this thread
             warn(f"the caller's leg could not be followed ({cause(error)}); the call goes on")
             self.is_over = True
             self._stop()
@@ -74,7 +77,8 @@ class Listening:
             return
         for name, fields in observed:
             buffer.signal(0, "caller", name, fields)
-        if final:
+        resumed = buffer.is_held and not writer.current.exiting  # in the meantime
+        if feeder.leg.is_closed or (ending and not resumed):
             self._stop()
             if not ending:
                 buffer.before_drain = partial(_note_lingering, buffer, now_ms + _LINGERS_MS)
@@ -97,6 +101,8 @@ class Listening:
             self.frames.clear()
             self._ended(self)
         _board.forget(self)
+        if self.is_over:
+            self._feeder = self.failure = None  # which hold minutes of audio
 
 
 def _note_lingering(buffer: TraceBuffer, due_ms: float, _ending: bool) -> None:
@@ -121,7 +127,10 @@ class _Board:
     def feed_all(self) -> None:
         if monotonic() - self._fed > _FRESH:
             for listening in [*self.listenings]:
-                listening.feed()
+                try:
+                    listening.feed()
+                except BaseException as error:  # it is for that call to report
+                    listening.failure = error
             self._fed = monotonic()
 
     def forget(self, listening: Listening) -> None:

@@ -55,9 +55,9 @@ class Room:
 
 @harmless
 def joins(buffer: TraceBuffer) -> bool:
-    """A connection is about to open in this trace. False unless the trace has a room."""
+    """A connection is about to open in this trace. True if that gave the trace its room."""
     with writer.current.lock:
         if room := _rooms.pop(buffer, None):
-            buffer.caller, room._has_joined = room, True
+            room._has_joined = True
             room._line.listen(buffer)
-    return isinstance(buffer.caller, Room)
+    return room is not None

@@ -32,8 +32,7 @@ class SoundCard:
             with writer.current.lock:
                 if any(other is not buffer for other in open_taps):
                     line.stop_listening()
-                elif buffer.caller in (None, line):
-                    buffer.caller = line
+                elif buffer.caller is None or buffer.caller() is line:
                     line.listen(buffer)
 
     def opened(self, stream: "Stream") -> None:

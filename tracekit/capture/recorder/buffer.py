@@ -11,6 +11,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
+from weakref import ref
 
 import orjson
 
@@ -44,7 +45,7 @@ class TraceBuffer:
         self.path: Path | None = None  # of the first file
         self.connections = 0
         self.waiting: list[Callable[[], object]] = []
-        self.caller: object = None  # whose line it has, or had
+        self.caller: ref[Any] | None = None  # weak, because a handle keeps this for long
         self.copies: deque[tuple[float, int, str, Any]] | None = None  # gets each frame too
         self.before_drain: Callable[[bool], None] | None = None  # told if it is to be signed
         self.started = time.monotonic()
