@@ -16,10 +16,11 @@ from tracekit.replay.explore.grammar import Grammar
 from tracekit.replay.explore.moves import possible_calls
 from tracekit.replay.explore.search import REAL_TIME_JOBS_PER_CORE
 from tracekit.replay.harness.runner import Runner
-from tracekit.replay.scenario import Scenario
-from tracekit.replay.scenarios.allowed_tools import Tool
-from tracekit.replay.scenarios.runs import Tester
-from tracekit.replay.scenarios.verdict import Result
+from tracekit.replay.judge.tester import Tester
+from tracekit.replay.judge.verdict import Result
+from tracekit.replay.player.observed import Directions
+from tracekit.replay.script.steps import Script
+from tracekit.replay.script.tools import Tool
 from tracekit.settings import Settings
 
 CLIENT = (sys.executable, str(Path(__file__).parents[1] / "samples" / "clients" / "agent.py"))
@@ -32,12 +33,12 @@ async def _seconds_each(scratch: Path, virtual: bool, rounds: int, jobs: int) ->
     """From an order's start to its verdict, on average, with `jobs` of them under way."""
     generator = Generator(Grammar(extended_thinking=True), possible_calls(TOOLS), seed=1)
     injects = frozenset(["pending-call-at-idle"])
-    orders = [Scenario("order", "", generator.order(), injects=injects) for _ in range(ORDERS)]
+    orders = [Script("order", generator.order(), injects=injects) for _ in range(ORDERS)]
     options, slots = ready_to_record(scratch, None, None, None), asyncio.Semaphore(jobs)
     async with Runner(CLIENT, options, timeout=60, virtual=virtual) as runner:
-        tester = Tester(runner, TOOLS, Settings())
+        tester = Tester(runner, Directions(TOOLS), Settings())
 
-        async def timed(order: Scenario) -> float:
+        async def timed(order: Script) -> float:
             async with slots:
                 began = time.perf_counter()
                 verdict = await tester.run(order, scratch / "traces", follow_changes=False)

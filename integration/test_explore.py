@@ -12,12 +12,13 @@ from pathlib import Path
 import pytest
 
 from tracekit.cli.recording import ready_to_record
-from tracekit.replay.explore.search import Plan, explore
+from tracekit.replay.explore.search import Brief, explore
 from tracekit.replay.harness.runner import Runner
+from tracekit.replay.judge import tester
 from tracekit.replay.model.messages import STANDARD, THINKING
-from tracekit.replay.scenario import find_scenarios
-from tracekit.replay.scenarios import runs
-from tracekit.replay.scenarios.allowed_tools import Tool
+from tracekit.replay.player.observed import Directions
+from tracekit.replay.script.scenarios import find_scenarios
+from tracekit.replay.script.tools import Tool
 from tracekit.settings import Settings
 
 ROOT = Path(__file__).parents[1]
@@ -46,7 +47,7 @@ def own_folder(tmp_path, monkeypatch):
 async def python_client(tools, *arguments):
     options = ready_to_record(Path("traces"), None, None, None)
     async with Runner([sys.executable, *map(str, arguments)], options, 20) as runner:
-        yield runs.Tester(runner, tools, Settings())
+        yield tester.Tester(runner, Directions(tools), Settings())
 
 
 @pytest.mark.parametrize("name", classes("wrong.py")[: None if FULL else 7])
@@ -58,7 +59,7 @@ async def test_a_wrong_client_is_convicted_by_a_short_scenario_that_a_correct_on
         python_client(tools, CLIENTS / "agent.py", model) as correct,
     ):
         for seed in range(1, 6 if FULL else 2):
-            plan = Plan(seed, Path("traces"), Path(f"faults-{seed}"), runs=200 if FULL else 50)
+            plan = Brief(seed, Path("traces"), Path(f"faults-{seed}"), runs=200 if FULL else 50)
             failures = (await explore(wrong, plan)).failures
             assert failures, f"seed {seed}"
             for failure in failures:
@@ -75,7 +76,7 @@ async def test_a_wrong_client_is_convicted_by_a_short_scenario_that_a_correct_on
 @pytest.mark.parametrize("client", [[CLIENTS / "agent.py"], ["-m", "samples.agent", "--model"]])
 async def test_the_two_agents_have_no_fault(client, model):
     async with python_client(MORE_TOOLS, *client, model) as correct:
-        found = await explore(correct, Plan(1, Path("traces"), runs=5000 if FULL else 60))
+        found = await explore(correct, Brief(1, Path("traces"), runs=5000 if FULL else 60))
     assert (found.failures, found.unconfirmed) == ([], []), found.text()
 
 
@@ -83,5 +84,5 @@ async def test_the_two_agents_have_no_fault(client, model):
 @pytest.mark.parametrize("name", classes("right.py")[:: 1 if FULL else 3])
 async def test_a_correct_client_of_another_build_has_no_fault(name, model):
     async with python_client(MORE_TOOLS, CLIENTS / "right.py", name, model) as correct:
-        found = await explore(correct, Plan(1, Path("traces"), runs=200 if FULL else 20))
+        found = await explore(correct, Brief(1, Path("traces"), runs=200 if FULL else 20))
     assert (found.failures, found.unconfirmed) == ([], []), found.text()

@@ -6,7 +6,7 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" fo
 
 
 def test_values_are_those_that_json_would_give():
-    text = "\ufeffday: &day 2027-03-05\r\n\r\nagain: *day\r\n4: yes\r\n"
+    text = "\ufeffday: &day 2027-03-05\r\n\r\nagain: *day\r\n4: true\r\n"
     assert parse_yaml(text.encode()) == {"day": "2027-03-05", "again": "2027-03-05", "4": True}
 
 

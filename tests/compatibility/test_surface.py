@@ -16,7 +16,7 @@ from tracekit.cli import main
 from tracekit.index.named import named_queries
 from tracekit.index.tables import TABLES
 from tracekit.replay.fixture import Server
-from tracekit.replay.scenario import BUILT_IN
+from tracekit.replay.script.scenarios import BUILT_IN
 from tracekit.rules.catalogue import RULES
 from tracekit.settings import Settings
 

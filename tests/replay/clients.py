@@ -14,7 +14,8 @@ INVOICE = {"type": "OBJECT", "properties": {"invoice_id": {"type": "STRING"}}}
 def config(model, behavior="NON_BLOCKING", parameters=INVOICE, name="refund", **more):
     declaration = {"name": name, "parameters": parameters, "behavior": behavior}
     thinking = {"thinking_config": {"thinking_level": "LOW"}} if model == THINKING else {}
-    return {"tools": [{"function_declarations": [declaration]}], **thinking, **more}
+    tools = [{"function_declarations": [declaration]}]
+    return {"response_modalities": ["AUDIO"], "tools": tools, **thinking, **more}
 
 
 async def typed(session):

@@ -6,21 +6,28 @@ from pathlib import Path
 from samples.agent.agent import Agent, CallEnded
 from samples.agent.billing import Billing
 from tracekit.replay.harness.in_process import Block
-from tracekit.replay.harness.outcome import failing
-from tracekit.replay.recorded.replay import Replay
-from tracekit.replay.scenario import find_scenarios
-from tracekit.replay.scenarios.allowed_tools import Tool
-from tracekit.replay.scenarios.player import ScenarioPlayer
-from tracekit.replay.scenarios.verdict import judge
+from tracekit.replay.judge.findings import check, failing, stopping
+from tracekit.replay.judge.replay import Replay
+from tracekit.replay.judge.verdict import judge
+from tracekit.replay.player.observed import Directions
+from tracekit.replay.script.scenarios import find_scenarios
+from tracekit.replay.script.tools import Tool
 from tracekit.settings import Settings
 from tracekit.trace.source import open_source
 
 REFUND = Tool("refund", {"invoice_id": "INV-2041"}, {"invoice_id": "INV-404"})
 
 
-async def played(script, client, timeout=30, follow_changes=False):
+async def played(script, client, timeout=30, follow_changes=False, tools=(REFUND,), **directions):
     outcomes, folder = [], Path("runs").absolute()
-    block = Block(script, folder, timeout, outcomes.append, follow_changes=follow_changes)
+    block = Block(
+        script,
+        Directions(tools, **directions),
+        folder,
+        timeout,
+        outcomes.append,
+        follow_changes=follow_changes,
+    )
     async with block as sdk_client:
         await client(sdk_client)
     return outcomes[0]
@@ -28,12 +35,13 @@ async def played(script, client, timeout=30, follow_changes=False):
 
 async def tested(name, client, tools=(REFUND,), timeout=30):
     [scenario] = find_scenarios(name)
-    outcome = await played(ScenarioPlayer(scenario, tools), client, timeout)
+    outcome = await played(scenario, client, timeout, tools=tools)
     return judge(scenario, outcome, Settings())
 
 
 async def replayed(path, client, speed=1, timeout=30):
-    return await played(Replay(open_source(path), Settings(), speed, {}).player(), client, timeout)
+    script = Replay(open_source(path), Settings(), speed, {}).attempt().script
+    return await played(script, client, timeout)
 
 
 async def together(jobs):
@@ -44,12 +52,18 @@ async def in_turn(*jobs):
     return [await job for job in jobs]
 
 
+def problem(outcome):
+    """Why the script could not be played to its end."""
+    found = stopping(check(outcome, Settings()).report.findings)
+    return found.message if found else outcome.observed.unplayable
+
+
 def rules(outcome):
-    return sorted({one.rule for one in outcome.report(Settings()).findings})
+    return sorted({one.rule for one in check(outcome, Settings()).report.findings})
 
 
 def faults(outcome):
-    return sorted({one.rule for one in failing(outcome.report(Settings()), "warning")})
+    return sorted({one.rule for one in failing(check(outcome, Settings()).report, "warning")})
 
 
 def reference(model, kind=Agent, seconds=0.3):

@@ -155,7 +155,7 @@ def test_a_crash_is_named_in_junit_with_the_clients_last_words(cli):
     result = cli("test", "--tool", "refund", *flags, *PATIENT, "--", *bare("1 / 0"))
     crashed, skipped = (case[0] for case in ElementTree.fromstring(result.stdout).iter("testcase"))
     assert (result.exit_code, crashed.tag, skipped.tag) == (1, "failure", "skipped")
-    assert "crashed with exit code 1" in crashed.text
+    assert "crashed with ZeroDivisionError" in crashed.text
     assert "ZeroDivisionError" in crashed.text
     assert left_behind() == []
 
@@ -166,7 +166,7 @@ def test_a_client_that_never_connects_is_run_once_and_killed(cli):
     result = cli("test", *flags, "--", "sh", "-c", deaf)
     first, *rest = verdicts(result).values()
     assert (result.exit_code, first["result"]) == (1, "fail")
-    assert first["reason"] == "The client never connected and sent a setup."
+    assert first["reason"] == "no-setup: The client never connected and sent a setup."
     assert {one["result"] for one in rest} == {"not checked"}
     assert (len(Path("pids").read_text().split()), left_behind()) == (2, [])
 

@@ -20,9 +20,10 @@ from tracekit.cli.replay import json_objects, timeout_option
 from tracekit.errors import TracekitError
 from tracekit.protocol.shape import Json
 from tracekit.replay.harness.runner import Runner
+from tracekit.replay.judge.tester import Tester
 from tracekit.replay.model.deadlines import TIMEOUT
-from tracekit.replay.scenarios.allowed_tools import Tool
-from tracekit.replay.scenarios.runs import Tester
+from tracekit.replay.player.observed import Directions
+from tracekit.replay.script.tools import Tool
 from tracekit.report.ci import Case
 from tracekit.settings import load_settings
 
@@ -52,7 +53,7 @@ class ClientUnderTest:
         if self.tools:
             say(notice)
         async with Runner(self.argv, recording, self.timeout) as runner:
-            yield Tester(runner, self.tools, settings)
+            yield Tester(runner, Directions(self.tools), settings, say)
 
     def command(self, name: str, *flags: object) -> str:
         """The command line that runs this client again."""

@@ -13,11 +13,11 @@ from tracekit.cli.client_options import (
 )
 from tracekit.cli.output import print_json, say
 from tracekit.errors import TracekitError
-from tracekit.replay.explore.from_trace import read_call
-from tracekit.replay.explore.search import OUT, RUNS, Plan, explore
+from tracekit.replay.explore.recorded import read_call
+from tracekit.replay.explore.search import OUT, RUNS, Brief, explore
 from tracekit.replay.explore.summary import Exploration
-from tracekit.replay.harness.command import run
-from tracekit.replay.scenario import find_scenarios
+from tracekit.replay.harness.stopping import run
+from tracekit.replay.script.scenarios import find_scenarios
 from tracekit.report.ci import Case, junit
 from tracekit.settings import load_settings
 from tracekit.trace.folder import resolve_one
@@ -87,7 +87,7 @@ def command(
       tracekit explore --runs 20 --tool lookup_invoice -- python -m samples.agent
     """
     source = open_source(resolve_one(trace, client.folder)) if trace else None
-    plan = Plan(
+    brief = Brief(
         seed=secrets.randbelow(10**6) if seed is None else seed,
         traces=client.folder.absolute(),
         out=out,
@@ -104,7 +104,7 @@ def command(
 
     async def search() -> Exploration:
         async with client.tester(notice) as tester:
-            return await explore(tester, plan, say)
+            return await explore(tester, brief)
 
     found = run(search())
     cases = _cases(found, client, strict)

@@ -12,14 +12,15 @@ from tracekit.cli.recording import ready_to_record
 from tracekit.errors import TracekitError
 from tracekit.protocol.shape import Json
 from tracekit.query.selection import Selection
-from tracekit.replay.harness.command import play_to_anyone, run
-from tracekit.replay.harness.outcome import is_clients
+from tracekit.replay.harness.command import play_to_anyone
+from tracekit.replay.harness.job import Job
 from tracekit.replay.harness.runner import Runner, clock_used
-from tracekit.replay.harness.supervision import Job
+from tracekit.replay.harness.stopping import run
+from tracekit.replay.judge.findings import is_clients
+from tracekit.replay.judge.recurrence import Status
+from tracekit.replay.judge.replay import Replay, Rerun, recurrence_lines
 from tracekit.replay.model.deadlines import TIMEOUT
-from tracekit.replay.recorded.player import RecordingPlayer
-from tracekit.replay.recorded.recurrence import Status
-from tracekit.replay.recorded.replay import Replay, Rerun, recurrence_lines
+from tracekit.replay.player.observed import Directions
 from tracekit.report.diagnostics import as_json, counts
 from tracekit.settings import FAIL_LEVELS, load_settings
 from tracekit.text import plain
@@ -128,7 +129,7 @@ def command(
     validate(settings)
     source = open_source(traces.one(trace), key, unseal=True)
     replay = Replay(source, settings, speed, _by_tool(allowed, args))
-    _consent(replay.plan.tools, allowed, yes)
+    _consent(replay.recording.tools, allowed, yes)
     if source.unsealed:
         say("The client will get the sealed originals.")
     folder = traces.place if isinstance(traces.place, Path) else Path("traces")
@@ -139,11 +140,10 @@ def command(
             _to_command(replay, Runner(argv, chosen, timeout, quiet=False), chosen.folder, tags)
         )
     else:
-        player = replay.player_for_one_try()
-        player.first_wait = math.inf
-        job = Job(player, replace(chosen, tags=(*chosen.tags, *tags)), timeout, settings.models)
-        rerun = replay.judge(player, run(play_to_anyone(job, _announce)))
-    for note in rerun.notes:
+        attempt, tagged = replay.only_attempt(), replace(chosen, tags=(*chosen.tags, *tags))
+        job = Job(attempt.script, Directions(first_wait=math.inf), tagged, timeout, settings.models)
+        rerun = replay.judge(attempt, run(play_to_anyone(job, _announce)))
+    for note in rerun.outcome.observed.remarks:
         say(note)
     if output == "json":
         print_json(_as_json(rerun))
@@ -155,18 +155,11 @@ def command(
 async def _to_command(
     replay: Replay, starting: Runner, folder: Path, tags: tuple[tuple[str, str], ...]
 ) -> Rerun:
-    async def play(player: RecordingPlayer) -> Rerun:
-        return replay.judge(player, await runner.run(player, folder, tags))
-
     async with starting as runner:
-        first = await play(replay.player())
-        if (player := replay.player_for_a_second_try(first)) is None:
-            return first
-        say("A tool answered sooner than in the recording. Trying again, to keep the order.")
-        second = await play(player)
-    kept, other = (second, first) if second.is_more_telling_than(first) else (first, second)
-    other.outcome.delete_traces()
-    return kept
+        return await replay.run(
+            lambda script, real: runner.run(script, Directions(), folder, tags, real_clock=real),
+            say,
+        )
 
 
 def _by_tool(names: tuple[str, ...], args: list[Json]) -> dict[str, list[Json]]:
@@ -197,7 +190,7 @@ def _announce(variables: dict[str, str]) -> None:
 def _as_json(rerun: Rerun) -> Json:
     outcome, report = rerun.outcome, rerun.report
     return {
-        "stopped": outcome.problem,
+        "stopped": rerun.stopped,
         "traces": list(map(str, outcome.traces)),
         "findings": [as_json(one) | {"client": is_clients(one)} for one in report.findings],
         "not_checked": list(map(asdict, report.not_checked)),
@@ -237,9 +230,7 @@ def _print(original: Path, rerun: Rerun) -> None:
         unknown = sum(one.status is Status.NOT_REPRODUCED for one in rerun.unsettled)
         rest += f" Not reproduced, so not shown to be fixed: {unknown}." if unknown else ""
         click.secho(f"The client: {counts(own)}.{rest}", bold=True)
-    if outcome.problem:
-        click.secho(f"The replay stopped. {plain(outcome.problem)}", fg="red", bold=True)
-    if outcome.help:
-        click.echo(f"  help: {outcome.help}")
+    if rerun.stopped:
+        click.secho(f"The replay stopped. {plain(rerun.stopped)}", fg="red", bold=True)
     for path in outcome.traces[:1]:
         click.echo(f"Compare: {plain(shlex.join(['tracekit', 'diff', str(original), str(path)]))}")

@@ -15,19 +15,26 @@ from tracekit.cli.client_options import (
 from tracekit.cli.output import print_json, print_table, say
 from tracekit.errors import TracekitError
 from tracekit.protocol.shape import Json
-from tracekit.replay.harness.command import run
 from tracekit.replay.harness.runner import clock_used
-from tracekit.replay.scenario import BUILT_IN, Scenario, find_scenarios, without
-from tracekit.replay.scenarios.verdict import Result, Verdict
+from tracekit.replay.harness.stopping import run
+from tracekit.replay.judge.verdict import Result, Verdict
+from tracekit.replay.script.scenarios import BUILT_IN, find_scenarios, without
+from tracekit.replay.script.steps import Script
 from tracekit.report.ci import Case, junit
 from tracekit.report.diagnostics import as_json
 from tracekit.text import plain
 
-_COLOURS = {Result.PASS: "green", Result.FAIL: "red", Result.NOT_CHECKED: "yellow"}
+_COLOURS = {
+    Result.PASS: "green",
+    Result.FAIL: "red",
+    Result.NOT_CHECKED: "yellow",
+    Result.NOT_APPLICABLE: "white",
+}
 _OUTCOMES: dict[Result, Literal["pass", "failure", "skipped"]] = {
     Result.PASS: "pass",
     Result.FAIL: "failure",
     Result.NOT_CHECKED: "skipped",
+    Result.NOT_APPLICABLE: "skipped",
 }
 
 
@@ -80,9 +87,7 @@ def command(
 
     async def play() -> tuple[list[Verdict], str]:
         async with client.tester(f"The client will really run {client.tool_names}.") as tester:
-            verdicts = await tester.run_all(
-                scenarios, client.folder.absolute(), jobs, keep_all, say
-            )
+            verdicts = await tester.run_all(scenarios, client.folder.absolute(), jobs, keep_all)
             return verdicts, clock_used(tester.runner.why_real_time)
 
     verdicts, clock = run(play())
@@ -105,7 +110,7 @@ def command(
     say(f"To search other orders of events: {client.command('explore')}")
 
 
-def _describe(scenarios: list[Scenario], output: str) -> None:
+def _describe(scenarios: list[Script], output: str) -> None:
     rows = [(scenario.name, scenario.description) for scenario in scenarios]
     if output == "json":
         print_json([{"name": name, "description": description} for name, description in rows])
@@ -128,7 +133,7 @@ def _print(verdicts: list[Verdict], clock: str) -> None:
         for path in verdict.outcome.traces if verdict.result is not Result.FAIL else ():
             click.echo(f"{'':{width}}  Trace: {plain(str(path))}")
     counts = Counter(verdict.result for verdict in verdicts)
-    passed, failed, skipped = (counts[result] for result in Result)
+    passed, failed, skipped, _ = (counts[result] for result in Result)
     click.secho(f"\n{passed} passed, {failed} failed, {skipped} not checked.", bold=True)
     click.echo(plain(clock))
 

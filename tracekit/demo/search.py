@@ -4,12 +4,13 @@ import sys
 from pathlib import Path
 
 from tracekit.capture.recorder.options import Options
-from tracekit.replay.explore.search import Plan, explore
+from tracekit.replay.explore.search import Brief, explore
 from tracekit.replay.explore.summary import Exploration
 from tracekit.replay.harness.runner import Runner
+from tracekit.replay.judge.tester import Tester
 from tracekit.replay.model.deadlines import TIMEOUT
-from tracekit.replay.scenarios.allowed_tools import Tool
-from tracekit.replay.scenarios.runs import Tester
+from tracekit.replay.player.observed import Directions
+from tracekit.replay.script.tools import Tool
 from tracekit.settings import Settings
 
 _COMMAND = (sys.executable, "-m", "tracekit.demo")
@@ -18,6 +19,6 @@ _NOT_TRIED = ("no-reconnect", "go-away-ignored")  # the agent is too small to re
 
 
 async def search(recording: Options, folder: Path) -> Exploration:
-    plan = Plan(seed=1, traces=folder.absolute(), out=folder / "faults", runs=20, skip=_NOT_TRIED)
+    brief = Brief(seed=1, traces=folder.absolute(), out=folder / "faults", runs=20, skip=_NOT_TRIED)
     async with Runner(_COMMAND, recording, TIMEOUT) as runner:
-        return await explore(Tester(runner, _TOOLS, Settings()), plan)
+        return await explore(Tester(runner, Directions(_TOOLS), Settings()), brief)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import orjson
 
-from tracekit.protocol import endings, places
+from tracekit.protocol import endings, places, player
 from tracekit.protocol import parts as p
 from tracekit.protocol.caller.describe import describe as describe_caller
 from tracekit.protocol.event import Event
@@ -34,6 +34,8 @@ def describe(event: Event, private: bool = True) -> str:
     """Without `private` it has nothing that a `hashed` trace would hide, whatever the source."""
     if event.dir == "caller":
         return describe_caller(event.parts[0])
+    if event.dir == "player":
+        return plain(player.describe(event.parts[0]) or event.kind)
     about_code = places.describe(_without_text(event.parts[0], private)) if event.name else None
     if about_code:
         text = about_code.removesuffix(": ")

@@ -7,6 +7,7 @@ from tracekit.protocol import parts as p
 from tracekit.protocol import places
 from tracekit.protocol.caller.signals import CALLER_SIGNALS
 from tracekit.protocol.endings import ENDINGS
+from tracekit.protocol.player import PLAYER_SIGNALS
 from tracekit.protocol.shape import Json, Leaf, Shape, items
 from tracekit.protocol.values import count, enum, fingerprint, flag, number, string
 
@@ -109,14 +110,16 @@ SIGNALS: dict[str, tuple[dict[str, Shape], Callable[[Json], p.Part]]] = {
     "app_log": ({"level": Leaf.ENUM, "logger_name": Leaf.CODE, **_RAISED}, _log),
     "caller_place": ({"what": Leaf.ENUM}, lambda line: p.CallerPlace(_word(line.get("what")))),
     **CALLER_SIGNALS,
+    **PLAYER_SIGNALS,
     **ENDINGS,
 }
 
 
 def signal_part(direction: str, name: str, line: Json) -> p.Part:
     if direction in ("app", "caller", "player"):
-        # An app may give a mark of its own the name of one of the caller's events.
-        known = name in SIGNALS and (name in CALLER_SIGNALS) == (direction == "caller")
+        # An app may give a mark of its own the name of one of these events.
+        side = "caller" if name in CALLER_SIGNALS else "player" if name in PLAYER_SIGNALS else "app"
+        known = name in SIGNALS and side == direction
         return SIGNALS[name][1](line) if known else p.Note(name)
     if name == "close":
         return _close(direction, line)

@@ -1,5 +1,6 @@
 """What the `tracekit_server` fixture gives to a test."""
 
+import os
 import re
 import warnings
 from collections.abc import Awaitable, Generator, Iterable, Mapping
@@ -9,22 +10,24 @@ from pathlib import Path
 import pytest
 
 from tracekit.analysis.run import chosen_rules
+from tracekit.bucket.cache import place_of
 from tracekit.errors import TracekitError
 from tracekit.protocol.shape import Json, items
-from tracekit.replay.explore.search import RUNS, Plan, explore
+from tracekit.query.selection import Selection
+from tracekit.replay.explore.search import RUNS, Brief, explore
 from tracekit.replay.harness.function import Agent, FunctionRunner, on_a_new_loop
 from tracekit.replay.harness.in_process import Block
-from tracekit.replay.harness.outcome import Outcome, failing
+from tracekit.replay.harness.outcome import Outcome
 from tracekit.replay.harness.runner import clock_used, virtual_clock_wanted
+from tracekit.replay.judge.findings import explain, failing
+from tracekit.replay.judge.replay import Replay, recurrence_lines
+from tracekit.replay.judge.tester import Tester, unplayable
+from tracekit.replay.judge.verdict import Result, judge
 from tracekit.replay.model.deadlines import TIMEOUT
-from tracekit.replay.recorded.replay import Replay, recurrence_lines
-from tracekit.replay.scenario import find_scenarios
-from tracekit.replay.scenarios.allowed_tools import Tool, unplayable
-from tracekit.replay.scenarios.player import ScenarioPlayer
-from tracekit.replay.scenarios.runs import Tester
-from tracekit.replay.scenarios.verdict import Result, explain, judge
+from tracekit.replay.player.observed import Directions
+from tracekit.replay.script.scenarios import find_scenarios
+from tracekit.replay.script.tools import Tool
 from tracekit.settings import FAIL_LEVELS, StrPath, load_settings
-from tracekit.trace.folder import resolve_one
 from tracekit.trace.source import open_source
 
 
@@ -58,13 +61,13 @@ class Server:
         chosen_rules(settings)
         if not speed > 0 or settings.fail_on not in FAIL_LEVELS:
             raise TracekitError(f"speed must be above 0, and fail_on one of {FAIL_LEVELS}")
-        source = open_source(resolve_one(trace), key, unseal=True)
+        source = open_source(Selection(place_of(None)).one(os.fspath(trace)), key, unseal=True)
         given = {name: items(sets) for name, sets in (args or {}).items()}
         replay = Replay(source, settings, speed, given)
-        player = replay.player_for_one_try()
+        attempt = replay.only_attempt()
 
         def conclude(outcome: Outcome) -> None:
-            rerun = replay.judge(player, outcome)
+            rerun = replay.judge(attempt, outcome)
             lines = recurrence_lines(rerun.unsettled)
             left = "\n".join(
                 f"{status}: {text}" if status else f"  {text}" for status, text in lines
@@ -73,11 +76,14 @@ class Server:
             left = left.replace("--speed 1", "speed=1")
             if rerun.fails(settings.fail_on, strict):
                 found = explain(outcome, failing(rerun.report, settings.fail_on))
-                pytest.fail(f"{found}\n\n{left}".strip(), pytrace=False)
+                pytest.fail(
+                    "\n\n".join(filter(None, (outcome.observed.unplayable, found, left))),
+                    pytrace=False,
+                )
             if any(one.departure for one in rerun.unsettled):
                 warnings.warn(f"This replay does not show a fix.\n{left}", stacklevel=4)
 
-        return Block(player, self._folder, timeout, conclude)
+        return Block(attempt.script, Directions(), self._folder, timeout, conclude)
 
     def scenario(
         self,
@@ -102,10 +108,10 @@ class Server:
                 pytest.fail(
                     _as_arguments(f"{scenario.description}\n\n{verdict.details()}"), pytrace=False
                 )
-            if verdict.result is Result.NOT_CHECKED:
-                pytest.skip(verdict.reason)
+            if verdict.result is not Result.PASS:
+                pytest.skip(_as_arguments(verdict.reason))
 
-        return Block(ScenarioPlayer(scenario, tools), self._folder, timeout, conclude)
+        return Block(scenario, Directions(tools), self._folder, timeout, conclude)
 
     def explore(
         self,
@@ -132,9 +138,9 @@ class Server:
         settings = load_settings()
         chosen_rules(settings)
         saved = self._folder / "faults" if out is None else Path(out)
-        plan = Plan(seed, self._folder / "traces", saved, runs, jobs=1)
+        brief = Brief(seed, self._folder / "traces", saved, runs, jobs=1)
         found = on_a_new_loop(
-            explore(Tester(FunctionRunner(agent, timeout), named, settings), plan)
+            explore(Tester(FunctionRunner(agent, timeout), Directions(named), settings), brief)
         )
         if found.why_real_time and virtual_clock_wanted():
             warnings.warn(f"This search was slow. {clock_used(found.why_real_time)}", stacklevel=2)

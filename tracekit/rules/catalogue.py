@@ -14,7 +14,7 @@ from tracekit.errors import TracekitError
 from tracekit.rules.engine.rule import Rule
 from tracekit.rules.engine.symptoms import Symptom
 
-_FAMILIES = ("lifecycle", "tools", "setup", "audio", "caller", "connection")
+_FAMILIES = ("lifecycle", "tools", "setup", "audio", "caller", "connection", "testing")
 
 
 def _rules_in(family: str) -> tuple[type[Rule], ...]:

@@ -7,12 +7,14 @@ from unittest.mock import patch
 from google import genai
 
 from tests.logs import ROOT, THINKING
-from tracekit.replay.explore.search import Plan, explore
+from tracekit.replay.explore.search import Brief, explore
 from tracekit.replay.harness.function import FunctionRunner
-from tracekit.replay.scenario import Scenario, find_scenarios
-from tracekit.replay.scenarios import runs
-from tracekit.replay.scenarios.allowed_tools import Tool
-from tracekit.replay.scenarios.steps import read_steps
+from tracekit.replay.judge import tester
+from tracekit.replay.player.observed import Directions
+from tracekit.replay.script.notation import read_steps
+from tracekit.replay.script.scenarios import find_scenarios
+from tracekit.replay.script.steps import Script
+from tracekit.replay.script.tools import Tool
 from tracekit.settings import Settings
 from tracekit.yaml_file import parse_yaml
 
@@ -33,22 +35,27 @@ def steps(text):
     return read_steps(parse_yaml(f"[await: user, {text}]".encode()))
 
 
-def _tester(kind, model, tools):
+def tester_of(kind, model, tools):
     async def agent(client):
         with patch.object(genai, "Client", lambda: client):
             await kind(model).run()
 
-    return runs.Tester(FunctionRunner(agent, 20), tools, Settings())
+    return tester.Tester(FunctionRunner(agent, 20), Directions(tools), Settings())
 
 
 async def verdict(scenario, kind=Agent, model=THINKING, tools=TOOLS):
     """Of a scenario's name, its file or its steps."""
     if isinstance(scenario, tuple):
-        scenario = Scenario("mine", "", scenario)
+        scenario = Script("mine", scenario)
     else:
         [scenario] = find_scenarios(scenario)
-    return await _tester(kind, model, tools).run(scenario, Path("runs"), follow_changes=False)
+    return await tester_of(kind, model, tools).run(scenario, Path("runs"), follow_changes=False)
 
 
 async def explored(kind, model=THINKING, tools=TOOLS, seed=1, runs=5, **plan):
-    return await explore(_tester(kind, model, tools), Plan(seed, Path("traces"), runs=runs, **plan))
+    return await explore(
+        tester_of(kind, model, tools), Brief(seed, Path("traces"), runs=runs, **plan)
+    )
+
+
+tester_of.__test__ = False

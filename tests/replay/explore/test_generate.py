@@ -9,9 +9,10 @@ from tracekit.replay.explore.generate import Generator
 from tracekit.replay.explore.grammar import BEFORE, LAST_FINISH, Grammar
 from tracekit.replay.explore.moves import possible_calls
 from tracekit.replay.explore.shrink import Shrinker
-from tracekit.replay.scenario import Scenario, as_yaml, load_scenario
-from tracekit.replay.scenarios.allowed_tools import Tool
-from tracekit.replay.scenarios.observed import Situation
+from tracekit.replay.player.observed import Situation
+from tracekit.replay.script import steps as s
+from tracekit.replay.script.scenarios import as_yaml, load_scenario
+from tracekit.replay.script.tools import Tool
 
 THINKING, STANDARD = Grammar(True), Grammar(False)
 BLOCKING = Grammar(False, frozenset(tool.name for tool in TOOLS))
@@ -55,7 +56,7 @@ def test_orders_can_happen_end_quietly_and_survive_being_saved(grammar):
         order = generator.order_near(generator.order()) if number % 2 else generator.order()
         assert (grammar.repaired(order), order[-1]) == (order, LAST_FINISH)
         said = sentence(order, len(order), grammar, "It failed.")
-        Path("saved.yaml").write_text(as_yaml(Scenario("saved", said, order)))
+        Path("saved.yaml").write_text(as_yaml(s.Script("saved", order, said)))
         assert load_scenario(Path("saved.yaml")).steps == order
 
 
@@ -66,9 +67,9 @@ def test_a_seed_gives_its_own_orders():
 def test_only_named_tools_are_called_with_each_of_their_sets_of_arguments():
     calls = possible_calls([Tool("a", {"n": 1}, {"n": 0}), Tool("a", {"n": 2})])
     made = [step for order in orders(THINKING, 10, calls=calls) for step in order]
-    used = {(one.tool, one.args["n"]) for step in made for one in step.requests}
+    used = {(one.tool, one.args["n"]) for one in s.requests_in(made)}
     assert used == {("a", 0), ("a", 1), ("a", 2)}
-    assert not any(step.requests for order in orders(THINKING, 10, calls=[]) for step in order)
+    assert not any(any(s.requests_in(order)) for order in orders(THINKING, 10, calls=[]))
 
 
 def test_each_awkward_event_comes_in_many_orders():
@@ -77,10 +78,10 @@ def test_each_awkward_event_comes_in_many_orders():
         befores = [BEFORE, *(at for _, at in THINKING.walk(order))]
         events = set()
         for step, at in zip(order, befores, strict=False):
-            name = (
-                f"{step.action} {step.value}" if step.action in ("turn", "handle") else step.action
+            name = " ".join(
+                filter(None, (step.key, getattr(step, "how", getattr(step, "kind", ""))))
             )
-            events |= {name, *step.extras, (name, "call open" * bool(at.open))}
+            events |= {name, *getattr(step, "extras", ()), (name, "call open" * bool(at.open))}
             events |= {(name, "just answered" * bool(at.just_answered))}
             events |= {(name, "after goAway" * bool(at.time_left))}
         seen.update(events)
@@ -112,7 +113,7 @@ def test_later_orders_go_back_to_a_rare_state_unless_it_was_reached_by_failing()
 async def test_shrinking_leaves_only_what_the_fault_needs(jobs):
     async def cancels_one_of_two(order):
         assert THINKING.repaired(order) == order
-        return any(step.action == "cancel" and at.open for step, at in THINKING.walk(order))
+        return any(step.key == "cancel" and at.open for step, at in THINKING.walk(order))
 
     order = steps(
         "say: Hello, {call: a, tool: lookup_invoice, args: {invoice_id: INV-2}}, go_away: 30,"
@@ -121,7 +122,7 @@ async def test_shrinking_leaves_only_what_the_fault_needs(jobs):
         "handle: new, {call: d, tool: refund}, {cancel: [b, d], may_cross: true}, finish: 5.5"
     )
     shrunk = await Shrinker(THINKING, CALLS, cancels_one_of_two, jobs).shrink(order)
-    assert [(step.action, len(step.value)) for step in shrunk[1:]] == [("call", 2), ("cancel", 1)]
+    assert ([step.key for step in shrunk[1:]], len(shrunk[2].labels)) == (["call", "cancel"], 1)
     assert {request.label for request in shrunk[1].requests} == {"a", "b"}
 
 

@@ -17,8 +17,8 @@ from tests.replay.explore.sample_clients import (
     wrong,
 )
 from tracekit.errors import TracekitError
-from tracekit.replay.explore.from_trace import RecordedCall, read_call
-from tracekit.replay.scenario import load_scenario
+from tracekit.replay.explore.recorded import RecordedCall, read_call
+from tracekit.replay.script.scenarios import load_scenario
 from tracekit.settings import Settings
 from tracekit.trace.source import open_source
 
@@ -122,7 +122,7 @@ async def test_a_production_call_is_shrunk_to_the_steps_that_matter_without_its_
     log.server({"serverContent": {"interrupted": True}}).turn("IDLE")
     source = open_source(log.write())
     recorded = read_call(source, TOOLS, Settings())
-    assert [step.action for step in recorded.whole].count("caller") == 3
+    assert [step.key for step in recorded.whole].count("caller") == 3
     assert ("PRIVATE" in repr(recorded), "wipe" in repr(recorded.whole)) == (False, False)
     found = await explored(wrong.BargeInKillsTools, tools=[REFUND], runs=4, recorded=recorded)
     assert [len(one.steps) for one in found.failures] == [3]

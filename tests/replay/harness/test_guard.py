@@ -44,7 +44,7 @@ def elsewhere(monkeypatch):
 
 @pytest.fixture
 async def admission():
-    async with Admission(Conversation(20), {}, None) as admission:
+    async with Admission(Conversation(20), None) as admission:
         with variables.in_this_process(variables.pointing_at(admission, Path("ports").absolute())):
             yield admission
 

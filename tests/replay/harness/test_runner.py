@@ -8,13 +8,15 @@ from pathlib import Path
 import pytest
 
 from tests.logs import STANDARD
-from tests.replay.running import REFUND
+from tests.replay.running import REFUND, problem
 from tracekit.capture.recorder import options
 from tracekit.replay.harness.forking import CannotFork, split_command
 from tracekit.replay.harness.outcome import Outcome
 from tracekit.replay.harness.runner import Runner
-from tracekit.replay.scenario import find_scenarios
-from tracekit.replay.scenarios.player import ScenarioPlayer
+from tracekit.replay.judge.findings import check, stopping
+from tracekit.replay.player.observed import Directions
+from tracekit.replay.script.scenarios import find_scenarios
+from tracekit.settings import Settings
 from tracekit.trace.source import open_source
 
 CLIENT = f"""
@@ -69,14 +71,14 @@ async def test_each_fork_starts_afresh_and_ends_as_the_command_would(monkeypatch
 
     async def run(how):
         Path("how").write_text(how)
-        return await runner.run(ScenarioPlayer(scenario, [REFUND]), Path("kept"), [("how", how)])
+        return await runner.run(scenario, Directions([REFUND]), Path("kept"), [("how", how)])
 
     async with Runner([sys.executable, "-u", "client.py", "-x"], options.choose(), 20) as runner:
         seen = []
         for _ in range(3):
             outcome = await run("well")
             seen.append(json.loads(Path("seen").read_text()))
-            assert (outcome.problem, outcome.virtual, outcome.tapped) == (None, True, True)
+            assert (problem(outcome), outcome.virtual, outcome.tapped) == (None, True, True)
         assert (seen[0][:4], seen[1:]) == ([1, "__main__", ["-x"], "set"], [seen[0]] * 2)
         assert Path("imports").read_text() == "..."  # by the first fork, and twice for the others
         source = open_source(outcome.traces[0])
@@ -86,20 +88,21 @@ async def test_each_fork_starts_afresh_and_ends_as_the_command_would(monkeypatch
         )
 
         raised, exited = await run("raise"), await run("exit")
-        assert (raised.kind, raised.exception, raised.at[0][:3]) == (
+        crash = stopping(check(raised, Settings()).report.findings)
+        assert (crash.rule, crash.message, crash.at[0][:3]) == (
             "crash",
-            "KeyError",
+            "The client crashed with KeyError.",
             ("client.py", 18, "refund"),
         )
         assert raised.output.endswith("KeyError: 'INV-404'") and "harness" not in raised.output
-        assert exited.problem.endswith("It crashed with exit code 3.")
+        assert problem(exited) == "The client crashed with exit code 3."
 
         async def in_real_time(command, job):
-            return Outcome(problem="run again")
+            return Outcome(output="run again")
 
         monkeypatch.setattr("tracekit.replay.harness.command.Command.play", in_real_time)
         died = await run("die")
-        assert (died.problem, died.why_real_time) == ("run again", "the client's process died")
+        assert (died.output, died.why_real_time) == ("run again", "the client's process died")
         both = await asyncio.gather(run("well"), run("well"))
         assert ([one.virtual for one in both], runner.virtual) == ([True, True], True)
 

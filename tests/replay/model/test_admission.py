@@ -40,7 +40,7 @@ def voice(name):
 
 @pytest.fixture
 async def admission():
-    async with Admission(Conversation(20, {"ours": THINKING}), {}, None) as admission:
+    async with Admission(Conversation(20, {"ours": THINKING}), None) as admission:
         yield admission
 
 

@@ -1,11 +1,11 @@
 """`tracekit explore`: searches the orders of events for one that breaks a client.
 
-An *order* is a scenario's steps. Each is played and judged as `tracekit test` would.
+Each order is a script's steps, and is played and judged as `tracekit test` would.
 
     grammar        which step the client's model could take next
     moves          random steps of each kind
     generate       whole orders, steered towards reducer states not yet seen
-    from_trace     a recorded call as orders
+    recorded       a recorded call as orders
     faults         what went wrong in a run, and whether two runs went wrong in the same way
     wrong_results  notices a call that got another call's result
     shrink         a failing order with the fewest and simplest steps

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from tracekit.protocol import parts as p
 from tracekit.protocol.messages import server_parts
-from tracekit.replay.explore.grammar import Grammar, Order, Position
-from tracekit.replay.scenarios.steps import Step
+from tracekit.replay.explore.grammar import Grammar, Position
+from tracekit.replay.script import steps as s
 
 _MOST_CLAUSES = 6
 _TURNS = {
@@ -29,10 +29,10 @@ _FRAMES: dict[type[p.Part], str] = {
 }
 
 
-def sentence(order: Order, played: int, grammar: Grammar, consequence: str) -> str:
+def sentence(order: s.Steps, played: int, grammar: Grammar, consequence: str) -> str:
     """`played` is how many steps were finished before the client failed one."""
     clauses, at = [], Position()
-    begun = [step for step in order[played : played + 1] if step.action != "finish"]
+    begun = [step for step in order[played : played + 1] if not isinstance(step, s.Finish)]
     for step, after in grammar.walk((*order[:played], *begun)):
         clauses += [clause + _also(step) for clause in _clauses(step, at)]
         at = after
@@ -50,41 +50,35 @@ def _as_a_clause(start: re.Match[str]) -> str:
     return "; " * bool(start[1]) + start[2].lower()
 
 
-def _clauses(step: Step, at: Position) -> list[str]:
+def _clauses(step: s.Step, at: Position) -> list[str]:
     """Empty for a step that only waits."""
-    match step.action:
-        case "caller":
+    match step:
+        case s.Ask():
             return ["the caller asks for more"]
-        case "say":
+        case s.Say():
             return ["the model's speech arrives in a burst" if step.at_once else "the model speaks"]
-        case "call":
+        case s.CallTools():
             return [_call(step, at)]
-        case "cancel":
+        case s.Cancel():
             return [_cancel(step, at)]
-        case "turn":
-            return [
-                _TURNS[step.value] + " before the result" * (step.value == "ends" and bool(at.open))
-            ]
-        case "pause" if step.value > 1:
-            return [f"{step.value:g} s pass"]
-        case "finish" if not at.settled:
+        case s.EndTurn(how):
+            return [_TURNS[how] + " before the result" * (how == "ends" and bool(at.open))]
+        case s.Pause(seconds) if seconds > 1:
+            return [f"{seconds:g} s pass"]
+        case s.Finish() if not at.settled:
             return ["the model gives its answer"]
-        case "handle":
-            return [_HANDLES[step.value]]
-        case "go_away":
-            return [f"goAway gives {step.value:g} s"]
-        case "close":
-            return [
-                "the connection drops"
-                if step.value == 1006
-                else f"the server closes with {step.value}"
-            ]
-        case "send":
+        case s.Handle(kind):
+            return [_HANDLES[kind]]
+        case s.GoAway(seconds):
+            return [f"goAway gives {seconds:g} s"]
+        case s.Close(code):
+            return ["the connection drops" if code == 1006 else f"the server closes with {code}"]
+        case s.Send():
             return [_frame(step)]
     return []
 
 
-def _call(step: Step, at: Position) -> str:
+def _call(step: s.CallTools, at: Position) -> str:
     if step.requests[0].label in at.labels:
         return "the same call arrives again" + " as a part" * step.as_part
     tools = [str(request.tool) for request in step.requests]
@@ -97,32 +91,32 @@ def _call(step: Step, at: Position) -> str:
     return f"{_listed(tools)} are called together"
 
 
-def _cancel(step: Step, at: Position) -> str:
+def _cancel(step: s.Cancel, at: Position) -> str:
     labels = [request.label for request in (*at.just_answered, *at.open)]
-    late = any(request.label in step.value for request in at.just_answered)
-    if len(step.value) == len(labels):
+    late = any(request.label in step.labels for request in at.just_answered)
+    if len(step.labels) == len(labels):
         which = {1: "it is", 2: "both are"}.get(len(labels), "all are")
     elif len(labels) == 2:
-        which = "the older is" if step.value[0] == labels[0] else "the newer is"
+        which = "the older is" if step.labels[0] == labels[0] else "the newer is"
     else:
-        names = _listed([f"call_{label}" for label in step.value])
-        which = f"{names} {'is' if len(step.value) == 1 else 'are'}"
+        names = _listed([f"call_{label}" for label in step.labels])
+        which = f"{names} {'is' if len(step.labels) == 1 else 'are'}"
     return f"{which} cancelled" + " just after its response" * late
 
 
-def _frame(step: Step) -> str:
-    if part := next(server_parts(step.value), None):
+def _frame(step: s.Send) -> str:
+    if part := next(server_parts(step.message), None):
         return _FRAMES[type(part)]
-    content = step.value.get("serverContent")
+    content = step.message.get("serverContent")
     if content:
         return "a transcript arrives with no text"
     return "an empty frame arrives" if content is None else "an empty serverContent arrives"
 
 
-def _also(step: Step) -> str:
-    extras = [_EXTRAS[name] for name in step.extras]
-    if step.one_frame:
-        extras.append("turnComplete" if step.value == "interrupted" else "generationComplete")
+def _also(step: s.Step) -> str:
+    extras = [_EXTRAS[name] for name in getattr(step, "extras", ())]
+    if isinstance(step, s.EndTurn) and step.one_frame:
+        extras.append("turnComplete" if step.how == "interrupted" else "generationComplete")
     return f" (with {_listed(extras)} in the same frame)" if extras else ""
 
 

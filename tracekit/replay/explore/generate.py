@@ -9,10 +9,10 @@ from collections import Counter
 from collections.abc import Sequence
 from random import Random
 
-from tracekit.replay.explore.grammar import START, Grammar, Order, Position, relabelled
+from tracekit.replay.explore.grammar import START, Grammar, Position, relabelled
 from tracekit.replay.explore.moves import ENDINGS, MOVES, PAUSES, Dice
-from tracekit.replay.scenarios.observed import Situation
-from tracekit.replay.scenarios.steps import Request, Step
+from tracekit.replay.player.observed import Situation
+from tracekit.replay.script import steps as s
 
 _MOVES_FROM_START = (7, 18)
 _MOVES_FROM_STATE = (4, 10)
@@ -22,14 +22,14 @@ _SHARE_OF_KINDS = 0.65
 
 
 class Generator:
-    def __init__(self, grammar: Grammar, calls: Sequence[Request], seed: int) -> None:
+    def __init__(self, grammar: Grammar, calls: Sequence[s.Request], seed: int) -> None:
         self.states: Counter[Situation] = Counter()
         self.transitions: set[tuple[Situation, str]] = set()
         self._grammar, self._calls, self._random = grammar, calls, Random(seed)
         self._made: Counter[object] = Counter()  # moves, by kind and position
-        self._ways_to: dict[Situation, Order] = {}  # the shortest that did not fail
+        self._ways_to: dict[Situation, s.Steps] = {}  # the shortest that did not fail
 
-    def learn(self, order: Order, situations: Sequence[Situation], failed: bool) -> None:
+    def learn(self, order: s.Steps, situations: Sequence[Situation], failed: bool) -> None:
         """`situations` has the reducer's state after each step that was played."""
         self.states.update(situations)
         self.transitions.update(zip(situations, map(_kind, order[1:]), strict=False))
@@ -37,9 +37,9 @@ class Generator:
             if situation not in self._ways_to or length < len(self._ways_to[situation]):
                 self._ways_to[situation] = order[:length]
 
-    def order(self) -> Order:
+    def order(self) -> s.Steps:
         random = self._random
-        steps, moves = [START], _MOVES_FROM_START
+        steps, moves = list[s.Step]([START]), _MOVES_FROM_START
         if self._ways_to and random.random() < _SHARE_FROM_STATE:
             rarity = [1 / self.states[situation] for situation in self._ways_to]
             [start] = random.choices(list(self._ways_to.values()), rarity)
@@ -58,7 +58,7 @@ class Generator:
         last = ending.make(Dice(random, self._calls, at))
         return self._grammar.finished((*self._grammar.repaired(steps), *last))
 
-    def order_near(self, order: Order) -> Order:
+    def order_near(self, order: s.Steps) -> s.Steps:
         """With up to three steps added, dropped, moved or given another length."""
         random, steps = self._random, list(order)
         for _ in range(random.randint(1, 3)):
@@ -66,7 +66,7 @@ class Generator:
             change = random.choice(("add", "add", "drop", "move", "pause"))
             if change == "add" or at == len(steps):
                 before = self._grammar.position(tuple(steps[:at]))
-                every_label = tuple(one.label for step in steps for one in step.requests)
+                every_label = tuple(one.label for one in s.requests_in(steps))
                 moved = self._move(before._replace(labels=every_label), list(MOVES))
                 steps[at:at] = (step for step, _ in moved)
             elif change == "drop":
@@ -74,12 +74,12 @@ class Generator:
             elif change == "move":
                 steps.insert(max(1, at + random.choice((-2, -1, 1, 2))), steps.pop(at))
             else:
-                pause = Step("pause", random.choice(PAUSES[:-1]))
-                steps[at : at + (steps[at].action == "pause")] = [pause]
+                pause = s.Pause(random.choice(PAUSES[:-1]))
+                steps[at : at + isinstance(steps[at], s.Pause)] = [pause]
             steps = list(relabelled(self._grammar.repaired(steps)))
         return self._grammar.finished(steps)
 
-    def _move(self, at: Position, kinds: Sequence[str]) -> list[tuple[Step, Position]]:
+    def _move(self, at: Position, kinds: Sequence[str]) -> list[tuple[s.Step, Position]]:
         dice, place = Dice(self._random, self._calls, at), _outline(at)
         possible = {}
         for kind in kinds:
@@ -94,9 +94,11 @@ class Generator:
         return list(self._grammar.walk(possible[kind], at))
 
 
-def _kind(step: Step) -> str:
-    named = step.action in ("await", "turn", "handle")
-    return f"{step.action} {step.value}" if named else step.action
+def _kind(step: s.Step) -> str:
+    match step:
+        case s.Await(word) | s.EndTurn(word) | s.Handle(word):
+            return f"{step.key} {word}"
+    return step.key
 
 
 def _outline(at: Position) -> object:

@@ -1,25 +1,22 @@
 """Which step the client's model could take next.
 
 The generator and the shrinker both keep to this, so a correct client passes whatever they make.
-It follows an order without playing it, so it cannot know when a tool has finished: a call counts
+It follows steps without playing them, so it cannot know when a tool has finished: a call counts
 as open until a step waits for it, and the player leaves out what has become impossible.
 """
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from tracekit.protocol import parts as p
 from tracekit.protocol.messages import server_parts
-from tracekit.replay.scenarios.model import SAY_SECONDS
-from tracekit.replay.scenarios.steps import Request, Step
+from tracekit.replay.script import steps as s
 
-Order: TypeAlias = tuple[Step, ...]
-
-START = Step("await", "user")
-RESULTS = Step("await", "results")
-RECONNECT = Step("await", "reconnect")
-LAST_FINISH = Step("finish", 5.5)  # long enough to see an app that stays busy
+START = s.Await(s.For.USER)
+RESULTS = s.Await(s.For.RESULTS)
+RECONNECT = s.Await(s.For.RECONNECT)
+LAST_FINISH = s.Finish(5.5)  # long enough to see an app that stays busy
 
 _MOST_OPEN = 4
 _MOST_CUTS = 3  # after more, a correct client may back off for a long time, or give up
@@ -33,15 +30,15 @@ _TOOL_SECONDS = 2  # a guess, where a step waits for results
 class Position(NamedTuple):
     """Where an order stands after some of its steps."""
 
-    last: Step | None = None
+    last: s.Step | None = None
     active: bool = False  # the model is at work on a request
     announced: bool = False  # and the client can tell, so it should wait through a silence
     generated: bool = False  # it has sent generationComplete ahead of the turn's end
     owes_answer: bool = False  # it has results that it has not spoken of
     playing: bool = False  # the client may still have audio queued
     labels: tuple[str, ...] = ()  # of every call so far
-    open: tuple[Request, ...] = ()
-    just_answered: tuple[Request, ...] = ()
+    open: tuple[s.Request, ...] = ()
+    just_answered: tuple[s.Request, ...] = ()
     time_left: float | None = None  # after goAway
     cut: bool = False
     cuts: int = 0  # so far
@@ -61,32 +58,34 @@ class Grammar:
     extended_thinking: bool
     blocking: frozenset[str] = frozenset()  # the tools that the model waits for
 
-    def after(self, at: Position, step: Step) -> Position | None:
+    def after(self, at: Position, step: s.Step) -> Position | None:
         """None if the step cannot come here."""
         if at.last is None:
             return Position(step, active=True, announced=True) if step == START else None
         if at.cut != (step == RECONNECT) and (at.cut or at.time_left is None):
             return None
-        if at.generated and not (step.action == "pause" or step.means("turn", "interrupted")):
+        if at.generated and not (isinstance(step, s.Pause) or _ends(step, "interrupted")):
             return None
-        moved: Position | None = getattr(self, f"_{step.action}")(at, step)
+        moved: Position | None = getattr(self, f"_{step.key}")(at, step)
         if moved is None or not self._in_time(moved):
             return None
         return moved._replace(last=step, working_for=0 if moved.settled else moved.working_for)
 
-    def walk(self, steps: Iterable[Step], at: Position = BEFORE) -> Iterator[tuple[Step, Position]]:
+    def walk(
+        self, steps: Iterable[s.Step], at: Position = BEFORE
+    ) -> Iterator[tuple[s.Step, Position]]:
         """Each step that can come where it is, with the position after it."""
         for step in steps:
-            if step.action == "cancel":
+            if isinstance(step, s.Cancel):
                 cancellable = {request.label for request in (*at.open, *at.just_answered)}
-                step = replace(step, value=tuple(filter(cancellable.__contains__, step.value)))
+                step = replace(step, labels=tuple(filter(cancellable.__contains__, step.labels)))
             if moved := self.after(at, step):
                 yield step, (at := moved)
 
-    def position(self, order: Order) -> Position:
+    def position(self, order: s.Steps) -> Position:
         return [BEFORE, *(at for _, at in self.walk(order))][-1]
 
-    def repaired(self, steps: Iterable[Step]) -> Order:
+    def repaired(self, steps: Iterable[s.Step]) -> s.Steps:
         """Without the steps that cannot happen, and with no goAway left unanswered."""
         order = tuple(step for step, _ in self.walk(steps))
         at = self.position(order)
@@ -94,10 +93,10 @@ class Grammar:
             return order
         if self.after(at, RECONNECT):
             return (*order, RECONNECT)
-        longer = tuple(step for step, _ in self.walk((*order, Step("finish", 0), RECONNECT)))
+        longer = tuple(step for step, _ in self.walk((*order, s.Finish(0), RECONNECT)))
         return longer if len(longer) == len(order) + 2 else self.repaired(order[:-1])
 
-    def finished(self, steps: Iterable[Step]) -> Order:
+    def finished(self, steps: Iterable[s.Step]) -> s.Steps:
         """Repaired, and taken on to a quiet end."""
         order = self.repaired(steps)
         # Its last steps go if it has been quiet for too long already.
@@ -119,7 +118,7 @@ class Grammar:
     def _may_speak(self, at: Position) -> bool:
         return (at.active or at.owes_answer) and not self._blocked(at)
 
-    def _await(self, at: Position, step: Step) -> Position | None:
+    def _await(self, at: Position, step: s.Await) -> Position | None:
         if step == RESULTS and at.open:
             waited = _later(at, _TOOL_SECONDS)._replace(silent_for=0)
             return waited._replace(open=(), just_answered=at.open, owes_answer=True)
@@ -137,16 +136,15 @@ class Grammar:
             working_for=at.working_for,
         )
 
-    def _caller(self, at: Position, step: Step) -> Position | None:
+    def _caller(self, at: Position, step: s.Ask) -> Position | None:
         if at.active or self._blocked(at):
             return None
         return _later(at, 0.5)._replace(active=True, announced=False)
 
-    def _say(self, at: Position, step: Step) -> Position | None:
+    def _say(self, at: Position, step: s.Say) -> Position | None:
         if not self._may_speak(at):
             return None
-        seconds = SAY_SECONDS if step.seconds is None else step.seconds
-        at = _later(at, 0 if step.at_once else seconds)
+        at = _later(at, 0 if step.at_once else step.seconds)
         return at._replace(
             active=True,
             announced=True,
@@ -156,10 +154,10 @@ class Grammar:
             silent_for=0,
         )
 
-    def _call(self, at: Position, step: Step) -> Position | None:
+    def _call(self, at: Position, step: s.CallTools) -> Position | None:
         if any(request.label in at.labels for request in step.requests):
             # The same call again, as when it comes as a toolCall and as a part: only at once.
-            first = at.last and at.last.requests == step.requests and not at.last.as_part
+            first = at.last == s.CallTools(step.requests)
             return at if first else None
         crowded = len(at.open) + len(step.requests) > _MOST_OPEN
         if step.as_part or crowded or not self._may_speak(at):
@@ -169,21 +167,21 @@ class Grammar:
             active=True, announced=True, open=at.open + step.requests, labels=labels, silent_for=0
         )
 
-    def _cancel(self, at: Position, step: Step) -> Position | None:
-        def others(requests: tuple[Request, ...]) -> tuple[Request, ...]:
-            return tuple(request for request in requests if request.label not in step.value)
+    def _cancel(self, at: Position, step: s.Cancel) -> Position | None:
+        def others(requests: tuple[s.Request, ...]) -> tuple[s.Request, ...]:
+            return tuple(request for request in requests if request.label not in step.labels)
 
         moved = at._replace(open=others(at.open), just_answered=others(at.just_answered))
-        return moved if step.value and step.may_cross and moved != at else None
+        return moved if step.labels and step.may_cross and moved != at else None
 
-    def _turn(self, at: Position, step: Step) -> Position | None:
+    def _turn(self, at: Position, step: s.EndTurn) -> Position | None:
         speaks = {"audio", "thought"} & set(step.extras)
         if self._blocked(at):
             return None
-        if step.value == "interrupted":
+        if step.how == "interrupted":
             can = (at.active or at.playing or at.open) and not speaks
             at = at._replace(active=False, generated=False, playing=False)
-        elif step.value == "ends":
+        elif step.how == "ends":
             can, at = at.active, at._replace(active=False)
         else:  # other models end their turn with a call open, and then wait
             can = at.active and (self.extended_thinking or at.open)
@@ -191,36 +189,36 @@ class Grammar:
         at = at._replace(just_answered=()) if speaks else at
         return at._replace(silent_for=0 if at.announced else at.silent_for) if can else None
 
-    def _pause(self, at: Position, step: Step) -> Position | None:
-        at = _later(at, step.value)
-        recent = at.just_answered if step.value < 1 else ()
-        playing = at.playing and step.value < 2
+    def _pause(self, at: Position, step: s.Pause) -> Position | None:
+        at = _later(at, step.seconds)
+        recent = at.just_answered if step.seconds < 1 else ()
+        playing = at.playing and step.seconds < 2
         return at._replace(
-            silent_for=at.silent_for + step.value, just_answered=recent, playing=playing
+            silent_for=at.silent_for + step.seconds, just_answered=recent, playing=playing
         )
 
-    def _finish(self, at: Position, step: Step) -> Position | None:
-        at = _later(at, step.value + (not at.settled) + _TOOL_SECONDS * bool(at.open))
-        silent_for = step.value + (at.silent_for if at.settled else 0)
+    def _finish(self, at: Position, step: s.Finish) -> Position | None:
+        at = _later(at, step.seconds + (not at.settled) + _TOOL_SECONDS * bool(at.open))
+        silent_for = step.seconds + (at.silent_for if at.settled else 0)
         return Position(
             labels=at.labels, cuts=at.cuts, time_left=at.time_left, silent_for=silent_for
         )
 
-    def _handle(self, at: Position, step: Step) -> Position | None:
+    def _handle(self, at: Position, step: s.Handle) -> Position | None:
         return at
 
-    def _go_away(self, at: Position, step: Step) -> Position | None:
-        return at._replace(time_left=step.value) if at.time_left is None else None
+    def _go_away(self, at: Position, step: s.GoAway) -> Position | None:
+        return at._replace(time_left=step.seconds) if at.time_left is None else None
 
-    def _close(self, at: Position, step: Step) -> Position | None:
+    def _close(self, at: Position, step: s.Close) -> Position | None:
         # After goAway, any close but a drop would say that the client's time had run out.
-        can = step.value == 1006 or (step.value == 1011 and at.time_left is None)
+        can = step.code == 1006 or (step.code == 1011 and at.time_left is None)
         return at._replace(cut=True, cuts=at.cuts + 1) if can and at.cuts < _MOST_CUTS else None
 
-    def _send(self, at: Position, step: Step) -> Position | None:
-        for part in server_parts(step.value):
+    def _send(self, at: Position, step: s.Send) -> Position | None:
+        for part in server_parts(step.message):
             match part:
-                case p.GenerationComplete() if at.last and at.last.action == "say" and not at.open:
+                case p.GenerationComplete() if isinstance(at.last, s.Say) and not at.open:
                     at = at._replace(generated=True)
                 case p.ModelText() if at.active and not self._blocked(at):
                     pass
@@ -233,11 +231,10 @@ class Grammar:
         return at
 
     def _just_idle(self, at: Position) -> bool:
-        ended = at.last is not None and at.last.means("turn", "ends")
-        return self.extended_thinking and ended and at.settled
+        return self.extended_thinking and _ends(at.last, "ends") and at.settled
 
-    def _expect(self, at: Position, step: Step) -> Position | None:
-        return at if step.value.get("call") in at.labels else None
+    def _expect(self, at: Position, step: s.Expect) -> Position | None:
+        return at if step.that.get("call") in at.labels else None
 
 
 def _later(at: Position, seconds: float) -> Position:
@@ -245,24 +242,24 @@ def _later(at: Position, seconds: float) -> Position:
     return at._replace(time_left=left, working_for=at.working_for + seconds)
 
 
-def label(number: int) -> str:
-    """a, b, ... z, a2, b2, ..."""
-    lap, letter = divmod(number, 26)
-    return chr(ord("a") + letter) + (str(lap + 1) if lap else "")
+def _ends(step: s.Step | None, how: str) -> bool:
+    return isinstance(step, s.EndTurn) and step.how == how
 
 
-def relabelled(order: Order) -> Order:
+def relabelled(order: s.Steps) -> s.Steps:
     """With calls labelled in the order that they are made, so that equal orders look equal."""
-    used = dict.fromkeys(request.label for step in order for request in step.requests)
-    new = {old: label(number) for number, old in enumerate(used)}
+    used = dict.fromkeys(request.label for request in s.requests_in(order))
+    new = {old: s.label(number) for number, old in enumerate(used)}
 
-    def value(step: Step) -> object:
-        if step.requests:
-            return tuple(replace(request, label=new[request.label]) for request in step.requests)
-        if step.action == "cancel":
-            return tuple(new[old] for old in step.value)
-        if step.action == "expect":
-            return step.value | {"call": new[step.value["call"]]}
-        return step.value
+    def renamed(step: s.Step) -> s.Step:
+        match step:
+            case s.CallTools():
+                requests = (replace(one, label=new[one.label]) for one in step.requests)
+                return replace(step, requests=tuple(requests))
+            case s.Cancel():
+                return replace(step, labels=tuple(new[old] for old in step.labels))
+            case s.Expect():
+                return replace(step, that=step.that | {"call": new[step.that["call"]]})
+        return step
 
-    return tuple(replace(step, value=value(step)) for step in order)
+    return tuple(map(renamed, order))

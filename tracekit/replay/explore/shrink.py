@@ -6,9 +6,9 @@ from dataclasses import replace
 from itertools import combinations, islice, takewhile
 from typing import TypeVar
 
-from tracekit.replay.explore.grammar import RESULTS, Grammar, Order, relabelled
+from tracekit.replay.explore.grammar import RESULTS, Grammar, relabelled
 from tracekit.replay.explore.moves import GO_AWAYS, PAUSES, WORDS
-from tracekit.replay.scenarios.steps import Request, Step
+from tracekit.replay.script import steps as s
 
 _T = TypeVar("_T")
 _SHORT = 14  # from this length down, every pair of steps is tried
@@ -18,15 +18,15 @@ class Shrinker:
     def __init__(
         self,
         grammar: Grammar,
-        calls: Sequence[Request],
-        still_fails: Callable[[Order], Awaitable[bool]],
+        calls: Sequence[s.Request],
+        still_fails: Callable[[s.Steps], Awaitable[bool]],
         jobs: int,
     ) -> None:
         self._grammar, self._calls, self._still_fails = grammar, calls, still_fails
         self._jobs = jobs
         self._fails: dict[str, bool] = {}  # by the order's repr
 
-    async def shrink(self, order: Order) -> Order:
+    async def shrink(self, order: s.Steps) -> s.Steps:
         passes = (_without_a_kind, _without_a_stretch, self._simpler, _without_two)
         visited = {repr(order)}
         at = 0
@@ -43,7 +43,7 @@ class Shrinker:
                 at += 1
         return order
 
-    async def _first_that_fails(self, candidates: Iterator[Order]) -> Order | None:
+    async def _first_that_fails(self, candidates: Iterator[s.Steps]) -> s.Steps | None:
         """Several are tried at once, and the answer does not depend on how many."""
         promising = (one for one in candidates if self._fails.get(repr(one), True))
         while batch := {repr(one): one for one in islice(promising, self._jobs)}:
@@ -54,54 +54,63 @@ class Shrinker:
                 return found
         return None
 
-    def _simpler(self, order: Order) -> Iterator[Order]:
-        for request in {one.label: one for step in order for one in step.requests}.values():
+    def _simpler(self, order: s.Steps) -> Iterator[s.Steps]:
+        for request in {one.label: one for one in s.requests_in(order)}.values():
             yield _with_call(order, request.label, None)
-            for call in takewhile(replace(request, label="").__ne__, self._calls):
-                yield _with_call(order, request.label, replace(call, label=request.label))
+            for earlier in takewhile(replace(request, label="").__ne__, self._calls):
+                yield _with_call(order, request.label, replace(earlier, label=request.label))
         for at, step in enumerate(order):
-            for simpler in _simpler_steps(step):
-                yield (*order[:at], simpler, *order[at + 1 :])
-        for first, second in combinations((at for at, one in enumerate(order) if one.requests), 2):
-            if order[first].requests != order[second].requests:  # two frames of calls as one
-                both = Step("call", order[first].requests + order[second].requests)
+            yield from ((*order[:at], new, *order[at + 1 :]) for new in _simpler_steps(step))
+        calls = [(at, one.requests) for at, one in enumerate(order) if isinstance(one, s.CallTools)]
+        for (first, these), (second, those) in combinations(calls, 2):
+            if these != those:  # two frames of calls as one
+                both = s.CallTools(these + those)
                 yield (*order[:first], both, *order[first + 1 : second], *order[second + 1 :])
 
 
-def _with_call(order: Order, label: str, new: Request | None) -> Order:
+def _with_call(order: s.Steps, label: str, new: s.Request | None) -> s.Steps:
     """With that call replaced or left out, in every step that delivers it."""
 
-    def changed(step: Step) -> Step | None:
-        requests = tuple(filter(None, (new if one.label == label else one for one in step.value)))
-        return replace(step, value=requests) if requests else None
+    def changed(step: s.Step) -> s.Step | None:
+        if not isinstance(step, s.CallTools):
+            return step
+        requests = (new if one.label == label else one for one in step.requests)
+        kept = tuple(filter(None, requests))
+        return replace(step, requests=kept) if kept else None
 
-    return tuple(filter(None, (changed(step) if step.requests else step for step in order)))
+    return tuple(filter(None, map(changed, order)))
 
 
-def _simpler_steps(step: Step) -> Iterator[Step]:
-    if step.action == "cancel" and len(step.value) > 1:
-        yield from (replace(step, value=rest) for rest in _each_left_out(step.value))
-    yield from (replace(step, extras=rest) for rest in _each_left_out(step.extras))
-    if step.one_frame:
-        yield replace(step, one_frame=False)
-    if step.action == "say":
-        yield Step("say", WORDS, extras=step.extras)
-    if step.action == "finish":
-        yield from (RESULTS, Step("finish", 0))
-    shorter = {"pause": PAUSES, "go_away": GO_AWAYS, "close": (1006,)}.get(step.action, ())
-    yield from (replace(step, value=value) for value in shorter if value < step.value)
+def _simpler_steps(step: s.Step) -> Iterator[s.Step]:
+    if isinstance(step, s.Say | s.EndTurn):
+        yield from (replace(step, extras=rest) for rest in _each_left_out(step.extras))
+    match step:
+        case s.Cancel(labels) if len(labels) > 1:
+            yield from (replace(step, labels=rest) for rest in _each_left_out(labels))
+        case s.EndTurn(one_frame=True):
+            yield replace(step, one_frame=False)
+        case s.Say():
+            yield s.Say(WORDS, extras=step.extras)
+        case s.Finish():
+            yield from (RESULTS, s.Finish(0))
+        case s.Pause():
+            yield from (s.Pause(seconds) for seconds in PAUSES if seconds < step.seconds)
+        case s.GoAway():
+            yield from (s.GoAway(seconds) for seconds in GO_AWAYS if seconds < step.seconds)
+        case s.Close():
+            yield s.Close(1006)
 
 
 def _each_left_out(values: tuple[_T, ...]) -> Iterator[tuple[_T, ...]]:
     return (values[:at] + values[at + 1 :] for at in range(len(values)))
 
 
-def _without_a_kind(order: Order) -> Iterator[Order]:
-    for action in dict.fromkeys(step.action for step in order[1:]):
-        yield (order[0], *(step for step in order[1:] if step.action != action))
+def _without_a_kind(order: s.Steps) -> Iterator[s.Steps]:
+    for key in dict.fromkeys(step.key for step in order[1:]):
+        yield (order[0], *(step for step in order[1:] if step.key != key))
 
 
-def _without_a_stretch(order: Order) -> Iterator[Order]:
+def _without_a_stretch(order: s.Steps) -> Iterator[s.Steps]:
     size = len(order) // 2
     while size:
         for end in range(len(order), 1, -size if size > 2 else -1):
@@ -109,6 +118,6 @@ def _without_a_stretch(order: Order) -> Iterator[Order]:
         size = size // 2 if size > 3 else size - 1
 
 
-def _without_two(order: Order) -> Iterator[Order]:
+def _without_two(order: s.Steps) -> Iterator[s.Steps]:
     for pair in combinations(range(1, len(order) if len(order) <= _SHORT else 0), 2):
         yield tuple(step for at, step in enumerate(order) if at not in pair)

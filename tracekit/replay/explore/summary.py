@@ -6,12 +6,11 @@ from dataclasses import dataclass, field
 
 from tracekit.protocol.places import Place
 from tracekit.protocol.shape import Json
-from tracekit.replay.explore.from_trace import RecordedCall
-from tracekit.replay.explore.grammar import Order
+from tracekit.replay.explore.recorded import RecordedCall
 from tracekit.replay.harness.runner import clock_used
-from tracekit.replay.scenario import step_lines
-from tracekit.replay.scenarios.evidence import framework_advice
-from tracekit.replay.scenarios.verdict import Verdict
+from tracekit.replay.judge.verdict import Verdict
+from tracekit.replay.script import steps as s
+from tracekit.replay.script.notation import step_lines
 from tracekit.text import counted, plain
 
 
@@ -20,17 +19,16 @@ class Failure:
     rule: str
     message: str
     at: tuple[Place, ...]
-    steps: Order
+    steps: s.Steps
     scenario: str  # as `tracekit test --scenario` takes it
     verdict: Verdict
 
     @property
     def in_framework(self) -> bool:
         """Whether the framework's own code does it, whatever the app does."""
-        if blamed := [one.blames for one in self.verdict.findings if one.rule == self.rule]:
-            return blamed[0] == "framework"
-        advice = framework_advice(self.verdict.outcome)
-        return advice is not None and advice.its_fault
+        return any(
+            one.blames == "framework" for one in self.verdict.findings if one.rule == self.rule
+        )
 
     def as_json(self) -> Json:
         traces = [finding.path for finding in self.verdict.findings if finding.rule == self.rule]
@@ -103,7 +101,7 @@ class Exploration:
         for reason, runs in self.not_checked.most_common():
             yield f"{counted(runs, 'order')}. {reason}"
         for rule in self.unconfirmed:
-            yield f"{rule} was seen, and not again when its order ran alone: a race, or load."
+            yield f"{rule} was seen, and not again when it ran alone: a race, load or the clock."
         if self.recorded and self.recorded.left_out:
             names = ", ".join(self.recorded.left_out)
             yield f"the recording's calls to {names}, which no --tool names."

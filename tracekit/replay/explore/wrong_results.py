@@ -8,13 +8,15 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from tracekit.replay.explore.grammar import RESULTS, START, Order, label
-from tracekit.replay.scenarios.steps import Request, Step
+from tracekit.replay.explore.grammar import RESULTS, START
+from tracekit.replay.script import steps as s
 
 
 class WrongResults:
     def __init__(
-        self, calls: Sequence[Request], responses: Callable[[Order], Awaitable[Mapping[str, Any]]]
+        self,
+        calls: Sequence[s.Request],
+        responses: Callable[[s.Steps], Awaitable[Mapping[str, Any]]],
     ) -> None:
         """`responses` plays an order, and gives its responses by label."""
         self._calls, self._responses = calls, responses
@@ -30,7 +32,7 @@ class WrongResults:
         if len(self._calls) > 1:
             await asyncio.gather(*map(twice, range(len(self._calls))))
 
-    async def expectation(self, order: Order, responses: Mapping[str, Any]) -> Step | None:
+    async def expectation(self, order: s.Steps, responses: Mapping[str, Any]) -> s.Step | None:
         """An `expect` step that this run would have failed."""
         made = self._made(order)
         for name, response in responses.items():
@@ -41,17 +43,17 @@ class WrongResults:
                 # Any call can come to fail as another does, say when a refund is asked twice.
                 is_its = response == self._stable.get(other) and "error" not in response
                 if is_its and not await self._reads_what_it_wrote(call, other):
-                    return Step("expect", {"call": name, "not_response": response})
+                    return s.Expect({"call": name, "not_response": response})
         return None
 
-    def rests_on_another_call(self, order: Order) -> bool:
+    def rests_on_another_call(self, order: s.Steps) -> bool:
         """False for a shrunk order that has lost the call whose result it was said to be."""
         results = [self._stable.get(call) for call in self._made(order).values()]
-        expected = (step.value for step in order if step.action == "expect")
+        expected = (step.that for step in order if isinstance(step, s.Expect))
         return all(one["not_response"] in results for one in expected)
 
-    def _made(self, order: Order) -> dict[str, int]:
-        requests = (request for step in order for request in step.requests)
+    def _made(self, order: s.Steps) -> dict[str, int]:
+        requests = s.requests_in(order)
         bare = {request.label: replace(request, label="") for request in requests}
         return {name: self._calls.index(one) for name, one in bare.items() if one in self._calls}
 
@@ -67,10 +69,10 @@ class WrongResults:
 
     async def _last_of(self, *calls: int) -> Any:
         """The last one's response, when they are made one after another."""
-        steps = [START]
+        steps: list[s.Step] = [START]
         for at, call in enumerate(calls):
-            steps += Step("call", (replace(self._calls[call], label=label(at)),)), RESULTS
-        return (await self._responses(tuple(steps))).get(label(len(calls) - 1))
+            steps += s.CallTools((replace(self._calls[call], label=s.label(at)),)), RESULTS
+        return (await self._responses(tuple(steps))).get(s.label(len(calls) - 1))
 
 
 def _shape(value: object) -> object:

@@ -6,18 +6,18 @@ import signal
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, closing, suppress
-from dataclasses import replace
 from pathlib import Path
 
 from tracekit.capture.launch import environment, runner
 from tracekit.replay.harness import stopping, variables
 from tracekit.replay.harness.app import HEAD_START, App
 from tracekit.replay.harness.console import Console
-from tracekit.replay.harness.outcome import Outcome, play
-from tracekit.replay.harness.supervision import Job, supervise
+from tracekit.replay.harness.job import Job
+from tracekit.replay.harness.outcome import Outcome
+from tracekit.replay.harness.supervision import supervise
 from tracekit.replay.model.conversation import Conversation
+from tracekit.replay.player.player import Player
 
-run = stopping.run
 STDERR = 2
 _POLL = 0.1  # seconds
 
@@ -53,9 +53,9 @@ class Command:
             if not self._overlaps:
                 watching = self._let_others_start(client.app, admission.conversation, turn)
                 stack.callback(asyncio.create_task(watching).cancel)
-            outcome = await supervise(job.script, admission, client, console)
+            outcome = await supervise(job, admission, client, console)
         conversation = admission.conversation
-        return await asyncio.to_thread(outcome.with_traces, conversation, job.client_folder)
+        return await asyncio.to_thread(outcome.with_traces, conversation, job)
 
     async def _let_others_start(
         self, app: App, conversation: Conversation, turn: AsyncExitStack
@@ -75,10 +75,10 @@ async def play_to_anyone(job: Job, announce: Callable[[dict[str, str]], None]) -
         async with job.admission() as admission:
             urls = variables.addresses(admission.server.url, admission.plain.url)
             announce(variables.trusting(Path(scratch)) | urls)
-            outcome = await play(job.script, admission.conversation)
+            observed = await Player(job.script, job.directions, admission.conversation).play()
             await admission.conversation.end()
-        outcome = replace(outcome, why_real_time="tracekit did not start the client")
-        return outcome.with_traces(admission.conversation, job.client_folder).kept_in(folder)
+        outcome = Outcome(observed, why_real_time="tracekit did not start the client")
+        return outcome.with_traces(admission.conversation, job).kept_in(folder)
 
 
 def recording(job: Job, current: Mapping[str, str] = os.environ) -> dict[str, str]:

@@ -19,19 +19,22 @@ from typing import Any
 
 from google import genai
 
+from tracekit.capture.recorder import writer
 from tracekit.capture.recorder.options import Options
 from tracekit.capture.sdk.patch import wrap
 from tracekit.protocol.shape import Json
 from tracekit.replay.clock import loops, virtual
 from tracekit.replay.harness import forked, inside, stopping, variables
 from tracekit.replay.harness.hosted import HostedServer
-from tracekit.replay.harness.outcome import Outcome, play
+from tracekit.replay.harness.job import Job
+from tracekit.replay.harness.outcome import Outcome
 from tracekit.replay.harness.preparing import prepared_copy
-from tracekit.replay.harness.supervision import Job
 from tracekit.replay.model import messages
 from tracekit.replay.model.admission import Admission
-from tracekit.replay.model.conversation import Conversation
-from tracekit.replay.model.deadlines import TIMEOUT, Opening
+from tracekit.replay.model.deadlines import TIMEOUT
+from tracekit.replay.player.observed import Directions
+from tracekit.replay.player.player import Player
+from tracekit.replay.script.steps import Script, Send
 
 _REHEARSED: tuple[Json, ...] = (
     messages.handle("1"),
@@ -91,41 +94,31 @@ def _share_one_tls_context() -> None:
     ssl.create_default_context = create_or_take
 
 
-class _Rehearsal:
-    """A short call, so that what the SDK and the recorder prepare on first use is ready."""
-
-    def __init__(self) -> None:
-        self.openings: dict[int, Opening] = {}
-
-    async def play(self, conversation: Conversation) -> None:
-        session = await conversation.accepted_after(0)
-        assert session
-        for message in _REHEARSED:
-            await conversation.send(session, message)
-        await conversation.until(lambda: session.close)
-
-    async def serve(self, admission: Admission) -> Outcome:
-        return await play(self, admission.conversation)
-
-    async def call(self, client: genai.Client) -> None:
-        config: Any = {"tools": [{"function_declarations": [{"name": "tool", "parameters": {}}]}]}
-        async with client.aio.live.connect(model=messages.STANDARD, config=config) as session:
-            await session.send_client_content(turns={"parts": [{"text": "Hello."}]})
-            await session.send_realtime_input(text="Hello.")
-            async for message in session.receive():
-                if message.tool_call:
-                    response: Any = {"id": "1", "name": "tool", "response": {}}
-                    await session.send_tool_response(function_responses=response)
+async def _call(client: genai.Client) -> None:
+    config: Any = {"tools": [{"function_declarations": [{"name": "tool", "parameters": {}}]}]}
+    async with client.aio.live.connect(model=messages.STANDARD, config=config) as session:
+        await session.send_client_content(turns={"parts": [{"text": "Hello."}]})
+        await session.send_realtime_input(text="Hello.")
+        async for message in session.receive():
+            if message.tool_call:
+                response: Any = {"id": "1", "name": "tool", "response": {}}
+                await session.send_tool_response(function_responses=response)
 
 
 def _rehearse(options: Options) -> None:
-    script = _Rehearsal()
+    """A short call, so that what the SDK and the recorder prepare on first use is ready."""
+    job = Job(Script("rehearsal", tuple(map(Send, _REHEARSED))), Directions(), options, TIMEOUT)
+
+    async def serve(admission: Admission) -> Outcome:
+        return Outcome(await Player(job.script, job.directions, admission.conversation).play())
+
     with virtual.running(True) as clock:
-        server = HostedServer(Job(script, options, TIMEOUT), clock, script.serve)
-        client = wrap(server.admission.server.client(), options.folder)
+        server = HostedServer(job, clock, serve)
+        client = wrap(server.admission.server.client(), job.client_options.folder)
         served = server.play()
-        asyncio.run(script.call(client))
-        clock.finish(served).with_traces(server.admission.conversation, options.folder)
+        asyncio.run(_call(client))
+        clock.finish(served)
+        writer.flush(seconds=TIMEOUT)
 
 
 if __name__ == "__main__":

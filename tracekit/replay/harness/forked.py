@@ -33,8 +33,9 @@ from tracekit.replay.harness.command import recording
 from tracekit.replay.harness.console import Console, Stdin
 from tracekit.replay.harness.forking import NUMBER_BYTES, Reply, Unprepared, sized
 from tracekit.replay.harness.hosted import HostedServer
+from tracekit.replay.harness.job import Job
 from tracekit.replay.harness.outcome import Outcome
-from tracekit.replay.harness.supervision import Job, supervise
+from tracekit.replay.harness.supervision import supervise
 from tracekit.replay.model.admission import Admission
 
 _MOST_CPU_SECONDS = 120  # for code that never lets another thread run, such as a bad regex
@@ -134,7 +135,7 @@ class _Run:
         return stopping.below(self._pid)
 
     async def _supervise(self, admission: Admission) -> Outcome:
-        return await supervise(self._job.script, admission, self, self._console)
+        return await supervise(self._job, admission, self, self._console)
 
     def _execute(self, program: list[str]) -> int:
         """Do what the interpreter would, short of freeing every object. Returns the exit code."""
@@ -174,9 +175,7 @@ class _Run:
     def _completed(self, outcome: Outcome) -> Outcome:
         writer.current.exiting = True
         writer.flush(seconds=self._job.timeout)
-        if outcome.kind == "crash" and self.error:
-            outcome = outcome.crashed_with(self.error)
-        return outcome.with_traces(self._server.admission.conversation, self._job.client_folder)
+        return outcome.with_traces(self._server.admission.conversation, self._job)
 
 
 def compile_file(path: str) -> CodeType:

@@ -16,8 +16,8 @@ from typing import NamedTuple, Self
 from tracekit.capture.launch import runner
 from tracekit.capture.recorder.options import Options
 from tracekit.replay.harness.command import STDERR
+from tracekit.replay.harness.job import Job
 from tracekit.replay.harness.outcome import Outcome
-from tracekit.replay.harness.supervision import Job
 
 NUMBER_BYTES = 4
 

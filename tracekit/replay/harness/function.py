@@ -12,7 +12,8 @@ from tracekit.replay.clock import loops
 from tracekit.replay.harness.in_process import Block
 from tracekit.replay.harness.outcome import Outcome
 from tracekit.replay.harness.runner import usual_reason
-from tracekit.replay.model.deadlines import Script
+from tracekit.replay.player.observed import Directions
+from tracekit.replay.script.steps import Script
 
 _T = TypeVar("_T")
 Agent: TypeAlias = Callable[[genai.Client], Awaitable[object]]
@@ -32,6 +33,7 @@ class FunctionRunner:
     async def run(
         self,
         script: Script,
+        directions: Directions,
         folder: Path,
         tags: Iterable[tuple[str, str]] = (),
         follow_changes: bool = True,
@@ -41,6 +43,7 @@ class FunctionRunner:
         with tempfile.TemporaryDirectory(prefix="tracekit-") as scratch:
             block = Block(
                 script,
+                directions,
                 Path(scratch),
                 self._timeout,
                 ended.append,

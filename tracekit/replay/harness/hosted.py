@@ -10,8 +10,8 @@ from dataclasses import replace
 from tracekit.replay.clock.virtual import Clock
 from tracekit.replay.harness import variables
 from tracekit.replay.harness.app import App
+from tracekit.replay.harness.job import Job
 from tracekit.replay.harness.outcome import Outcome
-from tracekit.replay.harness.supervision import Job
 from tracekit.replay.model.admission import Admission
 from tracekit.replay.model.live_server import LiveServer
 

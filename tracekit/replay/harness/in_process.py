@@ -18,11 +18,13 @@ from tracekit.capture.sdk.patch import wrap
 from tracekit.errors import TracekitError
 from tracekit.replay.clock import virtual
 from tracekit.replay.harness.hosted import HostedServer
-from tracekit.replay.harness.outcome import Outcome, play
+from tracekit.replay.harness.job import Job
+from tracekit.replay.harness.outcome import Outcome
 from tracekit.replay.harness.runner import virtual_clock_wanted
-from tracekit.replay.harness.supervision import Job, with_exit
+from tracekit.replay.harness.supervision import supervise
 from tracekit.replay.model.admission import Admission
-from tracekit.replay.model.deadlines import TO_LEAVE, Script
+from tracekit.replay.player.observed import Directions
+from tracekit.replay.script.steps import Script
 from tracekit.settings import load_settings
 
 _imposing = threading.Lock()
@@ -32,11 +34,13 @@ class Block:
     """For `with` or `async with`. The latter also ends a body that outlasts the script.
 
     If it `catches`, an exception of the body's is a crash in the outcome, and is not raised.
+    To `supervise`, it is the client's process.
     """
 
     def __init__(
         self,
         script: Script,
+        directions: Directions,
         folder: Path,
         timeout: float,
         conclude: Callable[[Outcome], None],
@@ -51,17 +55,22 @@ class Block:
         self._conclude, self._follow_changes, self._catches = conclude, follow_changes, catches
         self._tags = tuple((dict(tags) | {"synthetic": "true"}).items())
         self._left = asyncio.Event()
-        self._failed = self._crashed = False
+        self._directions, self._failed = directions, False
+        self.exit_code: int | None = None
+        self.error: BaseException | None = None
         self._interrupt: Callable[[], object] = lambda: None
 
     def __enter__(self) -> genai.Client:
         self._folder.mkdir(parents=True, exist_ok=True)
         scratch = Path(tempfile.mkdtemp(dir=self._folder))
         chosen = replace(options.choose(), folder=scratch, tags=self._tags)
-        self._job = job = Job(self._script, chosen, self._timeout, load_settings().models)
+        self._job = job = Job(
+            self._script, self._directions, chosen, self._timeout, load_settings().models
+        )
         with ExitStack() as stack:
             self._clock = stack.enter_context(virtual.running(self._virtual))
             self._server = HostedServer(job, self._clock, self._drive, self._left.is_set)
+            self.app = self._server.app
             client = self._server.admission.server.client()
             self._served = self._server.play()
             self._held = stack.pop_all()
@@ -109,31 +118,35 @@ class Block:
             await asyncio.wrap_future(self._served)
         return self._judge(error)
 
+    async def wait(self) -> int:
+        await self._left.wait()
+        return self.exit_code or 0
+
+    def interrupt(self) -> None:
+        self._interrupt()
+
     async def _drive(self, admission: Admission) -> Outcome:
         """On the server's loop."""
-        playing = asyncio.create_task(play(self._script, admission.conversation))
+        playing = asyncio.create_task(supervise(self._job, admission, self, None))
         left = asyncio.create_task(self._left.wait())
         await asyncio.wait([playing, left], return_when="FIRST_COMPLETED")
         if self._failed:
             playing.cancel()
         await asyncio.wait([playing])
-        await admission.conversation.end()
-        await asyncio.wait([left], timeout=TO_LEAVE)
-        if not left.done():
-            self._interrupt()
-            await left
+        if not admission.conversation.over:  # the body or the script has gone wrong
+            await admission.conversation.end()
+            self.interrupt()
+        await left
         return Outcome() if playing.cancelled() else playing.result()
 
     def _leave(self, error: BaseException | None) -> None:
-        conversation = self._server.admission.conversation
         with _imposing:
             if options.imposed == self._job.client_options:
                 options.imposed = None
                 changes.follow(False)
         caught = self._catches and isinstance(error, Exception)
-        self._crashed = caught and not conversation.over
+        self.error, self.exit_code = error if caught else None, int(caught)
         self._failed = bool(error and not (caught or _from_closing(error)))
-        self._clock.loop.call_soon_threadsafe(conversation.client_ended)
         self._clock.loop.call_soon_threadsafe(self._left.set)
 
     def _judge(self, error: BaseException | None) -> bool:
@@ -145,11 +158,7 @@ class Block:
         writer.flush(seconds=self._timeout)
         if self._failed:
             return False
-        conversation = self._server.admission.conversation
-        if error and self._crashed:
-            outcome = with_exit(outcome, conversation, 1, f"raised {type(error).__name__}")
-            outcome = outcome.crashed_with(error) if outcome.kind == "crash" else outcome
-        self._conclude(outcome.with_traces(conversation, self._job.client_folder))
+        self._conclude(outcome.with_traces(self._server.admission.conversation, self._job))
         return True
 
 

@@ -14,9 +14,10 @@ from tracekit.errors import TracekitError
 from tracekit.replay.harness.command import Command
 from tracekit.replay.harness.forking import CannotFork, ForkServer
 from tracekit.replay.harness.hosted import TURNED_OFF
+from tracekit.replay.harness.job import Job
 from tracekit.replay.harness.outcome import Outcome
-from tracekit.replay.harness.supervision import Job
-from tracekit.replay.model.deadlines import Script
+from tracekit.replay.player.observed import Directions
+from tracekit.replay.script.steps import Script
 from tracekit.settings import load_settings
 
 
@@ -47,6 +48,7 @@ class RunsScripts(Protocol):
     async def run(
         self,
         script: Script,
+        directions: Directions,
         folder: Path,
         tags: Iterable[tuple[str, str]] = (),
         follow_changes: bool = True,
@@ -102,6 +104,7 @@ class Runner:
     async def run(
         self,
         script: Script,
+        directions: Directions,
         folder: Path,
         tags: Iterable[tuple[str, str]] = (),
         follow_changes: bool = True,
@@ -111,7 +114,14 @@ class Runner:
         scratch = Path(tempfile.mkdtemp(dir=self._scratch))
         try:
             options = replace(self._options, folder=scratch, tags=(*self._options.tags, *tags))
-            job = Job(script, options, self._timeout, self._models, follows_changes=follow_changes)
+            job = Job(
+                script,
+                directions,
+                options,
+                self._timeout,
+                self._models,
+                follows_changes=follow_changes,
+            )
             outcome = await self._play(job, self._virtual and not real_clock)
             self._reasons += [] if real_clock else [outcome.why_real_time]
             return outcome.kept_in(folder)
@@ -132,11 +142,11 @@ class Runner:
     async def _play_forked(self, job: Job, virtual: bool) -> Outcome:
         if self._records_itself:  # so the server need not, which saves a fifth of the time
             outcome = await self._forks.play(replace(job, server_records=False), virtual)
-            if outcome.tapped or not outcome.started:
+            if outcome.tapped or not outcome.observed.started:
                 return outcome
             _empty(job)
         outcome = await self._forks.play(job, virtual)
-        self._records_itself = outcome.tapped and outcome.started
+        self._records_itself = outcome.tapped and outcome.observed.started
         return outcome
 
 

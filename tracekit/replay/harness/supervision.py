@@ -1,48 +1,18 @@
-"""Plays a script to a client's process, notices if it crashes, and then ends it."""
+"""Plays a script to a client's process, notes how it exits, and then ends it."""
 
 import asyncio
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Protocol
 
-from tracekit.capture.recorder.options import Options
+from tracekit.capture.places import stack
+from tracekit.protocol import player
 from tracekit.replay.harness.app import App
 from tracekit.replay.harness.console import Console
-from tracekit.replay.harness.outcome import Outcome, play
+from tracekit.replay.harness.job import Job
+from tracekit.replay.harness.outcome import Outcome
 from tracekit.replay.model.admission import Admission
 from tracekit.replay.model.conversation import Conversation
-from tracekit.replay.model.deadlines import GRACE, KEEP_RECEIVING, TO_LEAVE, Script
-
-
-@dataclass(frozen=True)
-class Job:
-    """One run of a script. Both sides write their traces in folders below `options.folder`."""
-
-    script: Script
-    options: Options
-    timeout: float
-    models: Mapping[str, str] = field(default_factory=dict)  # as declared in the settings
-    server_records: bool = True
-    follows_changes: bool = True  # find the line that changed each watched value
-
-    @property
-    def client_options(self) -> Options:
-        return replace(self.options, folder=self.client_folder)
-
-    @property
-    def client_folder(self) -> Path:
-        return self.options.folder / "client"
-
-    def writing_to(self, folder: Path) -> "Job":
-        return replace(self, options=replace(self.options, folder=folder))
-
-    def admission(self) -> Admission:
-        options = replace(self.options, folder=self.options.folder / "server")
-        conversation = Conversation(self.timeout, self.models)
-        return Admission(
-            conversation, self.script.openings, options if self.server_records else None
-        )
+from tracekit.replay.model.deadlines import GRACE, TO_LEAVE
+from tracekit.replay.player.player import Player
 
 
 class Process(Protocol):
@@ -59,18 +29,18 @@ class Process(Protocol):
 
 
 async def supervise(
-    script: Script, admission: Admission, client: Process, console: Console | None
+    job: Job, admission: Admission, client: Process, console: Console | None
 ) -> Outcome:
     conversation = admission.conversation
     exited = asyncio.create_task(client.wait())
     exited.add_done_callback(lambda _: conversation.client_ended())
     came_back = asyncio.create_task(admission.came_back.wait())
     try:
-        outcome = await play(script, conversation)
+        observed = await Player(job.script, job.directions, conversation).play()
         if conversation.sessions and not conversation.open_sessions:
             await asyncio.wait([exited], timeout=GRACE)
-        outcome = with_exit(outcome, conversation, client.exit_code)
-        outcome = replace(outcome, output=console.last_output() if console else "")
+        _note_exit(conversation, client)
+        outcome = Outcome(observed, console.last_output() if console else "")
         await conversation.end()
         if console:
             console.end_input()
@@ -85,17 +55,10 @@ async def supervise(
     return outcome
 
 
-def with_exit(
-    outcome: Outcome, conversation: Conversation, code: int | None, how: str | None = None
-) -> Outcome:
-    """The SDK raises when a server closes, so only an exit that we did not cause is a crash."""
-    last = conversation.sessions[-1].close if conversation.sessions else None
-    cut_off = last and last.by == "server"
-    if code is None or (outcome.problem is None and (code == 0 or cut_off)):
-        return outcome
-    ending = how or (f"crashed with exit code {code}" if code else "exited with code 0")
-    problem = f"{outcome.problem} It {ending}." if outcome.problem else f"The client {ending}."
-    if code and not cut_off:  # it did not choose to leave
-        help = None if outcome.help == KEEP_RECEIVING else outcome.help
-        outcome = replace(outcome, help=help, kind="crash")
-    return replace(outcome, problem=problem)
+def _note_exit(conversation: Conversation, client: Process) -> None:
+    if client.error:
+        error = stack.first_of(client.error)
+        raised = type(error).__name__
+        conversation.note(player.Exit.kind, stack.raised(error), code=1, exception_type=raised)
+    elif client.exit_code is not None:
+        conversation.note(player.Exit.kind, code=client.exit_code)

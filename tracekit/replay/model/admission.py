@@ -1,7 +1,7 @@
 """Accepts clients: it records them, answers their setup, and refuses what the service refuses."""
 
 import asyncio
-from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache
 from typing import Self
 from urllib.parse import urlsplit
@@ -17,12 +17,19 @@ from tracekit.lifecycle.state import State
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event
 from tracekit.protocol.shape import Json, fields, items
-from tracekit.replay.model.conversation import Conversation, Session
-from tracekit.replay.model.deadlines import GRACE, Opening
+from tracekit.replay.model.conversation import Conversation, Session, Stopped
+from tracekit.replay.model.deadlines import GRACE
 from tracekit.replay.model.live_server import LiveServer, Peer
-from tracekit.replay.model.refusals import Refusal, by_its_fields, by_the_endpoint, by_the_model, close_code
+from tracekit.replay.model.refusals import (
+    Refusal,
+    by_its_fields,
+    by_the_endpoint,
+    by_the_model,
+    close_code,
+)
 from tracekit.replay.model.tokens import Tokens
-from tracekit.replay.recorded.placeholders import declared_schemas
+from tracekit.replay.script.schemas import declared_schemas
+from tracekit.replay.script.steps import Opening
 from tracekit.trace.handshake import credentials
 from tracekit.trace.importers.frames import frame_entry
 from tracekit.trace.importers.signal_frames import is_signal
@@ -33,9 +40,7 @@ certificate = cache(make_certificate)  # one will do for every server of a proce
 
 
 class Admission:
-    def __init__(
-        self, conversation: Conversation, openings: Mapping[int, Opening], options: Options | None
-    ) -> None:
+    def __init__(self, conversation: Conversation, options: Options | None) -> None:
         """With no `options`, it records nothing."""
         self.conversation = conversation
         self._tokens = Tokens()
@@ -47,7 +52,7 @@ class Admission:
         self.server = LiveServer(self._serve, certificate(), **shared)
         self.plain = LiveServer(self._serve, certificate(), ssl=None, **shared)  # for browsers
         self.came_back = asyncio.Event()  # the client tried to connect after the end
-        self._options, self._openings = options, openings
+        self._options = options
         self._shut = asyncio.Event()
 
     async def __aenter__(self) -> Self:
@@ -83,7 +88,7 @@ class Admission:
         session.credential, session.secrets = credentials(request.path, headers)
         conversation.sessions.append(session)
         conversation.changed()
-        close = self._openings.get(session.number, Opening()).close
+        close = conversation.openings.get(session.number, Opening()).close
         if close is None or not close.handshake_failed:
             return None
         status = close.reason.removeprefix("HTTP ")
@@ -116,7 +121,7 @@ class Admission:
         try:
             message = frame_entry(None, session.number, "client", payload).body
         except ValueError as error:
-            return await self._refuse(session, Refusal(1007, f"It cannot be read: {error}."))
+            return await conversation.refuse(session, Refusal(1007, f"It cannot be read: {error}."))
         if token := self._tokens.among(session.secrets):
             message = token.applied(message)
         before = conversation.state
@@ -128,19 +133,24 @@ class Admission:
         asked = None if session.setup else conversation.state.connection.setup
         starts = bool(asked and not asked.handle)
         if refusal := self._refusal(session, event) or (token and token.refusal(starts)):
-            return await self._refuse(session, refusal)
+            return await conversation.refuse(session, refusal)
         if asked:
             session.setup = asked
-            opening = self._openings.get(session.number, Opening())
+            opening = conversation.openings.get(session.number, Opening())
             if token and starts and not opening.close:
                 token.uses -= 1
             await self._answer_setup(session, opening)
         return None
 
     def _refusal(self, session: Session, event: Event) -> Refusal | None:
-        connection, ephemeral = self.conversation.connection(session), session.credential == "ephemeral"
+        connection, ephemeral = (
+            self.conversation.connection(session),
+            session.credential == "ephemeral",
+        )
         if ephemeral and "GenerativeService" in session.path and "Constrained" not in session.path:
-            return Refusal(1007, "API key not valid. A token is for BidiGenerateContentConstrained.")
+            return Refusal(
+                1007, "API key not valid. A token is for BidiGenerateContentConstrained."
+            )
         vertex = session.vertex or bool(connection.setup and connection.setup.vertex)
         whole = not ephemeral or self._tokens.among(session.secrets) is not None
         return (
@@ -162,14 +172,10 @@ class Admission:
         await asyncio.sleep(opening.delay)
         if opening.close:
             await conversation.close(session, close_code(opening.close), opening.close.reason)
-        else:
+            return
+        with suppress(Stopped):  # which is for the player to hear of
             session.ready = await conversation.send(session, {"setupComplete": {}})
-            conversation.changed()
-
-    async def _refuse(self, session: Session, refusal: Refusal) -> None:
-        if not self.conversation.over:
-            self.conversation.refusal = self.conversation.refusal or refusal
-        await self.conversation.close(session, *refusal)
+        conversation.changed()
 
 
 def _from_this_machine(request: Request) -> bool:

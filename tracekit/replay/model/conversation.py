@@ -1,16 +1,17 @@
-"""The server's side of one conversation, as a script sees it.
+"""The server's side of one conversation, as the player sees it.
 
 It keeps the reducer's state, so that a script can wait for a cause: "this call has been answered".
 """
 
 import asyncio
-import re
 import socket as sockets
 import time
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
 
 import orjson
 from websockets.asyncio.server import ServerConnection
@@ -19,20 +20,28 @@ from websockets.exceptions import ConnectionClosed
 from tracekit.capture.proxy.call import Call as Recorder
 from tracekit.lifecycle.state import Connection, State, initial
 from tracekit.protocol import parts as p
+from tracekit.protocol import player
 from tracekit.protocol.event import Entry, Event, parse
+from tracekit.protocol.places import Place
 from tracekit.protocol.shape import Json
-from tracekit.replay.model.deadlines import Unmet
 from tracekit.replay.model.live_server import Peer
 from tracekit.replay.model.refusals import Refusal
 from tracekit.replay.model.turn_detection import TurnDetector
+from tracekit.replay.script.steps import Opening
 from tracekit.rules import catalogue
 from tracekit.rules.engine.checker import Checker
-from tracekit.text import duration
+from tracekit.trace.splice import Addition, Order
 
 _REASON_BYTES = 123
-_AT_ONCE = 1.5  # seconds after a turnComplete, in which a hang-up is taken to be because of it
 # The Python SDK raises on any close, and this is the last line of the client's traceback.
 _THE_END = "tracekit has played the call to its end. This close is not a fault."
+# What a client may send at once, and again in each 100 s.
+_MOST = {"connections": 100, "frames": 1000, "media frames": 30_000}
+_MEDIA = (p.MicAudio.kind, "realtime_video")
+
+
+class Stopped(Exception):
+    """The script cannot go on. An event in the conversation says why."""
 
 
 @dataclass(eq=False)
@@ -49,40 +58,37 @@ class Session:
     schemas: dict[str, Json] = field(default_factory=dict)  # of its tools' parameters
     ready: bool = False
     close: p.Close | None = None
-    left_mid_task: bool = False  # it hung up on a turnComplete, with the model's work unfinished
+    order: Order = field(default_factory=Order)
 
     @property
     def vertex(self) -> bool:
         return "aiplatform" in self.path or bool(self.setup and self.setup.vertex)
-
-    @property
-    def api_version(self) -> str | None:
-        found = re.search(r"generativelanguage\.(\w+)\.", self.path)
-        return found[1] if found else None
 
 
 class Conversation:
     def __init__(self, timeout: float, models: Mapping[str, str] = {}) -> None:
         self.timeout = timeout
         self.sessions: list[Session] = []
+        self.openings: dict[int, Opening] = {}  # by attempt. Any other is accepted at once
         self.turns = TurnDetector()
         self.responses: defaultdict[int, list[Json]] = defaultdict(list)  # by call number
         self.handles: list[str] = []  # every one that was sent
-        self.refusal: Refusal | None = None
-        self.got_signals = False
+        self.notes: list[Addition] = []  # what the player saw, for the trace
+        self.got_signals = self.stopped = self.over = False
         self.checker = Checker(initial(None, models), catalogue.REFUSABLE, {})
-        self._seq = 0
-        self._started = time.monotonic()
+        self.started_at, self._started = datetime.now(UTC), time.monotonic()
+        self._seq = self.last_sent = 0  # the latest step, and the server's latest
+        self._received = dict.fromkeys(_MOST, 0)
         self._changed = asyncio.Event()
-        self._client_gone = self.over = False
+        self._client_gone = False
 
     @property
     def state(self) -> State:
         return self.checker.state
 
     @property
-    def limit(self) -> str:
-        return duration(self.timeout * 1000)
+    def now_ms(self) -> float:
+        return (time.monotonic() - self._started) * 1000
 
     @property
     def open_sessions(self) -> list[Session]:
@@ -93,7 +99,7 @@ class Conversation:
         return current if current.number == session.number else self.state.others[session.number]
 
     def seconds_since(self, event: Event) -> float:
-        return time.monotonic() - self._started - (event.t_ms or 0) / 1000
+        return (self.now_ms - (event.t_ms or 0)) / 1000
 
     def client_ended(self) -> None:
         """No more connections will come."""
@@ -110,9 +116,9 @@ class Conversation:
         The condition is read after each event and at the end of a spoken turn, and not between.
         """
         deadline = time.monotonic() + (self.timeout if seconds is None else seconds)
-        while not condition():
+        while not (self.stopped or condition()):
             now = time.monotonic()
-            if now >= deadline or self.refusal or (self._client_gone and not self.open_sessions):
+            if now >= deadline or (self._client_gone and not self.open_sessions):
                 return False
             turn_ends = self.turns.turn_ends_at()
             wake = min(deadline, turn_ends if turn_ends > now else deadline)
@@ -122,27 +128,18 @@ class Conversation:
                 await self._changed.wait()
             finally:
                 timer.cancel()
+        if self.stopped:
+            raise Stopped
         return True
 
-    async def session(self, number: int, seconds: float | None = None) -> Session | None:
-        """That attempt, once it has been accepted or has failed."""
-        sessions = self.sessions
+    def note(self, kind: str, at: Iterable[Place] = (), **fields: object) -> None:
+        """Write what the player saw into the trace."""
+        entry = Entry(self.now_ms, len(self.sessions), "player", kind, fields, None, tuple(at))
+        self.notes.append(Addition(self._seq, entry))
 
-        def settled() -> object:
-            return len(sessions) >= number and (
-                sessions[number - 1].ready or sessions[number - 1].close
-            )
-
-        return sessions[number - 1] if await self.until(settled, seconds) else None
-
-    async def accepted_after(self, number: int) -> Session | None:
-        """The first later attempt that got through its setup."""
-
-        def first() -> Session | None:
-            return next((session for session in self.sessions[number:] if session.ready), None)
-
-        await self.until(first)
-        return first()
+    def timed_out(self, awaited: str, seconds: float, **fields: Any) -> Stopped:
+        self.note(player.Timeout.kind, awaited=awaited, waited_ms=round(seconds * 1000), **fields)
+        return Stopped()
 
     async def send(self, session: Session, message: Json) -> bool:
         """False if the connection has closed."""
@@ -158,7 +155,7 @@ class Conversation:
             async with asyncio.timeout(self.timeout):
                 await session.socket.send(payload)
         except TimeoutError:
-            raise Unmet("The client stopped reading from its socket.", kind="hang") from None
+            raise self.timed_out("reading", self.timeout) from None
         except ConnectionClosed:
             await self.until(lambda: session.close)
             return False
@@ -181,7 +178,14 @@ class Conversation:
             self.closed(session, "server", code, reason)
             await Peer(session.socket, session.number).close(code, reason)
 
+    async def refuse(self, session: Session, refusal: Refusal) -> None:
+        if not (self.over or self.stopped):
+            self.note(player.Refused.kind)
+            self.stopped = True
+        await self.close(session, *refusal)
+
     async def end(self) -> None:
+        self.note(player.ScriptEnd.kind)
         self.over = True
         await asyncio.gather(
             *(self.close(session, 1000, _THE_END) for session in self.open_sessions)
@@ -191,7 +195,6 @@ class Conversation:
         self, session: Session, side: str, code: int | None, reason: str, **more: bool
     ) -> None:
         if session.close is None:
-            session.left_mid_task = side == "client" and session.ready and self._mid_task(session)
             if session.recorder:
                 session.recorder.closed(side, code, reason, **more)
             self.feed(session, side, "close", {"code": code, "reason": reason})
@@ -199,23 +202,25 @@ class Conversation:
 
     def feed(self, session: Session, side: str, name: str | None, body: Json) -> Event:
         self._seq += 1
-        t_ms = (time.monotonic() - self._started) * 1000
-        event = parse(self._seq, Entry(t_ms, session.number, side, name, body))
+        self.last_sent = self._seq if side == "server" else self.last_sent
+        session.order.add(name or side, self._seq)
+        event = parse(self._seq, Entry(self.now_ms, session.number, side, name, body))
         self.checker.feed(event)
+        if side == "client" or name:
+            self._count(session, event)
         self.changed()
         return event
 
-    def _mid_task(self, session: Session) -> bool:
-        connection = self.connection(session)
-        turn, calls = connection.turn, connection.calls
-        if connection.go_away or turn.ended is None or self.seconds_since(turn.ended) > _AT_ONCE:
-            return False
-        if turn.status is not None:
-            return turn.status is p.Status.IN_PROGRESS
-        # Older models wait for a result, so a turn that ends in silence after one is their answer.
-        unspoken = () if connection.profile.blocking_default else calls.unspoken
-        owed = (self.state.calls[number] for number in (*calls.open, *unspoken))
-        return any(call.issued.seq < turn.ended.seq for call in owed)
+    def _count(self, session: Session, event: Event) -> None:
+        """Cut off a client that sends without end."""
+        what = "media frames" if event.kind in _MEDIA else "frames"
+        what = "connections" if event.kind == p.Close.kind else what
+        self._received[what] += 1
+        if self._received[what] > _MOST[what] * (1 + self.now_ms / 100_000):
+            if not (self.over or self.stopped):
+                self.note(player.Flood.kind, of=what.split()[-1], count=self._received[what])
+            self.stopped = True
+            session.socket.transport.abort()
 
 
 def _cork(socket: ServerConnection) -> None:
@@ -229,8 +234,5 @@ def _cork(socket: ServerConnection) -> None:
             raw = socket.transport.get_extra_info("socket")
             raw.setsockopt(sockets.IPPROTO_TCP, sockets.TCP_CORK, on)
 
-    if socket.transport.get_extra_info(
-        "peername"
-    ):  # in memory, the client does not run until the server waits
-        hold(True)
-        asyncio.get_running_loop().call_soon(hold, False)
+    hold(True)
+    asyncio.get_running_loop().call_soon(hold, False)

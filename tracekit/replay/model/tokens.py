@@ -56,7 +56,9 @@ class Tokens:
 
         def moment(key: str, in_seconds: float) -> float:
             text = given.get(key)
-            return datetime.fromisoformat(str(text)).timestamp() if text else time.time() + in_seconds
+            return (
+                datetime.fromisoformat(str(text)).timestamp() if text else time.time() + in_seconds
+            )
 
         name = f"auth_tokens/tracekit-dummy-token-{len(self._made) + 1}"
         self._made[name] = Token(

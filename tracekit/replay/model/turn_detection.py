@@ -37,6 +37,10 @@ class TurnDetector:
     def has_input(self) -> bool:
         return bool(self._commits or self._audio_since)
 
+    def has_words(self) -> bool:
+        """Whether the input so far is more than an open microphone in a quiet room."""
+        return bool(self._commits or self._speech_at)
+
     def has_turn(self) -> bool:
         return bool(self._commits) or time.monotonic() >= self.turn_ends_at()
 

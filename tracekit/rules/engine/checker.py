@@ -8,6 +8,7 @@ from functools import lru_cache
 from itertools import filterfalse
 from typing import Any
 
+from tracekit.lifecycle.leaving import Played
 from tracekit.lifecycle.reducer import TRANSITIONS, Transition, focus, unchanged
 from tracekit.lifecycle.state import Connection, State
 from tracekit.lifecycle.steady import Steady, reduce_steady, steady_until
@@ -15,6 +16,7 @@ from tracekit.lifecycle.turns import mid_reply
 from tracekit.lifecycle.waiting import Waits
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event
+from tracekit.protocol.player import ScriptStart
 from tracekit.protocol.runs import EMPTY, Run
 from tracekit.rules.caller.base import CallerRule
 from tracekit.rules.engine.causes import linked
@@ -82,6 +84,10 @@ class Checker:
     @property
     def waits(self) -> Waits:
         return self._step.waits
+
+    @property
+    def played(self) -> Played:
+        return self._step.played
 
     def feed(self, event: Event) -> State:
         """`reduce`, with the rules called after each part. Runs for every 20 ms of audio."""
@@ -210,11 +216,18 @@ class Checker:
         if kind in _EVIDENCE:
             self._has.add(_EVIDENCE[kind])
         own: list[Callable[[Any], None]] = [self._observe_wait] if kind in Waits.KINDS else []
-        self._routes[kind] = TRANSITIONS.get(kind, unchanged), self._handlers(kind) + own
+        is_test = self._step.played.started or kind is ScriptStart  # which is its first event
+        first: list[Callable[[Any], None]] = [self._observe_test] * (
+            is_test and kind in Played.KINDS
+        )
+        self._routes[kind] = TRANSITIONS.get(kind, unchanged), first + self._handlers(kind) + own
         return self._routes[kind]
 
     def _handlers(self, kind: type[p.Part | Steady]) -> list[Callable[[Any], None]]:
         return [getattr(self._rules[at], name) for at, name in self._subscribers.get(kind, ())]
+
+    def _observe_test(self, part: p.Part) -> None:
+        self._step.played.observe(part, self._step.before, self._step.event)
 
     def _observe_wait(self, part: p.Part) -> None:
         step = self._step

@@ -144,6 +144,8 @@ class Rule:
             help, blames = own.help, "framework" if own.its_fault else blames
         elif self.step.framework.javascript:
             help = in_javascript(help or self.help)
+        if self.name in self.step.played.injects:
+            blames = "server"
         return Finding(
             rule=self.name,
             severity=severity or self.severity,

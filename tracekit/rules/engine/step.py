@@ -4,6 +4,7 @@ import heapq
 from collections.abc import Callable
 from itertools import count
 
+from tracekit.lifecycle.leaving import Played
 from tracekit.lifecycle.state import Connection, State
 from tracekit.lifecycle.waiting import Waits
 from tracekit.protocol.event import Event
@@ -31,6 +32,7 @@ class Step:
         "has",
         "last_gap",
         "latest",
+        "played",
         "seen",
         "timers",
         "waits",
@@ -55,6 +57,7 @@ class Step:
         self.timers: list[tuple[float, int, Callable[[], None]]] = []
         self._timers_set = count()
         self.wake = float("inf")
+        self.played = Played()  # as it is after this part
         self.waits = Waits()  # as they were before this part
 
     def opened(self, part: Open) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from tracekit.lifecycle.calls import Call
-from tracekit.lifecycle.state import Connection
+from tracekit.lifecycle.leaving import left_mid_task, unfinished_turn
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event, elapsed
 from tracekit.protocol.places import AppException, TaskFailed
@@ -20,16 +20,6 @@ _KEEP_READING = (
     "Keep receiving until the model is IDLE and every call is answered: "
     "call session.receive() again when it ends."
 )
-
-
-def unfinished_turn(seen: Connection | None) -> Event | None:
-    """The turnComplete with IN_PROGRESS, if as far as the app has read the work goes on."""
-    if seen is None or seen.closed or seen.turn.status is not p.Status.IN_PROGRESS:
-        return None
-    ended, interrupted = seen.turn.completed, seen.turn.interrupted
-    if ended is None or (interrupted and interrupted.seq > ended.seq):
-        return None
-    return ended
 
 
 def stopped_reading_at(step: Step, part: p.ReadingStopped) -> Event | None:
@@ -147,34 +137,30 @@ class ResetOnTurnComplete(Rule):
     @on(p.Close)
     def _closed(self, close: p.Close) -> None:
         state, event = self.step.before, self.step.event
-        connection = state.connection
-        moving_on = connection.go_away or state.generations > connection.generation
-        if close.by != "client" or connection.closed or connection.app.gave_up or moving_on:
-            return
-        if self.step.framework.outlives_turns:
-            return
-        ended = connection.turn.completed
-        waited = elapsed(ended, event)
-        if ended is None or waited is None or waited > self.threshold_ms:
-            return
-        raised = elapsed(self._exception, event)
-        if raised is not None and raised <= self.threshold_ms:
-            return  # that is why it closed
-        unfinished = unfinished_turn(connection)
-        left_open = [call for call in state.open_calls if call.issued.seq <= ended.seq]
-        left_open = left_open if Need.CLIENT in self.step.has else []
-        if (unfinished or (left_open and connection.turn.status is None)) and self._first_for(
-            ended
+        if (
+            close.by != "client"
+            or state.connection.app.gave_up
+            or self.step.framework.outlives_turns
         ):
-            what = "with IN_PROGRESS" if unfinished else f"that left {left_open[0].label} open"
+            return
+        unfinished = left_mid_task(state, event, self.threshold_ms)
+        raised = elapsed(self._exception, event)
+        if unfinished is None or (raised is not None and raised <= self.threshold_ms):
+            return
+        ended, call = unfinished
+        # A caller may hang up on a silent turn, and a log with no client frames has no results.
+        if call and not (call.is_open and Need.CLIENT in self.step.has):
+            return
+        if self._first_for(ended):
+            what = f"that left {call.label} open" if call else "with IN_PROGRESS"
             message = (
-                f"The client closed {duration(waited)} after a turnComplete {what}. "
+                f"The client closed {duration(elapsed(ended, event))} after a turnComplete {what}. "
                 "Inferred from that timing alone: the caller may simply have hung up."
             )
             self.report(
                 event,
                 message,
-                *(ended, None if unfinished else left_open[0].issued),
+                *(ended, call and call.issued),
                 severity=Severity.WARNING,
                 inferred=True,
                 help=_KEEP_READING,

@@ -6,9 +6,10 @@ from typing import Any
 
 from tracekit.lifecycle import actions
 from tracekit.lifecycle.calls import Call
+from tracekit.lifecycle.leaving import could_not_be_saved
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event, elapsed
-from tracekit.protocol.places import TaskFailed
+from tracekit.protocol.places import TaskFailed, TaskWaiting
 from tracekit.rules import frameworks
 from tracekit.rules.engine import tasks
 from tracekit.rules.engine.needs import Need
@@ -18,6 +19,10 @@ from tracekit.text import duration
 
 _GRACE_MS = 1000  # an app that has caught a tool's exception answers within this
 _LONG_WAIT_MS = 5000  # a caller who hangs up after this has given up
+_MAY_BE_SLOW = (
+    "Send a response for every call, including unknown tools and tools that raise. "
+    "If the tool is only slow, give it longer with --timeout SECONDS."
+)
 
 
 def _waited(call: Call, until: Event | None) -> float:
@@ -96,7 +101,11 @@ class CallUnanswered(Rule):
         for number in self.step.before.connection.calls.open:
             self._overdue.discard(number)
             call = self.step.after.calls[number]
-            if _waited(call, event) >= self.threshold_ms or _task_failed(call, event):
+            if call.id in self.step.played.unanswered:  # a test has stopped waiting for it
+                overdue = not (call.task and call.task.kind == TaskWaiting.kind)
+            else:
+                overdue = _waited(call, event) >= self.threshold_ms
+            if overdue or _task_failed(call, event):
                 self.emit(self._finding(call, event))
 
     def provisional(self) -> Iterator[Finding | None]:
@@ -107,7 +116,8 @@ class CallUnanswered(Rule):
 
     def _finding(self, call: Call, end: Event | None) -> Finding | None:
         since = None if call.id else 0  # a gap shifts matching by name
-        details = about(call, since=since, in_framework=_advice(self.step, call))
+        fix = _MAY_BE_SLOW if call.id in self.step.played.unanswered else None
+        details = about(call, fix, since=since, in_framework=_advice(self.step, call))
         if call.task and call.task.kind == TaskFailed.kind:
             message = f"{call.label} was never answered."
             explains = (*self.explains, Symptom.CALL_DROPPED, Symptom.READY_EARLY)
@@ -157,10 +167,14 @@ class CallLostOnDisconnect(Rule):
 
     @on(p.Close)
     def _closed(self, close: p.Close) -> None:
-        was, event = self.step.before.connection, self.step.event
+        was, event, played = self.step.before.connection, self.step.event, self.step.played
         for call in self.step.before.open_calls:
             waited = _waited(call, event)
-            if waited >= self.threshold_ms or _task_failed(call, event):
+            if (
+                waited >= self.threshold_ms
+                or _task_failed(call, event)
+                or call.id in played.unanswered
+            ):
                 continue
             message = f"The {close.by} ended the connection {at(event)} with {call.label} open"
             open_for = elapsed(call.issued, event) or 0
@@ -168,7 +182,12 @@ class CallLostOnDisconnect(Rule):
             fix: str | None = None
             advice: Mapping[str, frameworks.Advice] = {}
             blames: Side = "client" if close.by == "client" else "server"
-            if close.ends_script:
+            lost, closed = self.step.after.calls[call.number], self.step.after.connection
+            if played.running and (
+                could_not_be_saved(lost, closed) or played.could_leave_before(call)
+            ):
+                blames = "server"
+            elif close.ends_script:
                 message = f"The replay ended {at(event)} with {call.label} still unanswered."
                 fix = CallUnanswered.help
             elif close.by == "client" and was.go_away:

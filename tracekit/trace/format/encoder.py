@@ -161,6 +161,14 @@ class Encoder:
             rest = self._fields(seq, envelope.gap(why, entry.t_ms, entry.conn, 1))
         return self.chain.link(self._envelope(seq, entry.t_ms) + rest)
 
+    def copy(self, seq: int, t_ms: float, line: Json, original: bytes | None) -> bytes:
+        """A line of another trace, which is redacted already. `original` is what it had sealed."""
+        fields = {key: line[key] for key in line if key not in ("trace_id", "seq", "t_ms", "link")}
+        last = {"messages": fields.pop("messages")} if "dir" not in fields else {}
+        if self._seal and original:
+            fields["sealed"] = self._seal.close(seq, original).decode()
+        return self.chain.link(self._envelope(seq, t_ms) + orjson.dumps(fields | last)[1:-1])
+
     def _run(
         self, seq: int, times: list[float], conns: Sequence[int], frames: Measured, at: slice
     ) -> bytes:

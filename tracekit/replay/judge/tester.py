@@ -1,0 +1,105 @@
+"""`tracekit test`: run a client once for each scenario."""
+
+import asyncio
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from tracekit.replay.harness.runner import RunsScripts
+from tracekit.replay.judge.findings import in_doubt
+from tracekit.replay.judge.verdict import Result, Verdict, judge
+from tracekit.replay.player.observed import Directions
+from tracekit.replay.script.steps import Script, requests_in
+from tracekit.replay.script.tools import Tool, tool_for
+from tracekit.settings import Settings
+
+
+@dataclass
+class Tester:
+    runner: RunsScripts
+    directions: Directions
+    settings: Settings
+    progress: Callable[[str], object] = str
+
+    async def run(
+        self, script: Script, folder: Path, follow_changes: bool = True, real_clock: bool = False
+    ) -> Verdict:
+        """The traces go to `folder`. It is quicker not to look for lines that changed a value."""
+        if reason := unplayable(script, self.directions.tools):
+            return Verdict(script.name, Result.NOT_CHECKED, reason)
+        tags = (("scenario", script.name), ("synthetic", "true"))
+        outcome = await self.runner.run(
+            script, self.directions, folder, tags, follow_changes, real_clock
+        )
+        if outcome.observed.mute:  # so greeting it again would only take time
+            self.directions = replace(self.directions, greets=False)
+        return judge(script, outcome, self.settings)
+
+    async def confirmed(self, script: Script, verdict: Verdict, folder: Path) -> Verdict:
+        """The verdict or, if the clock may have caused its faults, that of a second run."""
+        if not (doubt := in_doubt(verdict.outcome, verdict.findings)):
+            return verdict
+        self.progress(f"Playing {script.name} again on the real clock: {doubt}.")
+        return await self.run(script, folder, real_clock=True)
+
+    async def run_all(
+        self, scripts: Sequence[Script], folder: Path, jobs: int = 1, keep_all: bool = False
+    ) -> list[Verdict]:
+        """Keeps the traces of scenarios that fail or have a finding, in `folder`."""
+        with tempfile.TemporaryDirectory(prefix="tracekit-") as name:
+            scratch, caught = Path(name), dict[str, str]()
+            verdicts = await self._first_pass(scripts, scratch, jobs)
+            for at in sorted(range(len(scripts)), key=lambda at: not verdicts[at].caught):
+                script = scripts[at]
+                verdict = self._in_view_of(caught, script, verdicts[at])
+                verdict = await self.confirmed(script, verdict, scratch)
+                verdict = self._in_view_of(caught, script, verdict)
+                caught = dict.fromkeys(verdict.caught, script.name) | caught
+                keep = keep_all or verdict.result is Result.FAIL or verdict.warnings
+                if keep and verdict.outcome.traces:  # judged again, for findings with the new path
+                    kept = verdict.outcome.kept_in(folder)
+                    verdicts[at] = judge(script, kept, self.settings, caught)
+                else:
+                    verdicts[at] = replace(verdict, outcome=replace(verdict.outcome, traces=()))
+            return verdicts
+
+    async def _first_pass(
+        self, scripts: Sequence[Script], scratch: Path, jobs: int
+    ) -> list[Verdict]:
+        verdicts: dict[int, Verdict] = {}
+        waiting = iter(enumerate(scripts))
+
+        async def work() -> None:
+            for at, script in waiting:
+                ran = [one for one in verdicts.values() if one.outcome.traces]
+                if ran and not any(one.observed.started for one in ran):
+                    reason = "Not run: the client does not get past its setup."
+                    verdicts[at] = Verdict(script.name, Result.NOT_CHECKED, reason)
+                    continue
+                verdicts[at] = await self.run(script, scratch)
+                self.progress(f"{len(verdicts)}/{len(scripts)} {script.name}")
+
+        try:
+            async with asyncio.TaskGroup() as workers:
+                for _ in range(min(jobs, len(scripts))):
+                    workers.create_task(work())
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+        return [verdicts[at] for at in sorted(verdicts)]
+
+    def _in_view_of(self, caught: Mapping[str, str], script: Script, verdict: Verdict) -> Verdict:
+        if verdict.result is Result.FAIL and caught:
+            return judge(script, verdict.outcome, self.settings, caught)
+        return verdict
+
+
+def unplayable(script: Script, tools: Sequence[Tool]) -> str | None:
+    """What the user would have to give for the script to be played."""
+    for request in requests_in(script.steps):
+        tool = tool_for(request, tools)
+        if tool is None:
+            return f"It needs --tool {request.tool if isinstance(request.tool, str) else 'NAME'}."
+        if request.args == "failing" and tool.failing_args is None:
+            return f"It needs --failing-args: arguments that make {tool.name} fail."
+    return None
