@@ -64,7 +64,12 @@ class SessionOutlivesCaller(CallerRule):
 
     def _due(self, idle_from_ms: float) -> None:
         state, left = self.step.after, self._left
-        if self._over or left is None or idle_from_ms != self._idle_from_ms:
+        if (
+            self._over
+            or self.step.played.ended
+            or left is None
+            or idle_from_ms != self._idle_from_ms
+        ):
             return
         ready = [one for one in state.connections if one.ready and self.step.goes_on(one)]
         if ready and not any(map(self._is_working, ready)):
@@ -76,9 +81,8 @@ class SessionOutlivesCaller(CallerRule):
                 "of the project's concurrent sessions until the service ends it, and whatever it "
                 "says is billed."
             )
-            self.report(
-                left, message, culprit=self.places.get("hang_up") or self.places.get("read")
-            )
+            place = self.places.get("hang_up") or self.places.get("read")
+            self.report(left, message, culprit=place)
 
     def _is_working(self, connection: Connection) -> bool:
         asked = connection.turn.text
@@ -141,7 +145,7 @@ class CallerLeftInSilence(CallerRule):
     def _closed(self, part: p.Close) -> None:
         event, was, state = self.step.event, self.step.before.connection, self.step.after
         self._over |= part.ends_script
-        if was.closed or event.t_ms is None or self._over:
+        if was.closed or event.t_ms is None or self._over or self.step.played.ended:
             return
         live = [one for one in state.connections if self.step.goes_on(one)]
         if not (self._current or any(one.ready for one in live)):
