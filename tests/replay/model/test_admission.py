@@ -143,7 +143,7 @@ async def test_a_token_starts_one_session_and_resumes_it_any_number_of_times(adm
             await socket.send(json.dumps({"setup": {"model": STANDARD, **setup}}))
             return json.loads(await socket.recv())
 
-    token = admission._tokens.create({})["name"]
+    token = admission.tokens.create({})["name"]
     for handle in (None, "a", "b"):
         assert await answer(sessionResumption={"handle": handle}) == {"setupComplete": {}}
     with pytest.raises(ConnectionClosed, match=r"1011.*too many times"):

@@ -40,17 +40,19 @@ certificate = cache(make_certificate)  # one will do for every server of a proce
 
 
 class Admission:
-    def __init__(self, conversation: Conversation, options: Options | None) -> None:
+    def __init__(
+        self, conversation: Conversation, options: Options | None, tokens: Tokens | None = None
+    ) -> None:
         """With no `options`, it records nothing."""
         self.conversation = conversation
-        self._tokens = Tokens()
+        self.tokens = tokens or Tokens()
         shared: Json = {
-            "process_request": self._handshake,
-            "create_connection": self._tokens.connection,
+            "process_request": self.handshake,
+            "create_connection": self.tokens.connection,
             "close_timeout": GRACE,
         }
-        self.server = LiveServer(self._serve, certificate(), **shared)
-        self.plain = LiveServer(self._serve, certificate(), ssl=None, **shared)  # for browsers
+        self.server = LiveServer(self.serve, certificate(), **shared)
+        self.plain = LiveServer(self.serve, certificate(), ssl=None, **shared)  # for browsers
         self.came_back = asyncio.Event()  # the client tried to connect after the end
         self._options = options
         self._shut = asyncio.Event()
@@ -70,7 +72,7 @@ class Admission:
             if session.recorder:
                 session.recorder.end()
 
-    async def _handshake(self, socket: ServerConnection, request: Request) -> Response | None:
+    async def handshake(self, socket: ServerConnection, request: Request) -> Response | None:
         conversation = self.conversation
         if "upgrade" not in request.headers:
             return None  # websockets itself turns a REST call away
@@ -96,12 +98,12 @@ class Admission:
         conversation.closed(session, "server", None, f"HTTP {status}", handshake_failed=True)
         return socket.respond(int(status), "")
 
-    async def _serve(self, peer: Peer) -> None:
+    async def serve(self, peer: Peer) -> None:
         session = next(one for one in self.conversation.sessions if one.socket is peer.socket)
         if session.recorder:
             session.recorder.opened()
         # The rules allow for what a token may add to a setup, and here nothing is left to add.
-        credential = "bearer" if self._tokens.among(session.secrets) else session.credential
+        credential = "bearer" if self.tokens.among(session.secrets) else session.credential
         self.conversation.feed(session, "client", "open", {"credential": credential})
         try:
             async for data in session.socket:
@@ -122,7 +124,7 @@ class Admission:
             message = frame_entry(None, session.number, "client", payload).body
         except ValueError as error:
             return await conversation.refuse(session, Refusal(1007, f"It cannot be read: {error}."))
-        if token := self._tokens.among(session.secrets):
+        if token := self.tokens.among(session.secrets):
             message = token.applied(message)
         before = conversation.state
         event = conversation.feed(session, "client", None, message)
@@ -152,7 +154,7 @@ class Admission:
                 1007, "API key not valid. A token is for BidiGenerateContentConstrained."
             )
         vertex = session.vertex or bool(connection.setup and connection.setup.vertex)
-        whole = not ephemeral or self._tokens.among(session.secrets) is not None
+        whole = not ephemeral or self.tokens.among(session.secrets) is not None
         return (
             by_the_model(self.conversation.checker.take_findings())
             or by_the_endpoint(event.parts, session.path, vertex)
