@@ -8,6 +8,7 @@ from tracekit.cli.output import print_json, print_table
 from tracekit.errors import TracekitError
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event
+from tracekit.protocol.setup_fields import fields_of
 from tracekit.query.selection import Selection
 from tracekit.report import sections
 from tracekit.report.diagnostics import as_json
@@ -74,7 +75,8 @@ def _print_trace(scan: Scan, unfolded: bool) -> None:
     title = (summary.trace_id, *sections.facts(summary, content), summary.outcome.words)
     click.secho(plain("  ".join(title)), bold=True)
     setups = (event for event in scan.events if event.kind == p.Setup.kind)
-    for line in dict.fromkeys(setup_line(event, scan.analysis.state) for event in setups):
+    lines = (setup_line(one, fields_of(one.body), scan.analysis.state) for one in setups)
+    for line in dict.fromkeys(lines):
         click.echo(f"Setup  {line}")
     click.secho("\nEvents", bold=True)
     flags: dict[int, str] = {}

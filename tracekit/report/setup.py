@@ -6,7 +6,7 @@ from tracekit.lifecycle.state import State
 from tracekit.protocol import parts as p
 from tracekit.protocol import setup_fields as f
 from tracekit.protocol.event import Event
-from tracekit.protocol.setup_fields import Fields, fields_of
+from tracekit.protocol.setup_fields import Fields
 from tracekit.text import counted, plain
 
 CREDENTIALS = {"api_key": "an API key", "ephemeral": "an ephemeral token", "bearer": "OAuth"}
@@ -26,10 +26,10 @@ _WORDED = {
 }
 
 
-def setup_line(event: Event, state: State) -> str:
-    """`event` is a setup frame, and `state` the last of its call."""
+def setup_line(event: Event, fields: Fields, state: State) -> str:
+    """`fields` are those of this setup frame that may be shown, and `state` its call's last."""
     setup = next(part for part in event.parts if isinstance(part, p.Setup))
-    return plain(", ".join(_phrases(setup, fields_of(event.body), state)), 500)
+    return plain(", ".join(_phrases(setup, fields, state)), 500)
 
 
 def credential_of(state: State) -> str | None:

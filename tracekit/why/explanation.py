@@ -56,7 +56,7 @@ class Explanation:
     @property
     def setup(self) -> str | None:
         setup = self.story.setup
-        return setup and setup_line(setup.event, self.story.analysis.state)
+        return setup and setup_line(setup.event, setup.fields, self.story.analysis.state)
 
     @property
     def model(self) -> str | None:
