@@ -41,6 +41,7 @@ COMMANDS = {
         "replay": "Serve a recorded conversation to a client",
         "test": "Run a client against the awkward orders of events",
         "explore": "Search the orders of events for one that breaks a client",
+        "serve": "Run a Live server on this machine, to develop with no key",
     },
     "Look after them": {
         "ship": "Upload finished traces to a bucket or a folder",
