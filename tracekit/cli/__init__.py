@@ -86,6 +86,8 @@ class _Commands(click.Group):
 
 def complain(problem: object) -> None:
     click.echo(f"tracekit: {plain(str(problem))}", err=True)
+    for note in getattr(problem, "__notes__", ()):
+        click.echo(f"  {plain(note, 1000)}", err=True)
 
 
 @click.group(

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import wraps
 from itertools import zip_longest
 from pathlib import Path
@@ -14,15 +14,16 @@ import orjson
 
 from tracekit.analysis.run import validate
 from tracekit.cli import options
+from tracekit.cli.calling import CALL_OPTIONS, each_route
 from tracekit.cli.output import say
 from tracekit.cli.recording import ready_to_record
 from tracekit.cli.replay import json_objects, timeout_option
 from tracekit.errors import TracekitError
 from tracekit.protocol.shape import Json
+from tracekit.replay.harness.app import calling
 from tracekit.replay.harness.runner import Runner
 from tracekit.replay.judge.tester import Tester
 from tracekit.replay.model.deadlines import TIMEOUT
-from tracekit.replay.player.observed import Directions
 from tracekit.replay.script.tools import Tool
 from tracekit.report.ci import Case
 from tracekit.settings import load_settings
@@ -34,30 +35,37 @@ class ClientUnderTest:
     tools: Sequence[Tool]
     timeout: float
     folder: Path  # for traces
+    call: str | None = None  # each as the user gave it
+    caller: str | None = None
 
     @property
     def tool_names(self) -> str:
         return ", ".join(dict.fromkeys(tool.name for tool in self.tools))
 
     @asynccontextmanager
-    async def tester(self, notice: str) -> AsyncIterator[Tester]:
-        """`notice` is said before the client starts, if it has tools to run."""
+    async def tester(self, notice: str, dialect: str | None = None) -> AsyncIterator[Tester]:
+        """`notice` is said before the client starts, if it has tools to run.
+
+        `dialect` is that of a recording, for when the user has named none.
+        """
+        name = click.get_current_context().info_name or "test"
         if not self.argv:
-            name = click.get_current_context().info_name
-            raise TracekitError(
-                f"give the client's command: tracekit {name} --tool NAME -- COMMAND"
-            )
+            raise TracekitError(f"give the client's command: tracekit {name} -- COMMAND")
         settings = load_settings()
         validate(settings)
         recording = ready_to_record(self.folder, None, None, None)
         if self.tools:
             say(notice)
-        async with Runner(self.argv, recording, self.timeout) as runner:
-            yield Tester(runner, Directions(self.tools), settings, say)
+        directions = calling(self.call, self.caller, self.tools, dialect)
+        with each_route(lambda flags: replace(self, call=None).command(name, *flags), self.caller):
+            async with Runner(self.argv, recording, self.timeout) as runner:
+                yield Tester(runner, directions, settings, say)
 
     def command(self, name: str, *flags: object) -> str:
         """The command line that runs this client again."""
         words = ["tracekit", name, *map(str, flags)]
+        for flag, given in (("--call", self.call), ("--caller", self.caller)):
+            words += (flag, given) if given else ()
         for tool in self.tools:
             words += "--tool", tool.name
             for flag, args in (("--args", tool.args), ("--failing-args", tool.failing_args)):
@@ -89,6 +97,7 @@ _OPTIONS = (
         callback=json_objects,
         help="Arguments that make it fail, one for each --tool.",
     ),
+    *CALL_OPTIONS,
     timeout_option,
     options.folder,
 )
@@ -103,6 +112,8 @@ def client_under_test(command: Callable[..., Any]) -> Callable[..., Any]:
         names: tuple[str, ...],
         args: list[Json],
         failing_args: list[Json],
+        call: str | None,
+        caller: str | None,
         timeout: float,
         folder: Path,
         **given: Any,
@@ -111,7 +122,7 @@ def client_under_test(command: Callable[..., Any]) -> Callable[..., Any]:
             raise TracekitError("each --args and --failing-args needs a --tool of its own")
         rows = zip_longest(names, args, failing_args)
         tools = [Tool(name.strip(), *rest) for name, *rest in rows]
-        return command(client=ClientUnderTest(argv, tools, timeout, folder), **given)
+        return command(client=ClientUnderTest(argv, tools, timeout, folder, call, caller), **given)
 
     decorated: Callable[..., Any] = with_client
     for option in reversed(_OPTIONS):

@@ -103,7 +103,9 @@ def command(
     )
 
     async def search() -> Exploration:
-        async with client.tester(notice) as tester:
+        async with client.tester(
+            notice, brief.recorded.dialect if brief.recorded else None
+        ) as tester:
             return await explore(tester, brief)
 
     found = run(search())

@@ -7,11 +7,13 @@ import click
 
 from tracekit.analysis.run import validate
 from tracekit.cli import options, reports
+from tracekit.cli.calling import call_option, caller_option, each_route
 from tracekit.cli.output import print_json, say
 from tracekit.cli.recording import ready_to_record
 from tracekit.errors import TracekitError
 from tracekit.protocol.shape import Json
 from tracekit.query.selection import Selection
+from tracekit.replay.harness.app import calling
 from tracekit.replay.harness.command import play_to_anyone
 from tracekit.replay.harness.job import Job
 from tracekit.replay.harness.runner import Runner, clock_used
@@ -80,6 +82,8 @@ timeout_option = click.option(
     callback=_positive,
     help="Divide the recorded gaps by this. [default: 1]",
 )
+@call_option
+@caller_option
 @timeout_option
 @click.option(
     "--ignore",
@@ -106,6 +110,8 @@ def command(
     args: list[Json],
     yes: bool,
     speed: float,
+    call: str | None,
+    caller: str | None,
     timeout: float,
     ignore: tuple[str, ...],
     fail_on: str | None,
@@ -136,9 +142,13 @@ def command(
     chosen = ready_to_record(folder, None, None, None)
     tags = (("replay", source.trace_id), ("synthetic", "true"))
     if argv:
-        rerun = run(
-            _to_command(replay, Runner(argv, chosen, timeout, quiet=False), chosen.folder, tags)
-        )
+        runner, directions = Runner(argv, chosen, timeout, quiet=False), calling(call, caller)
+        with each_route(
+            lambda flags: shlex.join(["tracekit", "replay", trace, *flags, "--", *argv]), caller
+        ):
+            rerun = run(_to_command(replay, runner, directions, chosen.folder, tags))
+    elif call or caller:
+        raise TracekitError("only an app that tracekit starts can be called: give its command")
     else:
         attempt, tagged = replay.only_attempt(), replace(chosen, tags=(*chosen.tags, *tags))
         job = Job(attempt.script, Directions(first_wait=math.inf), tagged, timeout, settings.models)
@@ -153,11 +163,15 @@ def command(
 
 
 async def _to_command(
-    replay: Replay, starting: Runner, folder: Path, tags: tuple[tuple[str, str], ...]
+    replay: Replay,
+    starting: Runner,
+    directions: Directions,
+    folder: Path,
+    tags: tuple[tuple[str, str], ...],
 ) -> Rerun:
     async with starting as runner:
         return await replay.run(
-            lambda script, real: runner.run(script, Directions(), folder, tags, real_clock=real),
+            lambda script, real: runner.run(script, directions, folder, tags, real_clock=real),
             say,
         )
 

@@ -1,4 +1,6 @@
 from collections import Counter
+from dataclasses import replace
+from itertools import filterfalse
 from pathlib import Path
 from typing import Literal
 
@@ -17,9 +19,12 @@ from tracekit.errors import TracekitError
 from tracekit.protocol.shape import Json
 from tracekit.replay.harness.runner import clock_used
 from tracekit.replay.harness.stopping import run
+from tracekit.replay.judge.tester import Tester
 from tracekit.replay.judge.verdict import Result, Verdict
+from tracekit.replay.player.observed import Observed
 from tracekit.replay.script.scenarios import BUILT_IN, find_scenarios, without
 from tracekit.replay.script.steps import Script
+from tracekit.replay.script.tools import Tool
 from tracekit.report.ci import Case, junit
 from tracekit.report.diagnostics import as_json
 from tracekit.text import plain
@@ -28,13 +33,11 @@ _COLOURS = {
     Result.PASS: "green",
     Result.FAIL: "red",
     Result.NOT_CHECKED: "yellow",
-    Result.NOT_APPLICABLE: "white",
 }
 _OUTCOMES: dict[Result, Literal["pass", "failure", "skipped"]] = {
     Result.PASS: "pass",
     Result.FAIL: "failure",
     Result.NOT_CHECKED: "skipped",
-    Result.NOT_APPLICABLE: "skipped",
 }
 
 
@@ -71,13 +74,14 @@ def command(
     output: str,
     page: Path | None,
 ) -> None:
-    """Run a client once for each awkward order of events, offline and with a dummy key.
+    """Test your app against a local model and a simulated caller, with no key.
 
-    The client must take its base URL from the environment, as Google's SDKs do. The trace of
+    It runs the app, unchanged, once for each scenario, and calls it if it is a server. The trace of
     each scenario with a failure or a finding is kept. If nothing could be checked, it exits 2.
 
     \b
-    Example:
+    Examples:
+      tracekit test --caller twilio -- python samples/bridges/bridge.py
       tracekit test --tool refund --args '{"invoice_id": "INV-1"}' -- python -m samples.agent
     """
     scenarios = without(skip, [one for name in chosen or BUILT_IN for one in find_scenarios(name)])
@@ -85,29 +89,47 @@ def command(
         _describe(scenarios, output)
         return
 
-    async def play() -> tuple[list[Verdict], str]:
+    async def play() -> tuple[list[Verdict], Tester]:
         async with client.tester(f"The client will really run {client.tool_names}.") as tester:
-            verdicts = await tester.run_all(scenarios, client.folder.absolute(), jobs, keep_all)
-            return verdicts, clock_used(tester.runner.why_real_time)
+            return await tester.run_all(scenarios, client.folder.absolute(), jobs, keep_all), tester
 
-    verdicts, clock = run(play())
+    every, tester = run(play())
+    clock, met = clock_used(tester.runner.why_real_time), tester.client or Observed()
+    clock += f" The caller dialled {met.dialled}." if met.dialled else ""
+    if chosen:  # the user expects each of these to be checked
+        every = [replace(one, result=Result.NOT_CHECKED) if _moot(one) else one for one in every]
+    moot, verdicts = list(filter(_moot, every)), list(filterfalse(_moot, every))
     cases = [
         _as_case(verdict, strict, client.command("test", "--scenario", scenario.source))
-        for scenario, verdict in zip(scenarios, verdicts, strict=True)
+        for scenario, verdict in zip(scenarios, every, strict=True)
+        if not _moot(verdict)
     ]
     if output == "json":
-        print_json({"scenarios": list(map(_as_json, verdicts))})
+        print_json(
+            {
+                "scenarios": list(map(_as_json, verdicts)),
+                "not_applicable": [{"name": one.scenario, "reason": one.reason} for one in moot],
+            }
+        )
     elif output == "junit":
         click.echo(junit("tracekit test", cases))
     else:
-        _print(verdicts, clock)
+        _print(verdicts, moot, clock)
     write_page(page, "tracekit test", cases, clock)
+    if met.declared and not client.tools:
+        allowed = replace(client, tools=[Tool(name) for name in met.declared])
+        say(f"The client declares {', '.join(met.declared)}. To let tests really run them:")
+        say(f"  {allowed.command('test')}")
     if failed := next((case for case in cases if case.outcome == "failure"), None):
         say(f"To run one again: {failed.rerun}")
         raise SystemExit(1)
     if not any(verdict.result is Result.PASS for verdict in verdicts):
-        raise TracekitError(f"nothing was checked. {verdicts[0].reason}")
+        raise TracekitError(f"nothing was checked. {every[0].reason}")
     say(f"To search other orders of events: {client.command('explore')}")
+
+
+def _moot(verdict: Verdict) -> bool:
+    return verdict.result is Result.NOT_APPLICABLE
 
 
 def _describe(scenarios: list[Script], output: str) -> None:
@@ -118,12 +140,12 @@ def _describe(scenarios: list[Script], output: str) -> None:
         print_table(("scenario", "what happens"), rows)
 
 
-def _print(verdicts: list[Verdict], clock: str) -> None:
+def _print(verdicts: list[Verdict], moot: list[Verdict], clock: str) -> None:
     for verdict in verdicts:
         if verdict.result is Result.FAIL:
             click.secho(f"\n── {plain(verdict.scenario)} ──", bold=True)
             click.echo(verdict.details(colour=True))
-    width = max(len(plain(verdict.scenario)) for verdict in verdicts)
+    width = max((len(plain(verdict.scenario)) for verdict in verdicts), default=0)
     click.echo()
     for verdict in verdicts:
         warned = ", ".join(dict.fromkeys(finding.rule for finding in verdict.warnings))
@@ -135,6 +157,9 @@ def _print(verdicts: list[Verdict], clock: str) -> None:
     counts = Counter(verdict.result for verdict in verdicts)
     passed, failed, skipped, _ = (counts[result] for result in Result)
     click.secho(f"\n{passed} passed, {failed} failed, {skipped} not checked.", bold=True)
+    if moot:
+        reasons = " ".join(dict.fromkeys(one.reason for one in moot))
+        click.echo(plain(f"Left out, as they cannot happen here: {len(moot)}. {reasons}"))
     click.echo(plain(clock))
 
 

@@ -70,7 +70,7 @@ class Played:
 
     KINDS = (
         *(player.ScriptStart, player.Timeout, player.ClientLeft, player.Exit, player.ScriptEnd),
-        *(p.Setup, p.TurnEnd, p.Close, *_INPUT),
+        *(p.CallerOpen, p.Setup, p.TurnEnd, p.Close, *_INPUT),
     )
 
     def __init__(self) -> None:
@@ -121,6 +121,8 @@ class Played:
             case p.TurnEnd() if _ends_the_work(part, before.connection):
                 self.answered = len(before.calls) if self.answered is None else self.answered
                 self.asked_again = False
+            case p.CallerOpen():
+                self.is_server = part.dialect != "device"
             case p.Setup():
                 self.setup, self.closed = event, None
             case p.Close() if self.setup and self.setup.conn == event.conn:

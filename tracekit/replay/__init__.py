@@ -1,14 +1,16 @@
-"""A local Live server that real clients connect to, and what it plays to them.
+"""Tests a client against a local model and a simulated caller.
 
-What it plays is a *script*: a recorded trace or a scenario. A script waits for what the client
-does, such as answering a call, and not for the same bytes as before.
+A scenario file, a recorded trace and the search each make a *script*. One player plays it, and
+writes what it saw into the trace. The rules then judge that trace, as they would a real call's.
 
-    model           accepts clients, refuses what the service refuses, and keeps the state
-    recorded        a trace as a script, and whether each of its findings came back
-    scenarios       a scenario as a script, and the verdict on the client
-    scenario        loads scenario files
-    explore         searches for the order of events that breaks a client
-    harness         starts a client against the server, and collects the result
-    clock           the virtual clock, on which a wait takes no time
-    fixture         all of that inside a test; `pytest_plugin` loads it on first use
+    script     the steps, and the ways to get them
+    player     plays a script to both ends of the app
+    model      the local Live server: what it accepts, refuses and says
+    caller     dials the app, speaks and listens
+    harness    starts the app, and makes the trace of a run
+    clock      the virtual clock, on which a wait takes no time
+    judge      the verdict of `test` and of `replay`
+    explore    generates scripts, and shrinks those that fail
+    serve      a server that stays up
+    fixture    all of that inside a test; `pytest_plugin` loads it on first use
 """

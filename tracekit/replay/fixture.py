@@ -15,16 +15,16 @@ from tracekit.errors import TracekitError
 from tracekit.protocol.shape import Json, items
 from tracekit.query.selection import Selection
 from tracekit.replay.explore.search import RUNS, Brief, explore
+from tracekit.replay.harness.app import calling
 from tracekit.replay.harness.function import Agent, FunctionRunner, on_a_new_loop
 from tracekit.replay.harness.in_process import Block
 from tracekit.replay.harness.outcome import Outcome
 from tracekit.replay.harness.runner import clock_used, virtual_clock_wanted
 from tracekit.replay.judge.findings import explain, failing
 from tracekit.replay.judge.replay import Replay, recurrence_lines
-from tracekit.replay.judge.tester import Tester, unplayable
+from tracekit.replay.judge.tester import Tester, for_tools, unplayable
 from tracekit.replay.judge.verdict import Result, judge
 from tracekit.replay.model.deadlines import TIMEOUT
-from tracekit.replay.player.observed import Directions
 from tracekit.replay.script.scenarios import find_scenarios
 from tracekit.replay.script.tools import Tool
 from tracekit.settings import FAIL_LEVELS, StrPath, load_settings
@@ -48,6 +48,8 @@ class Server:
         timeout: float = TIMEOUT,
         args: Mapping[str, Json | list[Json]] | None = None,
         strict: bool = False,
+        call: str | None = None,
+        caller: StrPath | None = None,
     ) -> Block:
         """Serve a trace. The client runs its real tools, with `args` by tool if they are given.
 
@@ -83,7 +85,7 @@ class Server:
             if any(one.departure for one in rerun.unsettled):
                 warnings.warn(f"This replay does not show a fix.\n{left}", stacklevel=4)
 
-        return Block(attempt.script, Directions(), self._folder, timeout, conclude)
+        return Block(attempt.script, calling(call, caller), self._folder, timeout, conclude)
 
     def scenario(
         self,
@@ -93,12 +95,15 @@ class Server:
         args: Json | None = None,
         failing_args: Json | None = None,
         timeout: float = TIMEOUT,
+        call: str | None = None,
+        caller: StrPath | None = None,
     ) -> Block:
         """Serve a built-in scenario or a file. One that is not checked skips the test."""
         scenario, *others = find_scenarios(name)
         if others:
             raise TracekitError(f"{name}: give one scenario, not a folder of them")
         tools = [Tool(tool, args, failing_args)] if tool else []
+        scenario = for_tools(scenario, tools)
         if reason := unplayable(scenario, tools):
             pytest.skip(_as_arguments(reason))
 
@@ -111,7 +116,7 @@ class Server:
             if verdict.result is not Result.PASS:
                 pytest.skip(_as_arguments(verdict.reason))
 
-        return Block(scenario, Directions(tools), self._folder, timeout, conclude)
+        return Block(scenario, calling(call, caller, tools), self._folder, timeout, conclude)
 
     def explore(
         self,
@@ -125,6 +130,8 @@ class Server:
         seed: int = 0,
         out: StrPath | None = None,
         timeout: float = TIMEOUT,
+        call: str | None = None,
+        caller: StrPath | None = None,
     ) -> Awaitable[None]:
         """Search for an order of events that breaks `async def agent(client)`.
 
@@ -140,7 +147,10 @@ class Server:
         saved = self._folder / "faults" if out is None else Path(out)
         brief = Brief(seed, self._folder / "traces", saved, runs, jobs=1)
         found = on_a_new_loop(
-            explore(Tester(FunctionRunner(agent, timeout), Directions(named), settings), brief)
+            explore(
+                Tester(FunctionRunner(agent, timeout), calling(call, caller, named), settings),
+                brief,
+            )
         )
         if found.why_real_time and virtual_clock_wanted():
             warnings.warn(f"This search was slow. {clock_used(found.why_real_time)}", stacklevel=2)

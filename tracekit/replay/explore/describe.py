@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tracekit.protocol import parts as p
 from tracekit.protocol.messages import server_parts
-from tracekit.replay.explore.grammar import Grammar, Position
+from tracekit.replay.explore.grammar import FOR_GOOD, Grammar, Position
 from tracekit.replay.script import steps as s
 
 _MOST_CLAUSES = 6
@@ -55,6 +55,20 @@ def _clauses(step: s.Step, at: Position) -> list[str]:
     match step:
         case s.Ask():
             return ["the caller asks for more"]
+        case s.Say(parts=parts) if parts > 1:
+            return [f"the model speaks with {parts} parts of audio in each frame"]
+        case s.Speak():
+            return ["the caller speaks while the app is connecting"]
+        case s.HangUp(how):
+            ends = "the caller hangs up" if how == "politely" else "the caller's line is cut"
+            return [ends + " while the app is connecting" * isinstance(at.last, s.DelaySetup)]
+        case s.SecondCaller():
+            return ["a second caller dials"]
+        case s.ReadSlowly(seconds):
+            return [f"the caller reads nothing for {seconds:g} s"]
+        case s.Close() if at.refusing:
+            which = "each" if at.refusing >= FOR_GOOD else "the first"
+            return [f"the connection ends and {which} attempt to reconnect is refused"]
         case s.Say():
             return ["the model's speech arrives in a burst" if step.at_once else "the model speaks"]
         case s.CallTools():

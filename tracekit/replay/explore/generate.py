@@ -9,12 +9,24 @@ from collections import Counter
 from collections.abc import Sequence
 from random import Random
 
-from tracekit.replay.explore.grammar import START, Grammar, Position, relabelled
-from tracekit.replay.explore.moves import ENDINGS, MOVES, PAUSES, Dice
+from tracekit.replay.explore.grammar import BEFORE, START, Grammar, Position, relabelled
+from tracekit.replay.explore.moves import (
+    CALLERS_ENDINGS,
+    CALLERS_MOVES,
+    CALLERS_STARTS,
+    ENDINGS,
+    MOVES,
+    PAUSES,
+    UNDECLARED_CALL,
+    Dice,
+    Made,
+    Move,
+)
 from tracekit.replay.player.observed import Situation
 from tracekit.replay.script import steps as s
 
 _MOVES_FROM_START = (7, 18)
+_MOVES_WITH_A_CALLER = (5, 11)  # whose audio makes every second cost
 _MOVES_FROM_STATE = (4, 10)
 _LONGEST_START = 14
 _SHARE_FROM_STATE = 0.3
@@ -22,10 +34,14 @@ _SHARE_OF_KINDS = 0.65
 
 
 class Generator:
-    def __init__(self, grammar: Grammar, calls: Sequence[s.Request], seed: int) -> None:
+    def __init__(
+        self, grammar: Grammar, calls: Sequence[s.Request], seed: int, declares_tools: bool = False
+    ) -> None:
         self.states: Counter[Situation] = Counter()
         self.transitions: set[tuple[Situation, str]] = set()
         self._grammar, self._calls, self._random = grammar, calls, Random(seed)
+        self._moves = MOVES | (UNDECLARED_CALL if declares_tools else {})
+        self._moves |= CALLERS_MOVES if grammar.has_caller else {}
         self._made: Counter[object] = Counter()  # moves, by kind and position
         self._ways_to: dict[Situation, s.Steps] = {}  # the shortest that did not fail
 
@@ -40,13 +56,15 @@ class Generator:
     def order(self) -> s.Steps:
         random = self._random
         steps, moves = list[s.Step]([START]), _MOVES_FROM_START
+        if self._grammar.dialled:
+            steps, moves = [*self._one_of(CALLERS_STARTS, BEFORE)], _MOVES_WITH_A_CALLER
         if self._ways_to and random.random() < _SHARE_FROM_STATE:
             rarity = [1 / self.states[situation] for situation in self._ways_to]
             [start] = random.choices(list(self._ways_to.values()), rarity)
             steps, moves = list(start), _MOVES_FROM_STATE
         kinds = [
             kind
-            for kind, move in MOVES.items()
+            for kind, move in self._moves.items()
             if not move.optional or random.random() < _SHARE_OF_KINDS
         ]
         at = self._grammar.position(tuple(steps))
@@ -54,8 +72,7 @@ class Generator:
             if moved := self._move(at, kinds):
                 steps += (step for step, _ in moved)
                 at = moved[-1][1]
-        [ending] = random.choices(ENDINGS, [move.weight for move in ENDINGS])
-        last = ending.make(Dice(random, self._calls, at))
+        last = self._one_of(ENDINGS + CALLERS_ENDINGS * self._grammar.dialled, at)
         return self._grammar.finished((*self._grammar.repaired(steps), *last))
 
     def order_near(self, order: s.Steps) -> s.Steps:
@@ -67,7 +84,7 @@ class Generator:
             if change == "add" or at == len(steps):
                 before = self._grammar.position(tuple(steps[:at]))
                 every_label = tuple(one.label for one in s.requests_in(steps))
-                moved = self._move(before._replace(labels=every_label), list(MOVES))
+                moved = self._move(before._replace(labels=every_label), list(self._moves))
                 steps[at:at] = (step for step, _ in moved)
             elif change == "drop":
                 del steps[at]
@@ -79,16 +96,22 @@ class Generator:
             steps = list(relabelled(self._grammar.repaired(steps)))
         return self._grammar.finished(steps)
 
+    def _one_of(self, moves: Sequence[Move], at: Position) -> Made:
+        [move] = self._random.choices(moves, [move.weight for move in moves])
+        return move.make(Dice(self._random, self._calls, at))
+
     def _move(self, at: Position, kinds: Sequence[str]) -> list[tuple[s.Step, Position]]:
         dice, place = Dice(self._random, self._calls, at), _outline(at)
         possible = {}
         for kind in kinds:
-            steps = MOVES[kind].make(dice)
+            steps = self._moves[kind].make(dice)
             if steps and self._grammar.after(at, steps[0]):
                 possible[kind] = steps
         if not possible:
             return []
-        weights = [MOVES[kind].weight / (1 + self._made[place, kind]) ** 0.5 for kind in possible]
+        weights = [
+            self._moves[kind].weight / (1 + self._made[place, kind]) ** 0.5 for kind in possible
+        ]
         [kind] = self._random.choices(list(possible), weights)
         self._made[place, kind] += 1
         return list(self._grammar.walk(possible[kind], at))

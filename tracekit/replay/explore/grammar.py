@@ -17,7 +17,9 @@ START = s.Await(s.For.USER)
 RESULTS = s.Await(s.For.RESULTS)
 RECONNECT = s.Await(s.For.RECONNECT)
 LAST_FINISH = s.Finish(5.5)  # long enough to see an app that stays busy
+FOR_GOOD = 1000  # refusals
 
+_FOR_A_SERVER = s.Refuse | s.DelaySetup | s.Speak | s.HangUp | s.SecondCaller | s.ReadSlowly
 _MOST_OPEN = 4
 _MOST_CUTS = 3  # after more, a correct client may back off for a long time, or give up
 # In seconds. Past these, a correct client may give up on the model or on the caller.
@@ -44,6 +46,9 @@ class Position(NamedTuple):
     cuts: int = 0  # so far
     silent_for: float = 0
     working_for: float = 0
+    refusing: int = 0  # attempts to connect, from the next
+    callers: int = 1
+    over: bool = False  # the caller has hung up, or the model is gone for good
 
     @property
     def settled(self) -> bool:
@@ -57,11 +62,17 @@ BEFORE = Position()
 class Grammar:
     extended_thinking: bool
     blocking: frozenset[str] = frozenset()  # the tools that the model waits for
+    has_caller: bool = False
+    dialled: bool = False  # the app is a server
 
     def after(self, at: Position, step: s.Step) -> Position | None:
         """None if the step cannot come here."""
-        if at.last is None:
-            return Position(step, active=True, announced=True) if step == START else None
+        if at.over or (isinstance(step, _FOR_A_SERVER) and not self.dialled):
+            return None
+        if at.last is None or isinstance(at.last, s.DelaySetup | s.Speak):
+            return self._while_connecting(at, step)
+        if isinstance(at.last, s.Refuse) and not isinstance(step, s.Close):
+            return None
         if at.cut != (step == RECONNECT) and (at.cut or at.time_left is None):
             return None
         if at.generated and not (isinstance(step, s.Pause) or _ends(step, "interrupted")):
@@ -89,7 +100,9 @@ class Grammar:
         """Without the steps that cannot happen, and with no goAway left unanswered."""
         order = tuple(step for step, _ in self.walk(steps))
         at = self.position(order)
-        if at.time_left is None and not at.cut:
+        if isinstance(at.last, s.Refuse | s.DelaySetup | s.Speak):  # each needs a step after it
+            return self.repaired(order[:-1])
+        if at.over or (at.time_left is None and not at.cut):
             return order
         if self.after(at, RECONNECT):
             return (*order, RECONNECT)
@@ -99,10 +112,21 @@ class Grammar:
     def finished(self, steps: Iterable[s.Step]) -> s.Steps:
         """Repaired, and taken on to a quiet end."""
         order = self.repaired(steps)
+        if self.position(order).over:
+            return order
+        last = s.Finish(0) if self.has_caller else LAST_FINISH
         # Its last steps go if it has been quiet for too long already.
         shorter = (self.repaired(order[:end]) for end in range(len(order), 0, -1))
-        fitting = (one for one in shorter if self.after(self.position(one), LAST_FINISH))
-        return (*next(fitting), LAST_FINISH)
+        fitting = (one for one in shorter if self.after(self.position(one), last))
+        return (*next(fitting, (START,)), last)
+
+    def _while_connecting(self, at: Position, step: s.Step) -> Position | None:
+        if step == START:
+            return Position(step, active=True, announced=True)
+        follows = {s.DelaySetup: type(None), s.Speak: s.DelaySetup, s.HangUp: s.DelaySetup}
+        if follows.get(type(step)) is type(at.last):
+            return Position(step, over=isinstance(step, s.HangUp))
+        return None
 
     def _in_time(self, at: Position) -> bool:
         thinking = self.extended_thinking and at.active and at.announced
@@ -132,6 +156,8 @@ class Grammar:
             active=not at.settled,
             labels=at.labels,
             cuts=at.cuts,
+            callers=at.callers,
+            over=at.refusing >= FOR_GOOD,
             silent_for=silent_for,
             working_for=at.working_for,
         )
@@ -139,12 +165,12 @@ class Grammar:
     def _caller(self, at: Position, step: s.Ask) -> Position | None:
         if at.active or self._blocked(at):
             return None
-        return _later(at, 0.5)._replace(active=True, announced=False)
+        return _later(at, 1.6 if self.has_caller else 0.5)._replace(active=True, announced=False)
 
     def _say(self, at: Position, step: s.Say) -> Position | None:
         if not self._may_speak(at):
             return None
-        at = _later(at, 0 if step.at_once else step.seconds)
+        at = _later(at, 0 if step.at_once and not self.has_caller else step.seconds)
         return at._replace(
             active=True,
             announced=True,
@@ -201,7 +227,11 @@ class Grammar:
         at = _later(at, step.seconds + (not at.settled) + _TOOL_SECONDS * bool(at.open))
         silent_for = step.seconds + (at.silent_for if at.settled else 0)
         return Position(
-            labels=at.labels, cuts=at.cuts, time_left=at.time_left, silent_for=silent_for
+            labels=at.labels,
+            cuts=at.cuts,
+            callers=at.callers,
+            time_left=at.time_left,
+            silent_for=silent_for,
         )
 
     def _handle(self, at: Position, step: s.Handle) -> Position | None:
@@ -232,6 +262,27 @@ class Grammar:
 
     def _just_idle(self, at: Position) -> bool:
         return self.extended_thinking and _ends(at.last, "ends") and at.settled
+
+    def _refuse(self, at: Position, step: s.Refuse) -> Position | None:
+        """A refusal counts as a cut, since a correct app backs off after either."""
+        if at.time_left is not None or at.open:
+            return None
+        return at._replace(refusing=step.attempts, cuts=at.cuts + (step.attempts < FOR_GOOD))
+
+    def _hang_up(self, at: Position, step: s.HangUp) -> Position | None:
+        return at._replace(over=True)
+
+    def _second_caller(self, at: Position, step: s.SecondCaller) -> Position | None:
+        can = at.settled and at.time_left is None and at.callers == 1
+        return at._replace(callers=2) if can else None
+
+    def _read_slowly(self, at: Position, step: s.ReadSlowly) -> Position | None:
+        return at
+
+    def _delay_setup(self, at: Position, step: s.DelaySetup) -> None:
+        """Only before the first connection."""
+
+    _speak = _delay_setup
 
     def _expect(self, at: Position, step: s.Expect) -> Position | None:
         return at if step.that.get("call") in at.labels else None

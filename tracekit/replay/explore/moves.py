@@ -6,7 +6,7 @@ from random import Random
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from tracekit.protocol.shape import Json
-from tracekit.replay.explore.grammar import RECONNECT, RESULTS, Position
+from tracekit.replay.explore.grammar import FOR_GOOD, RECONNECT, RESULTS, START, Position
 from tracekit.replay.model import messages
 from tracekit.replay.script import steps as s
 from tracekit.replay.script.tools import Tool
@@ -122,6 +122,7 @@ def _cancelled_request(dice: Dice) -> Made:
     return [CALLER, RESULTS, *_say(dice), *calls, s.EndTurn("continues"), cancel]
 
 
+_hang_up = _one_of(s.HangUp, "politely", "abruptly")
 _drop = _one_of(s.Close, 1006, 1006, 1011)
 
 MOVES = {
@@ -143,6 +144,31 @@ MOVES = {
     "drop": Move(0.9, _drop),
     "bare frame": Move(1.2, _one_of(s.Send, *_EMPTY_FRAMES, *_TRANSCRIPTS, _THOUGHT)),
 }
+
+# For a client that declares tools.
+UNDECLARED_CALL = {
+    "undeclared call": Move(
+        0.4, lambda dice: [s.CallTools((s.Request(s.label(len(dice.at.labels)), s.UNDECLARED),))]
+    )
+}
+# For one that has a caller. The grammar leaves out those that need it to be a server.
+CALLERS_MOVES = {
+    "long reply": Move(2, lambda _: [s.Say(WORDS, 6, at_once=True)], optional=False),
+    "several parts": Move(1, lambda _: [s.Say(WORDS, 1.44, parts=3)]),
+    "second caller": Move(4, lambda _: [s.SecondCaller(1), CALLER, s.Say(WORDS, 1.2)]),
+    "slow reader": Move(0.5, _one_of(s.ReadSlowly, 0.7, 2)),
+    "refusal": Move(0.5, lambda dice: [s.Refuse(1), *_drop(dice)]),
+}
+_CONNECTING = s.DelaySetup(1.5)
+CALLERS_STARTS = (
+    Move(15, lambda _: [START]),
+    Move(4, lambda _: [_CONNECTING, s.Speak(1.2), START]),
+    Move(1, lambda dice: [_CONNECTING, *_hang_up(dice)]),
+)
+CALLERS_ENDINGS = (
+    Move(5, _hang_up),
+    Move(2, lambda dice: [RESULTS, s.Refuse(FOR_GOOD), *_drop(dice), RECONNECT]),
+)
 
 # A client that is left busy by one event is often put right by the next. So the last event before
 # the final silence is chosen by itself.

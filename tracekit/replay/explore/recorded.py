@@ -8,7 +8,7 @@ from tracekit.analysis.run import check_source
 from tracekit.errors import TracekitError
 from tracekit.protocol import parts as p
 from tracekit.protocol.messages import server_parts
-from tracekit.replay.explore.grammar import RECONNECT, RESULTS, START
+from tracekit.replay.explore.grammar import FOR_GOOD, RECONNECT, RESULTS, START
 from tracekit.replay.explore.moves import CALLER, WORDS
 from tracekit.replay.judge.findings import failing
 from tracekit.replay.model import messages
@@ -30,6 +30,7 @@ class RecordedCall:
     excerpts: tuple[s.Steps, ...]  # around each of its faults; with none, around each request
     rules: tuple[str, ...]  # of the client's findings in it
     left_out: tuple[str, ...]  # tools that it called and the user did not name
+    dialect: str | None = None  # of its caller
 
 
 def read_call(source: Source, tools: Sequence[Tool], settings: Settings) -> RecordedCall:
@@ -47,13 +48,24 @@ def read_call(source: Source, tools: Sequence[Tool], settings: Settings) -> Reco
 
     def between(start: float, end: float) -> s.Steps:
         own = (replace(step, seq=0) for step in steps if start <= step.seq < end)
-        return (START, *own)[:_MOST_STEPS]
+        return (*(() if start else _while_connecting(recording.script)), START, *own)[:_MOST_STEPS]
 
     points = [finding.seq for finding in findings] or [0, *requests]
     spans = list(dict.fromkeys(_around(seq, requests) for seq in points))[:_MOST_EXCERPTS]
     rules = tuple(dict.fromkeys(finding.rule for finding in findings))
     excerpts = tuple(between(*span) for span in spans)
-    return RecordedCall(between(0, float("inf")), excerpts, rules, left_out)
+    return RecordedCall(
+        between(0, float("inf")), excerpts, rules, left_out, recording.script.dialect
+    )
+
+
+def _while_connecting(script: s.Script) -> s.Steps:
+    """What the caller did before the first setup was answered."""
+    early = next(iter(script.steps))
+    if not isinstance(early, s.Speak | s.HangUp):
+        return ()
+    delay = script.openings.get(1, s.Opening()).delay
+    return s.DelaySetup(round(min(delay, _LONGEST_PAUSE), 2)), replace(early, gap=0, seq=0)
 
 
 def _around(seq: int, requests: Sequence[int]) -> tuple[float, float]:
@@ -104,9 +116,18 @@ class _Generaliser:
                 self._connections, self._handles = self._connections + 1, 0
                 yield from [RECONNECT] * (self._connections > 1)
             case s.Close(1006 | 1011):
+                later = self._recording.script.openings.get(self._connections + 1, s.Opening())
+                yield from [s.Refuse(FOR_GOOD if self._never_came_back else 1)] * bool(later.close)
                 yield s.Close(step.code)
+            case s.HangUp() | s.SecondCaller() | s.ReadSlowly():
+                yield step
             case s.Send():
                 yield from self._of_frame(step)
+
+    @property
+    def _never_came_back(self) -> bool:
+        openings = self._recording.script.openings.items()
+        return all(one.close for attempt, one in openings if attempt > self._connections)
 
     def _open_at(self, seq: int) -> bool:
         calls = (call for call in self._recording.calls.values() if call.issued.seq <= seq)

@@ -109,7 +109,14 @@ class _Search:
             said = f" Its last output: {last_line}" if last_line else ""
             why = " ".join((*(one.message for one in verdict.findings), *observed.remarks))
             raise TracekitError(f"nothing was explored. {why}{said}")
-        self._grammar = Grammar(observed.extended_thinking, observed.blocking)
+        self._grammar = Grammar(
+            observed.extended_thinking,
+            observed.blocking,
+            observed.has_caller,
+            bool(observed.dialled),
+        )
+        self._result.declared, self._result.dialled = observed.declared, observed.dialled
+        self._result.unfollowed = verdict.unfollowed
         cores = os.cpu_count() or 1
         self._jobs = min(
             self._brief.jobs or (cores if outcome.virtual else REAL_TIME_JOBS_PER_CORE * cores),
@@ -130,7 +137,9 @@ class _Search:
             self._suspect(scenario.steps, verdict, scenario)
 
     async def _try_new_orders(self) -> None:
-        generator = Generator(self._grammar, self._calls, self._brief.seed)
+        generator = Generator(
+            self._grammar, self._calls, self._brief.seed, bool(self._result.declared)
+        )
         orders = self._orders(generator)
         running: deque[tuple[s.Steps, asyncio.Task[Verdict]]] = deque()
         try:

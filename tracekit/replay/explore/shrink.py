@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import combinations, islice, takewhile
 from typing import TypeVar
 
-from tracekit.replay.explore.grammar import RESULTS, Grammar, relabelled
+from tracekit.replay.explore.grammar import RESULTS, START, Grammar, relabelled
 from tracekit.replay.explore.moves import GO_AWAYS, PAUSES, WORDS
 from tracekit.replay.script import steps as s
 
@@ -91,6 +91,8 @@ def _simpler_steps(step: s.Step) -> Iterator[s.Step]:
             yield replace(step, one_frame=False)
         case s.Say():
             yield s.Say(WORDS, extras=step.extras)
+        case s.HangUp():
+            yield s.HangUp("politely")
         case s.Finish():
             yield from (RESULTS, s.Finish(0))
         case s.Pause():
@@ -106,8 +108,8 @@ def _each_left_out(values: tuple[_T, ...]) -> Iterator[tuple[_T, ...]]:
 
 
 def _without_a_kind(order: s.Steps) -> Iterator[s.Steps]:
-    for key in dict.fromkeys(step.key for step in order[1:]):
-        yield (order[0], *(step for step in order[1:] if step.key != key))
+    for key in dict.fromkeys(step.key for step in order if step != START):
+        yield tuple(step for step in order if step.key != key or step == START)
 
 
 def _without_a_stretch(order: s.Steps) -> Iterator[s.Steps]:

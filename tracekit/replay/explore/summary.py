@@ -1,5 +1,6 @@
 """The result of a search, as text and as JSON."""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -65,7 +66,10 @@ class Exploration:
     not_checked: Counter[str] = field(default_factory=Counter)  # runs, by the reason
     unconfirmed: list[str] = field(default_factory=list)  # rules that fired once, and not again
     unreported: tuple[str, ...] = ()  # signals that the client lacks
-    has_tools: bool = True
+    unfollowed: str | None = None  # why the caller's audio could not be followed
+    has_tools: bool = True  # that the user allows
+    declared: tuple[str, ...] = ()  # the client's tools
+    dialled: str | None = None  # the URL
 
     def as_json(self) -> Json:
         failures = [failure.as_json() for failure in self.failures]
@@ -94,8 +98,11 @@ class Exploration:
 
     def gaps(self) -> Iterator[str]:
         """What a search with no fault cannot vouch for."""
-        if not self.has_tools:
-            yield "tool calls, because no --tool was named."
+        if self.declared and not self.has_tools:
+            flags = shlex.join(word for name in self.declared for word in ("--tool", name))
+            yield f"tool calls, because no --tool was named. To let them really run: {flags}"
+        if self.unfollowed:
+            yield f"what the caller heard: {self.unfollowed}."
         for signal in self.unreported:
             yield f"faults that only {signal} shows. Report it: rec.watch({signal}=lambda: ...)"
         for reason, runs in self.not_checked.most_common():

@@ -6,11 +6,12 @@ Only a port that the app's own processes hold is ever dialled.
 import asyncio
 import ipaddress
 import itertools
+import os
 import re
 import shlex
 import ssl
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -21,9 +22,14 @@ import psutil
 from websockets.asyncio.client import ClientConnection, connect
 
 from tracekit.errors import TracekitError
+from tracekit.protocol.caller.dialects import DIALECTS, PCM
+from tracekit.replay.caller import dialect_named
 from tracekit.replay.harness.inside.guard import servers
 from tracekit.replay.harness.inside.ports import Listener, noted
 from tracekit.replay.model.live_server import UNHEARD
+from tracekit.replay.player.observed import Directions
+from tracekit.replay.script.tools import Tool
+from tracekit.settings import StrPath, load_settings
 
 _POLL = 0.05  # seconds
 HEAD_START = 1.0  # in which it may yet connect by itself, or open a likelier port
@@ -54,6 +60,23 @@ def check_call(call: str) -> str:
     raise TracekitError(
         f"cannot call {call}: give a path such as /ws, or a URL on this machine "
         "such as ws://127.0.0.1:8000/ws"
+    )
+
+
+def calling(
+    call: str | None,
+    caller: StrPath | None,
+    tools: Sequence[Tool] = (),
+    recorded: str | None = None,
+) -> Directions:
+    """With what the user gave, or else the dialect that was `recorded`, or else the settings."""
+    settings = load_settings()
+    call = call or settings.call
+    caller = caller or (
+        recorded if recorded in DIALECTS and not settings.caller else settings.caller
+    )
+    return Directions(
+        tools, call and check_call(call), dialect_named(os.fspath(caller)) if caller else None
     )
 
 
@@ -95,10 +118,21 @@ class App:
         self._notes, self._pid, self.exited = notes, pid, exited
         self.help: str | None = None  # after `line` has found none
 
+    @property
+    def in_this_process(self) -> bool:
+        return self._pid == os.getpid()
+
     async def line(
-        self, call: str | None, connected: Callable[[], object], seconds: float
+        self,
+        call: str | None,
+        connected: Callable[[], object],
+        seconds: float,
+        dialect: str | None = None,
     ) -> Line | None:
-        """Wait for a route to dial. With no `call`, a client that has `connected` needs none."""
+        """Wait for a route to dial. With no `call`, a client that has `connected` needs none.
+
+        Of several routes, it takes the only one whose path goes with the `dialect`.
+        """
         wanted = urlsplit(check_call(call)) if call else None
         began = time.monotonic()
         deadline = began + seconds
@@ -110,7 +144,7 @@ class App:
             if found:
                 deadline = min(deadline, now + HEAD_START)
                 if now >= deadline or (wanted and (wanted.port or found[0].routes)):
-                    return _named(wanted, found) if wanted else _only_route(found)
+                    return _named(wanted, found) if wanted else _only_route(found, dialect)
             elif now >= deadline:
                 break
             await asyncio.sleep(_POLL + ((now - began) / 10 if wanted else 0))
@@ -147,8 +181,18 @@ def _fits(listener: Listener, wanted: SplitResult | None) -> bool:
     return wanted is None or wanted.port in (None, listener.asked, listener.port)
 
 
-def _only_route(listeners: list[Listener]) -> Line:
+def network_in(route: str) -> str | None:
+    """The phone network that a route is named after."""
+    return next((name for name in DIALECTS if name != PCM.name and name in route.lower()), None)
+
+
+def _only_route(listeners: list[Listener], dialect: str | None) -> Line:
     routes = {path: one for one in listeners for path in one.routes}
+    if dialect:
+        fitting = {
+            path: one for path, one in routes.items() if network_in(path) == network_in(dialect)
+        }
+        routes = fitting or routes
     if len(routes) > 1:
         raise SeveralRoutes(list(routes))
     [(path, listener)] = routes.items()

@@ -42,16 +42,15 @@ class Outcome:
             paths = {one.path for one in buffers if one.path and one.path.exists()}
             recordings = Recordings.read([*paths], conversation.started_at, job.seal_key)
         recordings.place([one.order for one in sessions])
-        attempts, options = [one.number for one in sessions], job.options
-        trace = recordings.write(
-            attempts,
-            conversation.notes,
-            options.folder,
-            options.privacy,
-            _keys(),
-            dict(options.tags),
-        )
-        return replace(self, traces=(trace,), tapped=tapped)
+        options, traces = job.options, []
+        for caller, notes in conversation.notes.items():
+            attempts, tags = [one.number for one in sessions if one.caller == caller], options.tags
+            traces.append(
+                recordings.write(
+                    attempts, notes, options.folder, options.privacy, _keys(), dict(tags)
+                )
+            )
+        return replace(self, traces=tuple(traces), tapped=tapped)
 
     def delete_traces(self) -> None:
         for path in self.traces:

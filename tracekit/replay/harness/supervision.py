@@ -5,6 +5,7 @@ from typing import Protocol
 
 from tracekit.capture.places import stack
 from tracekit.protocol import player
+from tracekit.replay.caller import NotAnswered
 from tracekit.replay.harness.app import App
 from tracekit.replay.harness.console import Console
 from tracekit.replay.harness.job import Job
@@ -36,7 +37,7 @@ async def supervise(
     exited.add_done_callback(lambda _: conversation.client_ended())
     came_back = asyncio.create_task(admission.came_back.wait())
     try:
-        observed = await Player(job.script, job.directions, conversation).play()
+        observed = await Player(job.script, job.directions, conversation, client.app).play()
         if conversation.sessions and not conversation.open_sessions:
             await asyncio.wait([exited], timeout=GRACE)
         _note_exit(conversation, client)
@@ -49,6 +50,10 @@ async def supervise(
         if client.exit_code is None:
             client.interrupt()  # before anything harsher, because on that it finishes its trace
             await asyncio.wait([exited], timeout=GRACE)
+    except NotAnswered as error:
+        for line in console.last_output().splitlines() if console else ():
+            error.add_note(f"| {line}")
+        raise
     finally:
         exited.cancel()
         came_back.cancel()

@@ -9,8 +9,8 @@ from pathlib import Path
 from tracekit.replay.harness.runner import RunsScripts
 from tracekit.replay.judge.findings import in_doubt
 from tracekit.replay.judge.verdict import Result, Verdict, judge
-from tracekit.replay.player.observed import Directions
-from tracekit.replay.script.steps import Script, requests_in
+from tracekit.replay.player.observed import Directions, Observed
+from tracekit.replay.script.steps import CallTools, Script, requests_in
 from tracekit.replay.script.tools import Tool, tool_for
 from tracekit.settings import Settings
 
@@ -21,17 +21,21 @@ class Tester:
     directions: Directions
     settings: Settings
     progress: Callable[[str], object] = str
+    client: Observed | None = None  # what the first run showed of it
 
     async def run(
         self, script: Script, folder: Path, follow_changes: bool = True, real_clock: bool = False
     ) -> Verdict:
         """The traces go to `folder`. It is quicker not to look for lines that changed a value."""
-        if reason := unplayable(script, self.directions.tools):
-            return Verdict(script.name, Result.NOT_CHECKED, reason)
+        script = for_tools(script, self.directions.tools)
+        if verdict := self._without_a_run(script):
+            return verdict
         tags = (("scenario", script.name), ("synthetic", "true"))
         outcome = await self.runner.run(
             script, self.directions, folder, tags, follow_changes, real_clock
         )
+        if outcome.observed.started and outcome.observed.applies:
+            self.client = self.client or outcome.observed
         if outcome.observed.mute:  # so greeting it again would only take time
             self.directions = replace(self.directions, greets=False)
         return judge(script, outcome, self.settings)
@@ -51,8 +55,9 @@ class Tester:
             scratch, caught = Path(name), dict[str, str]()
             verdicts = await self._first_pass(scripts, scratch, jobs)
             for at in sorted(range(len(scripts)), key=lambda at: not verdicts[at].caught):
-                script = scripts[at]
-                verdict = self._in_view_of(caught, script, verdicts[at])
+                script = for_tools(scripts[at], self.directions.tools)
+                verdict = self._without_a_run(script) or verdicts[at]
+                verdict = self._in_view_of(caught, script, verdict)
                 verdict = await self.confirmed(script, verdict, scratch)
                 verdict = self._in_view_of(caught, script, verdict)
                 caught = dict.fromkeys(verdict.caught, script.name) | caught
@@ -73,7 +78,7 @@ class Tester:
         async def work() -> None:
             for at, script in waiting:
                 ran = [one for one in verdicts.values() if one.outcome.traces]
-                if ran and not any(one.observed.started for one in ran):
+                if ran and not any(one.observed.started or not one.observed.applies for one in ran):
                     reason = "Not run: the client does not get past its setup."
                     verdicts[at] = Verdict(script.name, Result.NOT_CHECKED, reason)
                     continue
@@ -88,10 +93,30 @@ class Tester:
             raise errors.exceptions[0] from None
         return [verdicts[at] for at in sorted(verdicts)]
 
+    def _without_a_run(self, script: Script) -> Verdict | None:
+        client, tools = self.client, self.directions.tools
+        if client and any(requests_in(script.steps)) and not (client.declared or tools):
+            return Verdict(script.name, Result.NOT_APPLICABLE, "The client declares no tools.")
+        if client and "caller" in script.needs and not client.has_caller:
+            return Verdict(script.name, Result.NOT_APPLICABLE, "The client has no caller.")
+        if client and "server" in script.needs and not client.dialled:
+            return Verdict(script.name, Result.NOT_APPLICABLE, "The client takes no calls.")
+        reason = unplayable(script, tools)
+        return Verdict(script.name, Result.NOT_CHECKED, reason) if reason else None
+
     def _in_view_of(self, caught: Mapping[str, str], script: Script, verdict: Verdict) -> Verdict:
         if verdict.result is Result.FAIL and caught:
             return judge(script, verdict.outcome, self.settings, caught)
         return verdict
+
+
+def for_tools(script: Script, tools: Sequence[Tool]) -> Script:
+    """Without its calls, if it can do without them and no tool is allowed."""
+    if tools or not script.tools_optional:
+        return script
+    return replace(
+        script, steps=tuple(one for one in script.steps if not isinstance(one, CallTools))
+    )
 
 
 def unplayable(script: Script, tools: Sequence[Tool]) -> str | None:

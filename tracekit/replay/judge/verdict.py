@@ -39,6 +39,7 @@ class Verdict:
     warnings: tuple[Finding, ...] = ()  # the client's other ones
     caught: frozenset[str] = frozenset()  # the rules that it is about, and failed on
     unreported: tuple[str, ...] = ()  # of `busy` and `playback_ms`, which the client lacks
+    unfollowed: str | None = None  # why the caller's audio could not be followed
 
     @property
     def observed(self) -> Observed:
@@ -62,9 +63,14 @@ def judge(
     failed = [one for one in own if _fails(one, script)]
     faults = [one for one in failed if one.rule in script.fails_on or one.rule not in caught]
     faults.sort(key=lambda fault: fault.rule not in script.fails_on)
-    unreported = [name for name in (*_SIGNALS, *_expected(script)) if name not in checked.watched]
+    # A caller hears for themselves what those signals would tell.
+    signals = (*(() if observed.has_caller else _SIGNALS), *_expected(script))
+    unreported = [name for name in signals if name not in checked.watched]
+    unfollowed = next((one for one in checked.report.not_checked if one.need == "followed"), None)
     wanted = (name for name in (*script.needs, *_expected(script)) if name in unreported)
     gaps = (*_untried(script, observed), *(_how_to_report(name, outcome) for name in wanted))
+    if unfollowed and {"caller", "playback_ms"} & {*script.needs}:
+        gaps += (_sentence(unfollowed.advice) + ".",)
     if faults:
         result, reason = Result.FAIL, f"{faults[0].rule}: {faults[0].message}"
     elif not observed.applies:
@@ -90,6 +96,7 @@ def judge(
         others,
         script.fails_on & {*about},
         lacking,
+        unfollowed.advice if unfollowed else None,
     )
 
 
@@ -106,8 +113,11 @@ def _expected(script: s.Script) -> list[str]:
 def _how_to_report(signal: str, outcome: Outcome) -> str:
     if not outcome.tapped:
         return _AS_A_FRAME.format(signal)
-    advice = _SIGNALS[signal].value if signal in _SIGNALS else _WATCH.format(signal)
-    return advice[0].upper() + advice[1:]
+    return _sentence(_SIGNALS[signal].value if signal in _SIGNALS else _WATCH.format(signal))
+
+
+def _sentence(text: str) -> str:
+    return text[0].upper() + text[1:]
 
 
 def _untried(script: s.Script, observed: Observed) -> Iterator[str]:

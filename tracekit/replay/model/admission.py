@@ -88,9 +88,8 @@ class Admission:
         recorder = Recorder(self._options, request.path, headers) if self._options else None
         session = Session(len(conversation.sessions) + 1, socket, recorder, request.path)
         session.credential, session.secrets = credentials(request.path, headers)
-        conversation.sessions.append(session)
-        conversation.changed()
-        close = conversation.openings.get(session.number, Opening()).close
+        conversation.admit(session)
+        close = session.opening.close
         if close is None or not close.handshake_failed:
             return None
         status = close.reason.removeprefix("HTTP ")
@@ -128,7 +127,8 @@ class Admission:
             message = token.applied(message)
         before = conversation.state
         event = conversation.feed(session, "client", None, message)
-        conversation.turns.feed(event, conversation.state.connection)
+        if not session.caller:
+            conversation.turns.feed(event, conversation.state.connection)
         self._keep_responses(before, event)
         if any(isinstance(part, p.Setup | p.ContextUpdate) for part in event.parts):
             session.schemas |= declared_schemas(message)
@@ -138,7 +138,7 @@ class Admission:
             return await conversation.refuse(session, refusal)
         if asked:
             session.setup = asked
-            opening = conversation.openings.get(session.number, Opening())
+            opening = session.opening
             if token and starts and not opening.close:
                 token.uses -= 1
             await self._answer_setup(session, opening)

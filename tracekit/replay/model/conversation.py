@@ -24,9 +24,11 @@ from tracekit.protocol import player
 from tracekit.protocol.event import Entry, Event, parse
 from tracekit.protocol.places import Place
 from tracekit.protocol.shape import Json
+from tracekit.replay.caller import Caller, Speech, Voice
 from tracekit.replay.model.live_server import Peer
 from tracekit.replay.model.refusals import Refusal
 from tracekit.replay.model.turn_detection import TurnDetector
+from tracekit.replay.model.voicing import voiced
 from tracekit.replay.script.steps import Opening
 from tracekit.rules import catalogue
 from tracekit.rules.engine.checker import Checker
@@ -37,7 +39,7 @@ _REASON_BYTES = 123
 _THE_END = "tracekit has played the call to its end. This close is not a fault."
 # What a client may send at once, and again in each 100 s.
 _MOST = {"connections": 100, "frames": 1000, "media frames": 30_000}
-_MEDIA = (p.MicAudio.kind, "realtime_video")
+_MEDIA = (p.MicAudio.kind, "video", "media_chunks")
 
 
 class Stopped(Exception):
@@ -58,6 +60,8 @@ class Session:
     schemas: dict[str, Json] = field(default_factory=dict)  # of its tools' parameters
     ready: bool = False
     close: p.Close | None = None
+    caller: int = 0  # whom it serves, by their place among the callers
+    opening: Opening = field(default_factory=Opening)
     order: Order = field(default_factory=Order)
 
     @property
@@ -69,11 +73,16 @@ class Conversation:
     def __init__(self, timeout: float, models: Mapping[str, str] = {}) -> None:
         self.timeout = timeout
         self.sessions: list[Session] = []
-        self.openings: dict[int, Opening] = {}  # by attempt. Any other is accepted at once
+        self.openings: dict[int, Opening] = {}  # by their place in `own`, from 1
         self.turns = TurnDetector()
         self.responses: defaultdict[int, list[Json]] = defaultdict(list)  # by call number
         self.handles: list[str] = []  # every one that was sent
-        self.notes: list[Addition] = []  # what the player saw, for the trace
+        self.callers: list[Caller] = []
+        self.dialling = 0  # the caller whom a new session is taken to serve
+        # What the player and each caller saw, for the trace of that caller.
+        self.notes: defaultdict[int, list[Addition]] = defaultdict(list)
+        self._speech = Speech()
+        self._voices: dict[tuple[Session, Caller | None], Voice] = {}
         self.got_signals = self.stopped = self.over = False
         self.checker = Checker(initial(None, models), catalogue.REFUSABLE, {})
         self.started_at, self._started = datetime.now(UTC), time.monotonic()
@@ -93,6 +102,30 @@ class Conversation:
     @property
     def open_sessions(self) -> list[Session]:
         return [session for session in self.sessions if session.close is None]
+
+    @property
+    def own(self) -> list[Session]:
+        """The sessions that a script is played on: all but those of a second caller."""
+        return [session for session in self.sessions if not session.caller]
+
+    def admit(self, session: Session) -> None:
+        session.caller = self.dialling
+        self.sessions.append(session)
+        if not session.caller:
+            session.opening = self.openings.get(len(self.own), session.opening)
+        self.changed()
+
+    def add_caller(self, make: Callable[[Speech, Callable[[str, Json], None]], Caller]) -> Caller:
+        number = len(self.callers)
+        notes = self.notes[number]
+        notes += self.notes[0][:1] if number else ()  # the start of the script
+
+        def report(name: str, fields: Json) -> None:
+            notes.append(Addition(self._seq, Entry(self.now_ms, 0, "caller", name, fields)))
+            self.changed()
+
+        self.callers.append(make(self._speech, report))
+        return self.callers[-1]
 
     def connection(self, session: Session) -> Connection:
         current = self.state.connection
@@ -135,7 +168,8 @@ class Conversation:
     def note(self, kind: str, at: Iterable[Place] = (), **fields: object) -> None:
         """Write what the player saw into the trace."""
         entry = Entry(self.now_ms, len(self.sessions), "player", kind, fields, None, tuple(at))
-        self.notes.append(Addition(self._seq, entry))
+        for number in range(len(self.callers) or 1) if kind == player.ScriptEnd.kind else (0,):
+            self.notes[number].append(Addition(self._seq, entry))
 
     def timed_out(self, awaited: str, seconds: float, **fields: Any) -> Stopped:
         self.note(player.Timeout.kind, awaited=awaited, waited_ms=round(seconds * 1000), **fields)
@@ -145,7 +179,7 @@ class Conversation:
         """False if the connection has closed."""
         if session.close:
             return False
-        payload = orjson.dumps(message)
+        payload = orjson.dumps(message := voiced(message, self._voice(session)))
         if session.recorder:
             session.recorder.server(payload)
         parts = self.feed(session, "server", None, message).parts
@@ -206,10 +240,19 @@ class Conversation:
         session.order.add(name or side, self._seq)
         event = parse(self._seq, Entry(self.now_ms, session.number, side, name, body))
         self.checker.feed(event)
+        if side == "client" and session.caller < len(self.callers) and not name:
+            self._voice(session).hear(body)
         if side == "client" or name:
             self._count(session, event)
         self.changed()
         return event
+
+    def _voice(self, session: Session) -> Voice:
+        caller = self.callers[session.caller] if self.callers else None
+        if (session, caller) not in self._voices:
+            conn = sum(one.caller == session.caller for one in self.sessions[: session.number])
+            self._voices[session, caller] = self._speech.voice(caller, conn)
+        return self._voices[session, caller]
 
     def _count(self, session: Session, event: Event) -> None:
         """Cut off a client that sends without end."""

@@ -1,4 +1,4 @@
-"""The server's messages, for writing scripts. All audio is a synthetic tone."""
+"""The server's messages, for writing scripts. All audio is synthetic."""
 
 import base64
 import math
@@ -24,8 +24,15 @@ def content(**fields: object) -> Json:
 
 
 def audio(ms: float, transcript: str | None = None) -> Json:
-    data = base64.b64encode(tone(int(MODEL_RATE * ms / 1000) * 2)).decode()
-    blob = {"mimeType": f"audio/pcm;rate={MODEL_RATE}", "data": data}
+    message, pcm = speech(ms, transcript), tone(int(MODEL_RATE * ms / 1000) * 2)
+    blob = message["serverContent"]["modelTurn"]["parts"][0]["inlineData"]
+    blob["data"] = base64.b64encode(pcm).decode()
+    return message
+
+
+def speech(ms: float, transcript: str | None = None) -> Json:
+    """With a length in place of its audio, for `Conversation.send` to make in a session's voice."""
+    blob = {"mimeType": f"audio/pcm;rate={MODEL_RATE}", "data": float(ms)}
     said = {"outputTranscription": {"text": transcript}} if transcript else {}
     return content(modelTurn={"role": "model", "parts": [{"inlineData": blob}]}, **said)
 

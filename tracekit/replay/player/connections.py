@@ -10,6 +10,8 @@ from tracekit.protocol.shape import Json
 from tracekit.replay.model import messages
 from tracekit.replay.model.conversation import Conversation, Session, Stopped
 from tracekit.replay.model.deadlines import GRACE
+from tracekit.replay.player.callers import Callers
+from tracekit.replay.script.steps import Opening
 
 _SETTLE = 0.3  # seconds for a client to say its first words on a new connection
 # Not a round number, so that on a virtual clock no tool ends at the very moment of a cut.
@@ -25,12 +27,12 @@ class Connections:
 
     session: Session  # the one that the script is on
 
-    def __init__(self, conversation: Conversation, verbatim: bool) -> None:
+    def __init__(self, conversation: Conversation, callers: Callers, verbatim: bool) -> None:
         """Unless `verbatim`, the server sends handles and gets stuck as the service does."""
         self.taken: list[Session] = []  # for each connection of a recording, the client's own
         self.settling = not verbatim  # the model has done nothing yet but greet
         self.latest_handle: str | None = None  # when the current connection was made
-        self._conversation, self._verbatim = conversation, verbatim
+        self._conversation, self._callers, self._verbatim = conversation, callers, verbatim
         self._moved = False  # since the server last ended a connection, or said that it would
         self._first_of_session = 1  # the first call since the last start without a handle
 
@@ -41,24 +43,31 @@ class Connections:
     @property
     def expected(self) -> bool:
         """Whether the client is connected, or has a reason to connect again."""
+        if self._callers.on_the_line:
+            return True
         return not self.taken or bool(self._conversation.open_sessions) or self._sent_away()
 
     async def first(self, seconds: float) -> None:
+        await self._callers.put_through(seconds)
         if not (session := await self._accepted_after(0, seconds)):
+            self._excuse(self._conversation.own)
             raise self._conversation.timed_out("setup", seconds)
         self.taken.append(session)
         await self._move_to(session)
 
     async def next_attempt(self, seconds: float, optional: bool) -> None:
         """For a recording, which has its failed attempts too."""
-        sessions, last = self._conversation.sessions, self.taken[-1].number if self.taken else 0
+        last = self.taken[-1].number if self.taken else 0
 
-        def settled() -> object:
-            return len(sessions) > last and (sessions[last].ready or sessions[last].close)
+        def settled() -> Session | None:
+            return next((one for one in self._later(last)[:1] if one.ready or one.close), None)
 
-        if await self._conversation.until(settled, seconds):
-            self.session = sessions[last]
+        await self._callers.put_through(seconds)
+        await self._conversation.until(lambda: settled() or self._call_is_over, seconds)
+        if session := settled():
+            self.session = session
         elif not (optional and last):
+            self._excuse(self.taken[-1:])
             raise self._conversation.timed_out("reconnect" if last else "setup", seconds)
         self.taken.append(self.session)
 
@@ -116,6 +125,10 @@ class Connections:
         await conversation.caught_up(session)
         await conversation.close(session, code, reason)
 
+    def meet_next(self, opening: Opening, attempts: int = 1) -> None:
+        first = len(self._conversation.own) + 1
+        self._conversation.openings.update(dict.fromkeys(range(first, first + attempts), opening))
+
     async def reconnected(self) -> None:
         if not self._moved:
             await self._enforce_go_away()
@@ -140,6 +153,23 @@ class Connections:
             if asked() and self._stuck_on():
                 await conversation.send(session, messages.turn_complete())
 
+    @property
+    def _call_is_over(self) -> bool:
+        return self._callers.dialled and not self._callers.on_the_line
+
+    def _later(self, number: int) -> list[Session]:
+        return [session for session in self._conversation.own if session.number > number]
+
+    def _excuse(self, attempts: list[Session]) -> None:
+        """Raise `Left` if, after these, the client need not connect."""
+        turned_away = any(one.opening.close for one in attempts)
+        # An app that never asked for resumption may end its call with the session.
+        one_session = any(
+            one.ready and one.setup and not one.setup.wants_resumption for one in attempts
+        )
+        if turned_away or self._callers.hung_up or (one_session and self._callers.dialled):
+            raise Left
+
     def _sent_away(self) -> bool:
         close = self.session.close
         return bool((close and close.by == "server") or self.connection.go_away)
@@ -148,9 +178,9 @@ class Connections:
         """The first later attempt that got through its setup."""
 
         def first() -> Session | None:
-            return next((one for one in self._conversation.sessions[number:] if one.ready), None)
+            return next((one for one in self._later(number) if one.ready), None)
 
-        await self._conversation.until(first, seconds)
+        await self._conversation.until(lambda: first() or self._call_is_over, seconds)
         return first()
 
     async def _enforce_go_away(self) -> None:
@@ -159,7 +189,7 @@ class Connections:
             return
 
         def moved() -> object:
-            return old.close or conversation.sessions[-1] is not old
+            return old.close or self._later(old.number)
 
         left = (connection.deadline_ms - conversation.now_ms) / 1000
         await conversation.caught_up(old)
@@ -173,6 +203,7 @@ class Connections:
         if new is None or new.setup is None:
             if old.close and old.close.by == "client":
                 raise Left
+            self._excuse([old, *self._later(old.number)])
             raise conversation.timed_out("reconnect", conversation.timeout)
         if new.setup.handle not in conversation.handles:
             self._first_of_session = len(conversation.state.calls) + 1

@@ -25,6 +25,7 @@ from tracekit.replay.script.schemas import typed
 from tracekit.replay.script.tools import Tool, tool_for
 
 _CHUNK_SECONDS = 0.08
+_LEAD_SECONDS = 0.24
 _CROSSING_SECONDS = 1.0  # how long after a response its cancellation can still arrive
 _USAGE = {"promptTokenCount": 200, "responseTokenCount": 20, "totalTokenCount": 220}
 _PLACEHOLDERS = "The tools' arguments were placeholders: --args gives real ones."
@@ -63,12 +64,20 @@ class Model:
 
     async def say(self, step: s.Say) -> None:
         await self._blocking_results()
-        for chunk in range(max(1, round(step.seconds / _CHUNK_SECONDS))):
-            frame = self._audio(None if chunk else step.words)
-            await self._to.send(frame if chunk else self._with(frame, step.extras))
-            self._responses_spoken = self._responses
-            if not step.at_once:
-                await self._conversation.until(lambda: self._to.session.close, _CHUNK_SECONDS)
+        seconds, thinking = (
+            _CHUNK_SECONDS * step.parts,
+            self._to.connection.profile.extended_thinking,
+        )
+        # Extended thinking speaks in real time, and other models keep a little ahead of it.
+        at_once, due = step.at_once and not (thinking and self._heard), time.monotonic()
+        frames = max(1, round(step.seconds / seconds))
+        for number in range(frames):
+            frame = self._audio(None if number else step.words, step.parts)
+            await self._to.send(frame if number else self._with(frame, step.extras))
+            self._responses_spoken, due = self._responses, due + seconds
+            ahead = _LEAD_SECONDS * (self._heard and number < frames - 1)
+            if not at_once and (left := due - ahead - time.monotonic()) > 0:
+                await self._conversation.until(lambda: self._to.session.close, left)
 
     async def call(self, step: s.CallTools) -> None:
         await self._to.follow()
@@ -116,8 +125,14 @@ class Model:
         # Only Vertex clients can answer a call that has no id.
         ids = (None if session.vertex else f"call_{one.label}" for one in step.requests)
         real = (one.args if isinstance(one.args, dict) else None for one in step.requests)
-        restorer = Restorer(session.schemas, self._script.schemas, zip(ids, real, strict=True))
+        restorer = Restorer(
+            session.schemas, self._script.schemas, zip(ids, real, strict=True), self._heard
+        )
         return await self._deliver(restorer.frame(step.message), step.requests)
+
+    @property
+    def _heard(self) -> bool:
+        return any(caller.connected for caller in self._conversation.callers)
 
     @property
     def _responses(self) -> int:
@@ -145,15 +160,20 @@ class Model:
         if step.how == "interrupted":
             first, self._plays_until = {"interrupted": True}, 0.0
         last = self._with(messages.turn_complete(status), step.extras)
-        if step.one_frame or "audio" in step.extras:
+        joined = step.one_frame or "audio" in step.extras
+        if joined:
             last["serverContent"] |= first
-            await self._to.send(last)
         else:
-            await self._to.send(messages.content(**first), last)
+            await self._to.send(messages.content(**first))
+        if self._heard and not status:  # turnComplete waits for the estimated playback
+            await self._conversation.until(lambda: self._to.session.close, self.seconds_to_play)
+        await self._to.send(last)
 
-    def _audio(self, words: str | None = None) -> Json:
-        self._plays_until = max(self._plays_until, time.monotonic()) + _CHUNK_SECONDS
-        return messages.audio(_CHUNK_SECONDS * 1000, words)
+    def _audio(self, words: str | None = None, parts: int = 1) -> Json:
+        self._plays_until = max(self._plays_until, time.monotonic()) + _CHUNK_SECONDS * parts
+        frame = messages.speech(_CHUNK_SECONDS * 1000, words)
+        frame["serverContent"]["modelTurn"]["parts"] *= parts
+        return frame
 
     def _with(self, frame: Json, extras: Sequence[str]) -> Json:
         """The frame with more parts in it."""
@@ -179,10 +199,12 @@ class Model:
             if declared and allowed.name not in declared:
                 has = ", ".join(declared)
                 raise TracekitError(f"the client declares no tool {allowed.name}; it has {has}")
+        if tool.name == s.UNDECLARED and (not declared or tool.name in declared):
+            raise Unplayable("The client declares no tools.", applies=False)
         if "non-blocking" in self._script.needs and self.blocks(tool.name):
             raise Unplayable("This model waits for the tool's result.", applies=False)
         schema, args = declared.get(tool.name, {}), tool.args_for(request)
-        if args == tool.args and all(args != one.failing_args for one in self._tools if args):
+        if args == tool.args and tool in self._tools:
             self._observed.meant_to_work.add(request.label)
         if args is None:
             args = Filler(schema).example()

@@ -5,12 +5,15 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from tracekit.lifecycle.state import Connection, State
+from tracekit.protocol.caller.dialects import Dialect
 from tracekit.replay.script.tools import Tool
 
 
 @dataclass(frozen=True)
 class Directions:
     tools: Sequence[Tool] = ()
+    call: str | None = None  # the path or URL to dial; None to find it
+    caller: Dialect | None = None
     first_wait: float = 0  # seconds for the client to connect, beyond the timeout
     greets: bool = True  # False for a client that is known to say nothing, even when greeted
 
@@ -68,6 +71,8 @@ class Observed:
     extended_thinking: bool = False
     declared: tuple[str, ...] = ()  # its tools
     blocking: frozenset[str] = frozenset()  # those that the model waits for
+    has_caller: bool = False  # one who dialled it, or who sat at its sound card
+    dialled: str | None = None  # the URL
     mute: bool = False  # it said nothing, even when greeted
     had_audio: bool = False
     id_suffix: str = ""  # that makes this run's call ids unique

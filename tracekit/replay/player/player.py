@@ -6,12 +6,17 @@ It waits for a cause, such as "this call has been answered", and never for the s
 import secrets
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 
+from tracekit.protocol import parts as p
 from tracekit.protocol import player
+from tracekit.protocol.caller.dialects import DIALECTS
 from tracekit.protocol.event import elapsed
 from tracekit.replay.model import messages
 from tracekit.replay.model.conversation import Conversation, Stopped
 from tracekit.replay.model.deadlines import GRACE
+from tracekit.replay.player.callers import App, Callers
 from tracekit.replay.player.connections import Connections, Left
 from tracekit.replay.player.model import Model
 from tracekit.replay.player.observed import Answer, Directions, Observed, Situation, Unplayable
@@ -28,65 +33,108 @@ _SAME_BURST = 0.003
 _MOST_ANSWERS = 5  # in one `finish`, to a client that always has more to say
 _SILENT_TURNS = 2  # after that many in a row, nobody is there to speak
 _UNRESUMABLE = {"sessionResumptionUpdate": {"resumable": False}}
+_REFUSED = s.Opening(close=p.Close("server", None, "HTTP 503", handshake_failed=True))
+_BEFORE_SETUP = s.Refuse | s.DelaySetup | s.Speak | s.HangUp
+_GREETING = "Hello, how can I help?"
+_NO_BARGE_IN = "The app does not let the caller interrupt."
 _TAKE_TURNS = (
     "The client must take each of the caller's turns: any text, or a stream of audio, will do."
 )
 
 
 class Player:
-    def __init__(self, script: s.Script, directions: Directions, conversation: Conversation):
+    def __init__(
+        self,
+        script: s.Script,
+        directions: Directions,
+        conversation: Conversation,
+        app: App | None = None,
+    ) -> None:
+        """With no `app`, the client is not called, and has to connect by itself."""
+        if directions.caller is None:
+            directions = replace(directions, caller=DIALECTS.get(script.dialect or ""))
         self._script, self._directions, self._conversation = script, directions, conversation
+        conversation.openings.update(script.openings)
+        conversation.note(player.ScriptStart.kind, injects=sorted(script.injects))
         # A client's backend may remember call ids between runs.
         self._observed = observed = Observed(id_suffix=f"_{secrets.token_hex(3)}")
-        self._to = to = Connections(conversation, script.verbatim)
+        self._callers = Callers(conversation, directions, observed, app)
+        self._to = to = Connections(conversation, self._callers, script.verbatim)
         self._results = Results(conversation, to, observed)
         self._model = Model(conversation, to, self._results, script, directions.tools, observed)
         self._due = 0.0  # when the last step should have been played
         self._silent_turns = 0
+        self._rung = self._seen_out = False
         self._reached: list[tuple[int, int]] = []  # the server's own step, and the recording's
-        conversation.openings.update(script.openings)
-        conversation.note(player.ScriptStart.kind, injects=sorted(script.injects))
+        self._speaks_by_itself = not any(isinstance(step, s.Speak) for step in script.steps)
 
     async def play(self) -> Observed:
-        """The connections are left open."""
-        observed, steps = self._observed, self._script.steps
+        """The connections to the model are left open."""
+        observed = self._observed
         try:
-            if not self._script.verbatim:
-                await self._to.first(self._patience(self._directions.first_wait))
-            await self._play(steps)
-        except Stopped:
-            observed.stopped = True
+            with suppress(Stopped):
+                await self._play(self._script.steps)
+                observed.stopped = False
+            await self._see_out()
         except Unplayable as reason:
+            observed.stopped = False
             observed.unplayable, observed.applies = str(reason), reason.applies
+        finally:
+            await self._callers.stop()
         return self._summed_up()
 
     async def _play(self, steps: s.Steps) -> None:
+        self._observed.stopped = True
         conversation, to, at = self._conversation, self._to, 0
         try:
             for at, step in enumerate(steps):
+                if self._callers.hung_up and isinstance(step, s.Await | s.Expect | s.Finish):
+                    return
+                await self._be_ready_for(step)
                 if step.only in (None, self._kind_of_model()):
                     await self._keep_gap(step.gap)
                     await self._take(step, at + 1)
                     self._note_progress(step)
         except Left:
+            if self._callers.hung_up:
+                return
             conversation.note(player.ClientLeft.kind)
             self._observed.left = True
-            if (number := to.session.number) > 1:  # it may be going round in circles
+            if to.taken and (number := to.session.number) > 1:  # it may be going round in circles
                 await conversation.until(lambda: len(conversation.sessions) > number + LOOP, GRACE)
+            await self._see_out()
             self._require_nothing_of(steps[at:])
         else:
             if not self._script.verbatim:
                 await self._let_it_react()
 
+    async def _be_ready_for(self, step: s.Step) -> None:
+        """The caller dials, and the client connects, before the first step that needs each."""
+        seconds = self._patience(self._directions.first_wait)
+        if not (self._rung or isinstance(step, s.Refuse | s.DelaySetup)):
+            self._rung = True
+            await self._callers.ring(seconds)
+            self._due = time.monotonic()
+            if "server" in self._script.needs:
+                self._callers.one_who_dialled()
+        if not (self._to.taken or self._script.verbatim or isinstance(step, _BEFORE_SETUP)):
+            await self._to.first(seconds)
+
+    async def _see_out(self) -> None:
+        if not self._seen_out:
+            self._seen_out = True
+            with suppress(Stopped):
+                await self._callers.see_out()
+
     async def _take(self, step: s.Step, number: int) -> None:
-        to, model = self._to, self._model
-        to.settling &= step == s.Await(For.USER)
+        to, model, callers = self._to, self._model, self._callers
+        to.settling &= step == s.Await(For.USER) or not to.taken
         match step:
             case s.Await():
                 await self._await(step)
                 self._due = time.monotonic()
             case s.Ask():
-                await to.pause(_CALLER_SPEAKS)
+                await (callers.take_a_turn() if callers.first else to.pause(_CALLER_SPEAKS))
                 await to.send(messages.content(inputTranscription={"text": step.words}))
             case s.Say():
                 await model.say(step)
@@ -94,6 +142,9 @@ class Player:
                 await model.call(step)
             case s.Cancel():
                 await model.cancel(step)
+            case s.EndTurn("interrupted") if callers.first and not await callers.barge_in():
+                self._observed.unplayable, self._observed.applies = _NO_BARGE_IN, False
+                await model.end_turn(replace(step, how="ends"))
             case s.EndTurn():
                 await model.end_turn(step)
             case s.Send():
@@ -116,6 +167,26 @@ class Player:
                 self._due = time.monotonic()
             case s.Expect():
                 await self._results.expect(step, number)
+            case s.Refuse():
+                to.meet_next(_REFUSED, step.attempts)
+            case s.DelaySetup():
+                to.meet_next(s.Opening(step.seconds))
+            case _ if callers.first or not self._script.verbatim:
+                await self._as_the_caller(step)
+
+    async def _as_the_caller(self, step: s.Step) -> None:
+        callers = self._callers
+        match step:
+            case s.Speak():
+                (callers.first or callers.one_who_dialled()).speak(step.seconds * 1000)
+            case s.HangUp():
+                await callers.put_through(self._conversation.timeout)
+                await callers.one_who_dialled().hang_up(step.how == "politely")
+            case s.ReadSlowly():
+                callers.one_who_dialled().stall(step.seconds)
+            case s.SecondCaller():
+                await callers.second_call(step.seconds)
+                self._due = time.monotonic()
 
     async def _await(self, step: s.Await) -> None:
         conversation, to, turns = self._conversation, self._to, self._conversation.turns
@@ -133,6 +204,12 @@ class Player:
                 await to.next_attempt(self._patience(patience, step.optional), step.optional)
             case For.LOST_CALLS:
                 await to.lost_calls_failed()
+            case For.TURN | For.SOUND if self._callers.first and self._speaks_by_itself:
+                if not (turns.has_words() and turns.has_turn()):
+                    await self._callers.take_a_turn()
+                turns.take()
+            case For.FIRST_WORDS if self._callers.first:
+                pass
             case For.FIRST_WORDS:
                 await self._input(step, lambda: turns.had_input)
             case For.TURN:
@@ -182,17 +259,34 @@ class Player:
                 return await speaks_within(seconds)
             return turns.has_input() or to.connection.mic.in_activity
 
-        silent = not await speaks_within(_BEFORE_GREETING) and not turns.had_input
+        if not self._callers.dialled:
+            await speaks_within(_BEFORE_GREETING)
+        if self._callers.first:
+            return await self._callers_turn()
+        if "caller" in self._script.needs:
+            raise Unplayable("The client has no caller.", applies=False)
+        silent = not (turns.had_input or to.connection.mic.in_activity)
         if silent and not self._directions.greets:
-            return
+            return None
         if silent:
-            await self._answer("Hello, how can I help?")
+            await self._answer(_GREETING)
             await to.pause(1)  # a client that was only slow may take that for its answer
         if await speaks_within(GRACE):
             await conversation.until(lambda: turns.has_turn() or to.session.close)
             turns.take()
         await to.follow()
         self._observed.mute |= silent
+        return None
+
+    async def _callers_turn(self) -> None:
+        """An app may first ask the model for a greeting, and may listen only after that."""
+        to, turns = self._to, self._conversation.turns
+        await to.pause(_BEFORE_ANSWER)
+        if to.connection.turn.asked and to.connection.turn.text:
+            turns.take()
+            await self._answer(_GREETING)
+        await self._callers.take_a_turn()
+        await to.follow()
 
     async def _answer(self, words: str) -> None:
         await self._model.say(s.Say(words))
@@ -212,6 +306,8 @@ class Player:
 
     async def _let_it_react(self) -> None:
         conversation = self._conversation
+        if self._callers.hung_up:
+            return
         for session in conversation.open_sessions:
             await conversation.caught_up(session)
         await conversation.until(lambda: not self._results.open_calls, GRACE)
@@ -221,6 +317,11 @@ class Player:
 
     def _require_nothing_of(self, remaining: Sequence[s.Step]) -> None:
         """A client that has left misses nothing if the model only had its last words to say."""
+        close = self._to.session.close if self._to.taken else None
+        if not self._script.verbatim and (close is None or close.by == "server"):
+            if any(s.requests_in(remaining)):
+                raise Unplayable("The call ends with its connection.", applies=False)
+            return
         if not self._script.verbatim:
             if not all(
                 isinstance(one, s.Say | s.EndTurn | s.Pause | s.Finish) for one in remaining
@@ -237,7 +338,8 @@ class Player:
     def _note_progress(self, step: s.Step) -> None:
         conversation = self._conversation
         if not self._script.verbatim:
-            self._observed.situations.append(Situation.of(conversation.state, self._to.connection))
+            connection = self._to.connection if self._to.taken else conversation.state.connection
+            self._observed.situations.append(Situation.of(conversation.state, connection))
         elif isinstance(step, s.Send | s.Close):
             self._reached.append((conversation.last_sent, step.seq))
 

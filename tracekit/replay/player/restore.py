@@ -12,6 +12,8 @@ from tracekit.replay.player.placeholders import Filler
 from tracekit.trace import limits
 from tracekit.trace.redaction.redactor import MISFIT
 
+_LONGEST_MS = 60_000
+
 
 class Restorer:
     """For one frame. `calls` has, for each call in it, an id in case it has none, and real args."""
@@ -21,8 +23,13 @@ class Restorer:
         declared: Mapping[str, Json],
         recorded: Mapping[str, Json],
         calls: Iterator[tuple[str | None, Json | None]],
+        speaks: bool = False,
     ) -> None:
-        """Each tool's parameters, as this client declares them and as the trace has them."""
+        """Each tool's parameters, as this client declares them and as the trace has them.
+
+        If it `speaks`, audio is left for the session's voice, which a caller can recognise.
+        """
+        self._speaks = speaks
         self._declared, self._recorded, self._calls = declared, recorded, calls
 
     def frame(self, message: Json) -> Json:
@@ -40,7 +47,7 @@ class Restorer:
         given.pop(shape.TEXT_FACTS, None)
         whole: Json = {}
         if place is shape.BLOB and isinstance(given.get("data"), dict):
-            whole = {"data": _media(given)}
+            whole = {"data": _media(given, self._speaks)}
         elif place is shape.CALL:
             whole = self._call(given)
         rest = {
@@ -66,9 +73,11 @@ class Restorer:
         return made
 
 
-def _media(blob: Json) -> str:
+def _media(blob: Json, speaks: bool) -> str | float:
     """A tone of the recorded length and level."""
     measured = audio.measure(blob, audio.MODEL_RATE)
+    if speaks and measured.rate:
+        return float(min(measured.ms, _LONGEST_MS))
     bits = 13 if measured.db is None else 15 + min(0, measured.db) // 6
     peak = 3 << bits >> 2 if bits > 0 else 0
     return base64.b64encode(messages.tone(min(measured.size, limits.FRAME_BYTES), peak)).decode()

@@ -4,7 +4,7 @@ What the recorded client did at a proper moment is required of the new one. What
 such as answering twice, is optional: a fixed client will not do it.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
@@ -19,6 +19,7 @@ from tracekit.protocol.event import Event, elapsed
 from tracekit.replay.model.deadlines import GRACE
 from tracekit.replay.model.refusals import close_code
 from tracekit.replay.script import steps as s
+from tracekit.replay.script.callers_moves import callers_moves
 from tracekit.replay.script.schemas import declared_schemas
 from tracekit.replay.script.steps import For
 from tracekit.rules import catalogue
@@ -54,12 +55,19 @@ class Recording:
 def read_recording(source: Source, models: Mapping[str, str] = {}) -> Recording:
     """`models` are those that the settings declare."""
     reader = _Reader(source, models)
+    moves = deque(callers_moves(source))
     for event in source.events():
+        while moves and (moves[0][0].t_ms or 0) <= (event.t_ms or 0) and reader.on_the_line:
+            reader.caller(*moves.popleft())
         if not reader.read(event):
             break
     if not (reader.sent or reader.met):
         raise TracekitError(f"{source.path}: it holds nothing from the server to replay")
     return reader.finished(source.trace_id)
+
+
+def _awaits_a_connection(step: s.Step) -> bool:
+    return isinstance(step, s.Await) and step.what is For.CONNECTION
 
 
 def _label(call: Call) -> str:
@@ -90,15 +98,43 @@ class _Reader:
         return self._checker.state
 
     def read(self, event: Event) -> bool:
-        """False at the end of a test, after which it is only taken down."""
+        """False once the caller has hung up, or at the end of a test."""
+        if self._steps and isinstance(self._steps[-1], s.HangUp):
+            return False
         before = self._state
         self._checker.feed(event)
         self._last = self._last if event.dir == "recorder" else event
-        if event.dir == "player":
+        if isinstance(opened := next(iter(event.parts), None), p.CallerOpen):
+            self._script, self._previous = replace(self._script, dialect=opened.dialect), event
+        elif event.dir == "player":
             self._player(event, event.parts[0])
         elif event.dir in ("client", "server", "app"):
             self._on_the_models_leg(event, before)
         return event.kind != player.ScriptEnd.kind
+
+    @property
+    def on_the_line(self) -> bool:
+        return self._state.caller.opened is not None and self._script.dialect != "device"
+
+    def caller(self, moment: Event, step: s.Step) -> None:
+        connecting = len(self._began) > len(self._openings) and not isinstance(step, s.SecondCaller)
+        # The wait for a connection ends with its setup, and the caller does not wait for that.
+        waits = (
+            [self._steps.pop()]
+            if connecting and self._steps and _awaits_a_connection(self._steps[-1])
+            else []
+        )
+        if waits and not self._steps:
+            self._previous = self._previous and self._previous._replace(
+                t_ms=self._state.caller.opened_ms
+            )
+        self._add(step, moment, keeps_gap=True)
+        self._steps += () if isinstance(step, s.HangUp) else waits
+        if waits and isinstance(step, s.HangUp):
+            self._openings[len(self._began)] = s.Opening(
+                _seconds(self._began[len(self._began)], moment) + _MARGIN
+            )
+        self.met = True
 
     def finished(self, name: str) -> Recording:
         assert self._last

@@ -39,11 +39,22 @@ BUILT_IN = (
     "shared-frame",
     "newest-handle",
     "call-after-go-away",
+    "undeclared-tool",
+    "long-reply",
+    "several-parts",
+    "second-turn",
+    "speaks-at-once",
+    "caller-hangs-up",
+    "line-is-cut",
+    "hangs-up-at-once",
+    "second-caller",
+    "slow-caller",
+    "model-is-gone",
 )
 
 _HERE = Path(__file__).parent
 SUFFIXES = (".yaml", ".yml", ".json")
-_WORDS = ("await", "turn", "handle", "only")
+_WORDS = ("await", "turn", "handle", "hang_up", "only")
 _LARGEST = limits.MIB // 4
 
 
@@ -99,6 +110,7 @@ def load_scenario(path: Path) -> Script:
             description=document["description"].strip(),
             steps=read_steps(document["steps"]),
             needs=tuple(document.get("needs", ())),
+            tools_optional=document.get("tools_optional", False),
             fails_on=frozenset(catalogue.named(one).name for one in document.get("fails_on", ())),
             injects=frozenset(catalogue.named(one).name for one in document.get("injects", ())),
         )

@@ -12,6 +12,7 @@ from tracekit.protocol import parts as p
 from tracekit.protocol.shape import Json
 
 SAY_SECONDS = 0.4
+UNDECLARED = "no_such_tool"  # a script may call this unasked, since no client has it
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,6 +65,7 @@ class Say(Step):
     words: str
     seconds: float = SAY_SECONDS
     at_once: bool = False
+    parts: int = 1  # of audio in each frame
     extras: tuple[str, ...] = ()  # `with` in a file
 
 
@@ -149,6 +151,42 @@ class Expect(Step):
 
 
 @dataclass(frozen=True)
+class Refuse(Step):
+    key = "refuse"
+    attempts: int
+
+
+@dataclass(frozen=True)
+class DelaySetup(Step):
+    key = "delay_setup"
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Speak(Step):
+    key = "speak"
+    seconds: float
+
+
+@dataclass(frozen=True)
+class HangUp(Step):
+    key = "hang_up"
+    how: Literal["politely", "abruptly"]
+
+
+@dataclass(frozen=True)
+class SecondCaller(Step):
+    key = "second_caller"
+    seconds: float
+
+
+@dataclass(frozen=True)
+class ReadSlowly(Step):
+    key = "read_slowly"
+    seconds: float
+
+
+@dataclass(frozen=True)
 class Opening:
     """How an attempt to connect is met."""
 
@@ -164,11 +202,13 @@ class Script:
     needs: tuple[str, ...] = ()
     fails_on: frozenset[str] = frozenset()
     injects: frozenset[str] = frozenset()
+    tools_optional: bool = False  # with no tool to call, it is played without its calls
     source: str = ""  # a built-in name or a path, as `find_scenarios` takes it
     # For a recording, which has all that the server said. The player adds nothing to it.
     verbatim: bool = False
     openings: Mapping[int, Opening] = field(default_factory=dict)  # by attempt, from 1
     schemas: Mapping[str, Json] = field(default_factory=dict)  # of its tools, as it has them
+    dialect: str | None = None  # of its caller
 
 
 def requests_in(steps: Iterable[Step]) -> Iterator[Request]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tracekit.protocol.shape import Json
-from tracekit.replay.script.steps import Request
+from tracekit.replay.script.steps import UNDECLARED, Request
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,8 @@ class Tool:
 
 
 def tool_for(request: Request, tools: Sequence[Tool]) -> Tool | None:
+    if request.tool == UNDECLARED:
+        return Tool(UNDECLARED, {}, {})
     if isinstance(request.tool, str):
         return next((tool for tool in tools if tool.name == request.tool), None)
     return tools[(int(request.tool) - 1) % len(tools)] if tools else None

@@ -183,8 +183,10 @@ class CallLostOnDisconnect(Rule):
             advice: Mapping[str, frameworks.Advice] = {}
             blames: Side = "client" if close.by == "client" else "server"
             lost, closed = self.step.after.calls[call.number], self.step.after.connection
-            if played.running and (
-                could_not_be_saved(lost, closed) or played.could_leave_before(call)
+            hung_up = self.step.after.caller.close
+            if (played.running and hung_up and hung_up.by != "app") or (
+                played.running
+                and (could_not_be_saved(lost, closed) or played.could_leave_before(call))
             ):
                 blames = "server"
             elif close.ends_script:

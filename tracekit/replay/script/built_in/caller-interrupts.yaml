@@ -2,7 +2,7 @@ description: >-
   The caller interrupts with seconds of the model's audio still to play.
   A correct client drops that audio at once.
 needs: [playback_ms]
-fails_on: [receiver-stalled]
+fails_on: [receiver-stalled, stale-playback]
 steps:
   - await: user
   - {say: Let me go through all of it with you., seconds: 8, at_once: true}

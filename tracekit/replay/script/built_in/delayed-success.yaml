@@ -2,6 +2,7 @@ description: >-
   The model says that it will check and ends the sentence. The call comes later.
   A correct client keeps listening, answers the call and waits for the model's answer.
 fails_on: [reset-on-turn-complete, left-at-turn-complete]
+tools_optional: true
 steps:
   - await: user
   - say: Let me check.

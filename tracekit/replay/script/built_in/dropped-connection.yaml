@@ -4,6 +4,7 @@ description: >-
   (gemini-3.8-live stays stuck until then), and acts only once.
 fails_on: [result-across-reconnect]
 injects: [call-lost-on-disconnect]
+tools_optional: true
 steps:
   - await: user
   - say: Let me check.

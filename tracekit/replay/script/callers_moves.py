@@ -1,0 +1,40 @@
+"""What the caller of a recorded call did, as steps."""
+
+from dataclasses import replace
+
+from tracekit.lifecycle import caller as reducer
+from tracekit.protocol import parts as p
+from tracekit.protocol.event import Event
+from tracekit.replay.script import steps as s
+from tracekit.trace.source import Source
+
+_SECOND_CALL_SECONDS = 1.5
+
+
+def callers_moves(source: Source) -> list[tuple[Event, s.Step]]:
+    """Each with its event, dated when it happened, which is before it was written. In order."""
+    moves: dict[object, tuple[Event, s.Step]] = {}
+    caller, ready, crossed = reducer.Caller(), None, False
+    for event in (item for item in source.events_and_runs() if isinstance(item, Event)):
+        match part := next(iter(event.parts), None):
+            case p.CallerAudio():
+                for stretch in part.stretches:
+                    caller = reducer.spoke(caller, replace(part, stretches=(stretch,)), event)
+                    if (began := caller.spoke_from_ms) is not None:
+                        seconds = round((caller.spoke_until_ms or 0) - began) / 1000
+                        moves[began] = event._replace(t_ms=began), s.Speak(seconds)
+            case p.CallerStalled():
+                moves[event.seq, "stall"] = event, s.ReadSlowly(part.ms / 1000)
+            case p.CallerClose(by="caller" | "network"):
+                hang_up = s.HangUp("politely" if part.by == "caller" else "abruptly")
+                moves.setdefault(hang_up.key, (event._replace(t_ms=part.when(event)), hang_up))
+            case p.SetupComplete():
+                ready = ready or event
+            case p.CallerCrossed():
+                crossed = True
+            case p.CallerPlayback() | p.CallerForwarded():
+                crossed |= any(span.foreign for span in part.spans)
+    if crossed and ready:  # the trace does not say when the other call began
+        just_after = ready._replace(t_ms=(ready.t_ms or 0) + 0.01)
+        moves[s.SecondCaller.key] = just_after, s.SecondCaller(_SECOND_CALL_SECONDS)
+    return sorted(moves.values(), key=lambda move: move[0].t_ms or 0)
