@@ -137,7 +137,10 @@ def test_a_test_imposes_its_folder_and_not_less_privacy(monkeypatch):
     earlier, imposed = choose("earlier"), Options(Path("test"), Privacy("full"), (("a", "1"),))
     monkeypatch.setattr(options, "imposed", imposed)
     assert choose("own").over(earlier) == imposed
-    assert choose("own", "hashed") == Options(Path("test"), Privacy(), imposed.tags)
+    under_test = choose("own", "hashed", None, key_text("seal-public", bytes(32)))
+    assert under_test == Options(Path("test"), Privacy(), imposed.tags)
+    monkeypatch.setattr(options, "imposed", None)
+    assert choose().over(under_test).folder.name == "traces"
 
 
 @pytest.mark.parametrize(

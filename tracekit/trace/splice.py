@@ -19,10 +19,11 @@ import orjson
 from tracekit.protocol.event import Entry
 from tracekit.protocol.runs import MIC
 from tracekit.protocol.shape import Json
+from tracekit.settings import CONTENT_LEVELS
 from tracekit.trace import conversation
 from tracekit.trace.folder import file_name
 from tracekit.trace.format.encoder import Encoder, Privacy
-from tracekit.trace.format.header import Header, new_trace_id, parse_header
+from tracekit.trace.format.header import Header, new_trace_id, read_header
 from tracekit.trace.format.sealing import Seal
 from tracekit.trace.keys import Keys
 
@@ -134,6 +135,10 @@ class Recordings:
             ),
             tags={**tags, **{name: value for one in own for name, value in one.tags.items()}},
         )
+        # The app may have chosen another level than the test's, and `ship` goes by the header.
+        levels = (one.content or "hashed" for one in own)
+        content = max(levels, key=CONTENT_LEVELS.index, default=privacy.content)
+        privacy = replace(privacy, content=content)
         writer = _Writer(Encoder(header, privacy, keys), conns, origin)
         lines = [writer.encoder.header()]
         for _, items in groupby(_interleaved(rows, additions), _line_of):
@@ -147,7 +152,7 @@ class Recordings:
     def _read(self, number: int, path: Path, seal_key: bytes | None) -> None:
         start = (_start_of(path) - self.started_at).total_seconds() * 1000
         first = conversation.header_line(path)
-        header, seal = parse_header(first, "", first["source"]), None
+        header, seal = read_header(path, first), None
         for file in conversation.files(path):
             *whole, _ = file.read_bytes().split(b"\n")  # a process may die in mid-line
             for line in map(orjson.loads, whole):

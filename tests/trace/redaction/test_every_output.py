@@ -9,13 +9,14 @@ import random
 import re
 import shlex
 import string
+import sys
 from pathlib import Path
 
 import duckdb
 import pytest
 
 from tests.leaks import leaks
-from tests.logs import STANDARD, Log
+from tests.logs import STANDARD, Log, imported
 from tracekit.cli import main
 from tracekit.replay.model import messages
 
@@ -45,9 +46,10 @@ SHOW_CONTENT = [
     *("export html {trace} --with-content --out out/content.html", "ship out/shipped"),
     "export wav {trace} --out out/call.wav",
 ]
-# These read no trace, or send one to a program of the user's. The debugger draws what `show` does.
+# These read no trace, or have tests of their own. The debugger draws what `show` does.
 OTHERS = {"demo", "record", "proxy", "import", "rules", "explain", "keygen", "skill", "view"}
-OTHERS |= {"test", "explore", "replay", "serve", "bisect"}
+OTHERS |= {"serve", "bisect"}
+PLAYING = {"test", "explore", "replay"}
 
 
 def faulty_call(seed):
@@ -134,6 +136,50 @@ def test_no_word_is_printed_or_exported(content, cli, monkeypatch):
     assert leaks(planted + more, *sent_as_spans(cli, monkeypatch)) == []
 
 
+# It answers twice, with words of its own, and then closes with more.
+CLIENT = """
+import asyncio
+from google import genai
+
+async def main(words=open("words").read()):
+    tools = [{"function_declarations": [{"name": "lookup", "description": words}]}]
+    config = {"response_modalities": ["AUDIO"], "system_instruction": words, "tools": tools}
+    async with genai.Client().aio.live.connect(model="gemini-3.8-live", config=config) as session:
+        await session.send_realtime_input(text=words)
+        while True:
+            async for message in session.receive():
+                for call in message.tool_call.function_calls if message.tool_call else ():
+                    answer = {"id": call.id, "name": call.name, "response": {words: [words]}}
+                    await session.send_tool_response(function_responses=[answer, answer])
+                    return await session._ws.close(4000, f"Leaving {words}")
+
+asyncio.run(main())
+"""
+
+
+@pytest.mark.waits
+@pytest.mark.parametrize(
+    "command",
+    [
+        "test --scenario delayed-success --tool lookup --html out/report.html",
+        "explore --runs 1 --tool lookup --format junit --out out/found",
+        "replay {trace} --yes --format json",
+    ],
+)
+def test_no_word_comes_out_of_playing_to_a_client(command, cli):
+    log, planted = faulty_call(command)
+    del log.lines[9:]
+    trace = imported(
+        log.close("server", 1007, f'Bad "{planted[-1]}"').write(), "old", content="full"
+    )
+    Path("words").write_text(planted[-2])
+    Path("client.py").write_text(CLIENT)
+    Path("out").mkdir()
+    result = cli(*command.format(trace=trace).split(), "--", sys.executable, "client.py")
+    assert "duplicate-response" in result.output
+    assert leaks(planted, result.output, Path("out"), Path("traces"), *unpacked(Path("out"))) == []
+
+
 def test_every_command_is_in_one_of_the_lists():
     listed = {command.split()[0] for command in PROMISE_NO_CONTENT + SHOW_CONTENT}
-    assert set(main.list_commands(None)) <= listed | OTHERS
+    assert set(main.list_commands(None)) <= listed | PLAYING | OTHERS

@@ -19,6 +19,7 @@ from tracekit.trace.format.sealing import recipient
 from tracekit.trace.redaction.keep import malformed
 
 FLAGS = "_TRACEKIT_FLAGS"
+_IMPOSED = {"folder", "seal_to"}  # a test reads the recording, and makes its own trace from that
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,8 @@ class Options:
 
     def over(self, other: "Options | None") -> "Options":
         """For a client that is set up twice: an argument that only `other` was given holds."""
-        if other is None or not (taken := other.arguments - self.arguments):
+        settled = self.arguments | _IMPOSED if imposed else self.arguments
+        if other is None or not (taken := other.arguments - settled):
             return self
         folder = other.folder if "folder" in taken else self.folder
         privacy = {name: getattr(other.privacy, name) for name in taken - {"folder"}}
@@ -66,9 +68,8 @@ def choose(
     seal_to: StrPath | None = None,
 ) -> Options:
     """For a running app: a wrong argument raises, and a wrong setting is logged and left out."""
-    if imposed:  # the folder and tags are the test's, and the app still says what may be stored
-        own, _ = resolve(None, content, keep, seal_to)
-        return replace(imposed, arguments=frozenset({"folder"})).over(own)
+    if imposed:  # the app still says what may be stored in clear
+        return replace(imposed, arguments=frozenset()).over(resolve(None, content, keep, None)[0])
     options, problems = resolve(folder, content, keep, seal_to)
     for problem in problems:
         warn(f"{problem.message}; recording without that setting")
