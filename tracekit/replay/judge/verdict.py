@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from tracekit.replay.harness.outcome import Outcome
-from tracekit.replay.judge.findings import check, explain, failing
+from tracekit.replay.judge.findings import check, explain, failing, stopping
 from tracekit.replay.player.observed import Observed
 from tracekit.replay.script import steps as s
 from tracekit.report.causes import diagnose
@@ -75,7 +75,7 @@ def judge(
         result, reason = Result.FAIL, f"{faults[0].rule}: {faults[0].message}"
     elif not observed.applies:
         result, reason = Result.NOT_APPLICABLE, observed.unplayable or ""
-    elif failed and (observed.stopped or observed.left):
+    elif failed and (observed.stopped or stopping(failed)):
         result, reason = Result.NOT_CHECKED, f"It ended early, as in {caught[failed[0].rule]}."
     elif observed.stopped:
         result, reason = Result.NOT_CHECKED, "It ended early, for a reason that is being ignored."

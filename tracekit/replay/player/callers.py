@@ -144,9 +144,8 @@ class Callers:
         assert caller
 
         def heard() -> bool:
-            return (
-                turns.has_words() or conversation.connection(conversation.own[-1]).mic.in_activity
-            )
+            marked = (one.mic.in_activity for one in conversation.state.connections)
+            return turns.has_words() or any(marked)
 
         while turns.has_input():
             turns.take()
@@ -168,11 +167,12 @@ class Callers:
             raise Unplayable("The app takes one call at a time.", applies=False) from None
         finally:
             number, conversation.dialling = conversation.dialling, 0
-        for session in [one for one in conversation.open_sessions if one.caller == number][-1:]:
+        theirs = [one for one in conversation.open_sessions if one.caller == number and one.ready]
+        if session := next(reversed(theirs), None):
             thinking = conversation.connection(session).profile.extended_thinking
             await conversation.send(session, messages.speech(seconds * 1000))
             await conversation.send(session, messages.content(generationComplete=True))
-            await conversation.until(lambda: session.close, seconds)  # noqa: B023
+            await conversation.until(lambda: session and session.close, seconds)
             await conversation.send(session, messages.turn_complete("IDLE" * thinking))
 
     async def see_out(self) -> None:

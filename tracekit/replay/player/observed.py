@@ -80,7 +80,6 @@ class Observed:
     reached: int = 0  # in a replay, the last step of the recording that was played
     answers: dict[str, Answer] = field(default_factory=dict)  # by label
     meant_to_work: set[str] = field(default_factory=set)  # calls with the arguments of --args
-    left: bool = False  # it hung up before the script's end
     stopped: bool = False  # an event in the trace says why
     unplayable: str | None = None  # why the rest could not be played, or would show nothing
     applies: bool = True

@@ -99,7 +99,6 @@ class Player:
             if self._callers.hung_up:
                 return
             conversation.note(player.ClientLeft.kind)
-            self._observed.left = True
             if to.taken and (number := to.session.number) > 1:  # it may be going round in circles
                 await conversation.until(lambda: len(conversation.sessions) > number + LOOP, GRACE)
             await self._see_out()
