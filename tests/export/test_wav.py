@@ -4,7 +4,9 @@ from array import array
 
 import pytest
 
-from tests.logs import STANDARD, Log, imported
+from tests.legs import Bridge, for_a_phone, media
+from tests.logs import FIELD, STANDARD, Log, imported
+from tracekit.protocol.caller.coding import from_mulaw
 from tracekit.trace import keys
 from tracekit.trace.format.sealing import public_seal_key
 
@@ -40,6 +42,35 @@ def test_each_side_is_heard_when_it_played(cli):
     assert left == [500] * 24 * 40 + [0] * 24 * 270
     timeline = [(0, 100), (1, 50), (2, 50), (0, 100), (3, 10)]
     assert right == [level for level, ms in timeline for _ in range(24 * ms)]
+
+
+def test_a_goodbye_stops_at_the_hang_up_and_is_called_an_estimate(cli):
+    result = cli("export", "wav", FIELD / "goodbye-clipped.jsonl.gz")
+    sounding = [at / 24 for at, sample in enumerate(channels()[1]) if sample]
+    assert (sounding[0], sounding[-1]) == pytest.approx((6400, 7400), abs=5)
+    assert "This is an estimate" in result.stderr
+
+
+def test_with_the_callers_leg_only_what_reached_them_is_heard_and_when_it_did(cli):
+    app = Bridge().waits(500).says(2000).waits(1000).plays(slice(10, 35)).waits(600).flushes()
+    result = cli("export", "wav", app.waits(500).write())
+    right, said = channels()[1], array("h", b"".join(app.chunks)).tolist()
+    assert not any(right[: 24 * 1500]) and not any(right[24 * 2100 :])
+    assert right[24 * 1500 : 24 * 2100] == said[24 * 400 : 24 * 1000]
+    assert "estimate" not in result.stderr
+
+
+@pytest.mark.parametrize("sealed", [False, True])
+def test_audio_that_was_kept_from_the_line_is_played_as_it_is(cli, seal_to, sealed):
+    app = Bridge("twilio")
+    app.leg._keep_audio = True
+    chime = for_a_phone(array("h", [9000] * 24_000).tobytes())
+    log = app.waits(300).sends(media(chime)).waits(400).flushes().waits(500).write()
+    path = imported(log, **{"seal_to": seal_to} if sealed else {"content": "full"})
+    assert "as recorded on their line" in cli("export", "wav", path).stderr
+    right = channels()[1]
+    assert right[: 24 * 700] == [0] * 24 * 300 + [from_mulaw(chime[0])] * 24 * 400
+    assert not any(right[24 * 700 :])
 
 
 @pytest.mark.parametrize("rate", [8000, 16000, 44100, 48000])

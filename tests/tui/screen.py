@@ -12,6 +12,7 @@ from tracekit.cli.paths import Batch
 from tracekit.query.filters import Filters
 from tracekit.query.selection import Selection
 from tracekit.tui.launch import prepare
+from tracekit.tui.screens.debugger import Debugger
 
 NAIVE = SAMPLES / "traces" / "naive-invoice.jsonl"
 CORRECT = SAMPLES / "traces" / "correct-invoice.jsonl"
@@ -99,10 +100,14 @@ class Terminal:
 
 
 @asynccontextmanager
-async def opened(path, size=SMALL, at=None, filters=None, **options):
+async def opened(path, size=SMALL, at=None, filters=None, why=False, **options):
+    """Unless `why`, the panel that a bad call opens with has been closed."""
     batch = Batch([str(path)], Selection(Path("traces"), filters or Filters()))
     app = prepare(batch.selection, batch.files, at, **options)
     async with app.run_test(size=size) as pilot:
         terminal = Terminal(pilot)
         await terminal.settle()
+        if not why and isinstance(app.screen, Debugger):
+            app.screen.show_why(False)
+            await terminal.settle()
         yield terminal

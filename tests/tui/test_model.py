@@ -44,7 +44,7 @@ def test_audio_is_not_kept_and_like_frames_share_one_body():
 @given(st.lists(st.sampled_from(["stream", "stream", "other", "toggle"]), max_size=30))
 def test_rows_cover_every_event_once_however_the_list_grows_and_folds(moves):
     events = []
-    rows = Rows(events, Filter())
+    rows = Rows(events, Filter(), lambda event: "")
     for move in moves:
         if move == "toggle":
             rows.toggle(len(events) - 1)

@@ -1,6 +1,9 @@
+import re
+
 import pytest
 
 from tests.logs import STANDARD, THINKING, Log, imported
+from tests.report.calls import cut_three_times
 from tests.tui.screen import LARGE, NAIVE, opened
 
 
@@ -26,7 +29,7 @@ async def test_stepping_and_jumping():
         assert await steps_after(ui, "home", *"tttT") == [1, 6, 16, 26, 16]
         assert await steps_after(ui, "c", "end", "C", "C") == [18, 42, 18, 18]
         assert "No earlier call." in ui.lines[-1]
-        assert await steps_after(ui, "home", "pagedown", "pageup") == [1, 14, 1]
+        assert await steps_after(ui, "home", "pagedown", "pageup") == [1, 7, 1]
         for typed, step in (("33", 33), ("0.98s", 18), ("0:03.2", 42), ("soon", 42)):
             await ui.enter("g", typed)
             assert ui.step == step
@@ -62,7 +65,7 @@ async def test_both_sides_streaming_at_once_fold_into_one_row():
 async def test_filters_include_and_exclude():
     async with opened(NAIVE, LARGE) as ui:
         assert "Events 42/42" in ui.text
-        await ui.enter("/", "TURNCOMPLETE toolcall -idle")
+        await ui.enter("/", "TURNCOMPLETE|toolcall -idle")
         assert "Events 3/42" in ui.text and "step 17 is filtered out" in ui.text
         assert "setupComplete" not in ui.text
         assert await steps_after(ui, "left", "right", "right", "right") == [16, 18, 26, 26]
@@ -72,6 +75,15 @@ async def test_filters_include_and_exclude():
         assert "No event passes the filter." in ui.text
         await ui.press("right", "left", "end", "enter", "escape")
         assert "Events 42/42" in ui.text
+
+
+@pytest.mark.parametrize("words", ["abnormal-close", "closed by server"])
+async def test_a_filter_and_a_search_find_the_rows_that_say_so(words):
+    async with opened(cut_three_times().write()) as ui:
+        await ui.enter("f", words)
+        assert re.search("Match . of 3", ui.lines[-1]) and "closed by server" in ui.row
+        await ui.enter("/", words)
+        assert "Events 3/" in ui.text
 
 
 async def test_search_looks_inside_messages_and_goes_round():

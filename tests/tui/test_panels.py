@@ -1,6 +1,9 @@
+import re
+
 import pytest
 
-from tests.logs import STANDARD, THINKING, Log
+from tests.logs import FIELD, STANDARD, THINKING, Log
+from tests.report.calls import bad_bridge
 from tests.tui.screen import CORRECT, LARGE, NAIVE, SMALL, opened
 
 
@@ -72,8 +75,10 @@ async def test_tabs_take_the_place_of_the_state_on_a_small_screen():
         await ui.press("tab")
         assert "No call so far." in ui.text
         await ui.click("4 Measures")
-        assert "first audio" in ui.text and "~$0.0017" in ui.line("whole call")
-        await ui.press("1", "J", "J")
+        assert "first audio" in ui.text
+        await ui.press("J")
+        assert "~$0.0017" in ui.line("whole call")
+        await ui.press("1", "J", "J", "J")
         assert "- if content.turn_complete:" in ui.text
         await ui.press("1")
         assert ui.state("server") == "server IN_PROGRESS busy"
@@ -86,10 +91,36 @@ async def test_the_lanes_mark_interruptions_reconnects_and_each_call():
     async with opened(log.write(), LARGE) as ui:
         assert "▅▅▅" in ui.lane("caller")
         assert "▅↯ interrupted" in ui.lane("model")
-        assert "╌╌╌" in ui.lane("playback")
+        assert "▅▅▅" in ui.lane("~caller heard")
         assert "lookup c1" in ui.lane("call 1") and "┤ ok" in ui.lane("call 1")
         assert "refund c2" in ui.lane("call 2") and "╳ cancelled" in ui.lane("call 2")
         assert "■ closed 1000" in ui.line("↻ reconnect")
+
+
+async def test_a_bad_call_opens_on_why_and_the_lanes_show_what_the_caller_lived():
+    async with opened(bad_bridge().write(), why=True) as ui:
+        assert "outcome: completed" in ui.text and "Events" not in ui.text
+        assert "1. The caller never heard 1.8 s" in ui.text and "3. 1.2 s of what" in ui.text
+        assert "■ playback" in ui.line("Waited") and "automatic turns" in ui.line("Setup")
+        assert "lost" in ui.lane("caller said")
+        assert re.findall("lost|late|stale|cut", ui.lane("caller heard")) == [
+            *("lost", "late", "stale", "cut")
+        ]
+        step = ui.step
+        await ui.press("enter")
+        assert "Events" in ui.text and "outcome:" not in ui.text and ui.step == step
+        await ui.press("w")
+        assert "outcome:" in ui.text
+        await ui.press("right")
+        assert "Events" in ui.text and ui.step > step
+
+
+async def test_a_wait_has_its_owners_colour_and_a_note_is_not_clean():
+    async with opened(FIELD / "goodbye-clipped.jsonl.gz", LARGE, why=True) as ui:
+        assert "i 1 note" in ui.lines[0] and "clean" not in ui.lines[0]
+        tool, detection = (ui.style_of(one).color for one in ("model after a tool", " turn "))
+        assert tool == ui.style_of("■ model after a tool").color != detection
+        assert detection == ui.style_of("■ turn detection").color
 
 
 async def test_many_parallel_calls_leave_room_for_the_rest():

@@ -103,8 +103,9 @@ async def test_view_shows_it_beside_ours_at_the_first_disagreement():
     async with opened(old_trace(), reducer=NAIVE) as ui:
         assert ui.step == 5 and "✖ reducer-disagrees" in ui.text
         assert ui.state("server") == "server IN_PROGRESS ✖ ready «"
+        await ui.press("+")
         assert "╱" in ui.lane("--reducer")
         await ui.press("right")
         assert ui.state("c1") == "c1 » ACKNOWLEDGED » pending"
     async with opened(old_trace(), reducer=CORRECT) as ui:
-        assert "✔ clean" in ui.lines[0] and "╱" not in ui.text
+        assert "✖" not in ui.text and "╱" not in ui.text

@@ -190,7 +190,7 @@ def _otlp(
 @options.key
 @options.traces
 def _wav(path: str, out: Path, key: str | None, traces: Selection) -> None:
-    """One call in stereo: the caller on the left, the model on the right.
+    """One call in stereo: the caller on the left, and what they heard on the right.
 
     The trace must have kept its audio, at the full level or sealed.
 
@@ -200,9 +200,11 @@ def _wav(path: str, out: Path, key: str | None, traces: Selection) -> None:
     """
     source = open_source(traces.one(path), key, unseal=True)
     _spare([source.path], out)
+    sound = wav.stereo(source, Scan(Feed(source), load_settings()).finished())
     with drafted(out) as draft, draft.open("wb") as file:
-        length_ms = wav.write(source, file)
-    say(f"Wrote {duration(length_ms)} of audio to {out}")
+        wav.write(sound, file)
+    say(sound.basis.value)
+    say(f"Wrote {duration(sound.ms)} of audio to {out}")
 
 
 def _chosen(batch: Batch) -> list[str]:

@@ -14,8 +14,23 @@ from tracekit.protocol.runs import is_routine
 from tracekit.text import counted, duration, plain
 from tracekit.trace.redaction.redactor import TOKEN
 
-_MEDIA = (p.MicAudio, p.ModelAudio, p.Video, p.ModelVideo, p.MediaChunks)
-_WORDS = {p.Video.kind: "video", p.ModelVideo.kind: "video", p.AppState.kind: "playback"}
+_MEDIA = (
+    *(p.MicAudio, p.ModelAudio, p.Video, p.ModelVideo, p.MediaChunks),
+    *(p.CallerAudio, p.CallerPlayback, p.CallerForwarded, p.CallerMark),
+)
+_SOUNDS = {
+    p.CallerAudio: "from the caller",
+    p.MicAudio: "mic",
+    p.ModelAudio: "audio",
+    p.CallerPlayback: "to the caller",
+}
+_WORDS = {
+    p.Video.kind: "video",
+    p.ModelVideo.kind: "video",
+    p.AppState.kind: "playback",
+    p.CallerMark.kind: "marks",
+    p.CallerMessage.kind: "messages",
+}
 _ONLY_PLAYBACK = frozenset({"playback_ms"})
 
 
@@ -24,6 +39,8 @@ def is_folded(event: Event) -> bool:
     if is_routine(event):
         return True
     for part in event.parts:
+        if isinstance(part, p.CallerMessage):
+            return part.means == "routine"
         if not isinstance(part, _MEDIA):
             return isinstance(part, p.AppState) and part.given == _ONLY_PLAYBACK
     return bool(event.parts)
@@ -62,10 +79,13 @@ def run_line(events: Iterable[Event]) -> str:
         kinds[event.kind] += 1
         for part in event.parts:
             if isinstance(part, p.MicAudio | p.ModelAudio):
-                ms["mic" if event.dir == "client" else "audio"] += round(part.audio.ms * 1000)
-    said = [f"{name} {duration(ms[name] / 1000)}" for name in ("mic", "audio") if name in ms]
+                ms[_SOUNDS[type(part)]] += round(part.audio.ms * 1000)
+            elif isinstance(part, p.CallerAudio | p.CallerPlayback):
+                ms[_SOUNDS[type(part)]] += round(sum(one.ms for one in part.stretches) * 1000)
+    said = [f"{name} {duration(ms[name] / 1000)}" for name in _SOUNDS.values() if name in ms]
     said += dict.fromkeys(word for kind, word in _WORDS.items() if kinds[kind])
-    return f"{', '.join(said) or 'empty'} ({counted(kinds.total(), 'frame')})"
+    rest = "passed to the model" if kinds[p.CallerForwarded.kind] else "empty"
+    return f"{', '.join(said) or rest} ({counted(kinds.total(), 'frame')})"
 
 
 def search_words(event: Event) -> str:

@@ -57,6 +57,10 @@ class Feed:
 
     def without_media(self, event: Event) -> Event:
         """An hour of audio is hundreds of megabytes. Without it, most frames are the same few."""
+        if event.kind == p.CallerPlayback.kind and isinstance(event.body.get("data"), str):
+            return event._replace(
+                body={**event.body, "data": audio.summarise(event.body["data"], None)}
+            )
         if not (self._holds_media and event.is_frame):
             return event
         if event.parts and not any(isinstance(part, _MEDIA) for part in event.parts):

@@ -3,7 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import accumulate, chain, islice
+from itertools import accumulate, chain, groupby, islice
 from typing import Self
 
 from tracekit.analysis.run import Analysis, Assumed
@@ -43,6 +43,7 @@ class Scan:
         self.caught_up = False
         self.problem: str | None = None
         self._comparison = reducer and Comparison(reducer, self.source)
+        self._rules: dict[int, list[str]] = {}  # by step
         self._certain: list[Finding] = []
         self._beliefs: list[Belief] = []
         self._checkpoints: list[State] = []
@@ -85,6 +86,10 @@ class Scan:
         start = bisect_left(self.findings, self.events[first].seq, key=_seq)
         return self.findings[start : bisect_right(self.findings, self.events[last].seq, key=_seq)]
 
+    def rules_at(self, event: Event) -> str:
+        """The names of its findings, which a list shows beside it."""
+        return " ".join(self._rules.get(event.seq, ()))
+
     @property
     def fault(self) -> Diagnosis | None:
         """The one to lead with. Notes alone are no fault."""
@@ -110,14 +115,15 @@ class Scan:
             self._stream = self.feed.events()
         wanted = len(self.events) + count
         for event in islice(self._stream or (), count):
-            self._take(event)
+            self.take(event)
         if len(self.events) < wanted:
             self._stream = None
             self._conclude()
         else:
             self.caught_up = False
 
-    def _take(self, whole: Event) -> None:
+    def take(self, whole: Event) -> None:
+        """The next event of the feed."""
         before, event = self.analysis.state, self.feed.without_media(whole)
         if len(self.events) % _CHECKPOINT == 0:
             self._checkpoints.append(before)
@@ -137,10 +143,12 @@ class Scan:
         self._certain += analysis.take_findings()
         self.findings = linked(self._certain + analysis.provisional_findings() + self.disagreements)
         self.diagnoses = diagnose(self.findings)
+        self._rules = {seq: [one.rule for one in at] for seq, at in groupby(self.findings, _seq)}
         self.not_checked, self.assumed = analysis.not_checked(), analysis.assumed()
         self.measures = analysis.measures()
         self.timeline.show_findings(self.findings)
         self.timeline.conclude(analysis.state.calls, self.measures)
+        self.timeline.caller.conclude(analysis, self.findings)
 
     def _states_of_block(self, block: int, end: int) -> list[State]:
         events = self.events[block * _CHECKPOINT : end]

@@ -1,24 +1,20 @@
-"""A trace as a whole: its calls, latencies, cost and transcript, and what was skipped."""
+"""A trace as a whole: its calls, latencies and cost, and what was skipped."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from tracekit.analysis.run import Summary
 from tracekit.lifecycle.calls import Call
 from tracekit.lifecycle.cost import Charge, price_note, total_usd
 from tracekit.lifecycle.measures import LATENCIES, Measures
-from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event
-from tracekit.report.scan import Scan
 from tracekit.rules.engine.rule import NotChecked
 from tracekit.text import dollars, duration
 
-_Speaker = Literal["caller", "model"]
-_SINCE_SPEECH = ("first_audio_ms", "first_substantive_ms", "task_complete_ms")
+SINCE_SPEECH = ("first_audio_ms", "first_substantive_ms", "task_complete_ms")
 
 
 class Table(NamedTuple):
@@ -49,23 +45,6 @@ class Latency(NamedTuple):
     name: str
     ms: float
     estimated: bool
-
-
-class Bar(NamedTuple):
-    kind: str  # wait, tool or unanswered
-    name: str
-    start_ms: float
-    end_ms: float
-    seq: int
-    estimated: bool = False
-
-
-@dataclass
-class Utterance:
-    speaker: _Speaker
-    seq: int
-    text: str = ""
-    cut_off: bool = False  # the caller did not hear its end
 
 
 def trace_name(path: Path | str, trace_id: str) -> str:
@@ -121,7 +100,7 @@ def latencies(measures: Measures, fields: Iterable[str] = LATENCIES) -> Iterator
     guessed = measures.speech_end_source == "mic_level"
     for field in fields:
         if (ms := getattr(measures, field)) is not None:
-            estimated = field == "longest_silence_ms" or (guessed and field in _SINCE_SPEECH)
+            estimated = field == "longest_silence_ms" or (guessed and field in SINCE_SPEECH)
             yield Latency(LATENCIES[field], ms, estimated)
 
 
@@ -136,25 +115,6 @@ def measures_table(measures: Sequence[Measures]) -> Table:
         rows if any(any(row[2:]) for row in rows) else [],
         [one.seq for one in measures],
     )
-
-
-def waterfall(scan: Scan) -> Iterator[tuple[Measures, list[Bar]]]:
-    """For each request, what the caller waited for, counted from the end of their speech."""
-    timeline, calls = scan.timeline, defaultdict(list)
-    for call in scan.analysis.state.calls:
-        calls[call.interaction].append(call)
-    for one in scan.measures if timeline.timed else ():
-        zero_ms = timeline.interactions[one.interaction].start_ms
-        bars = [
-            Bar("wait", latency.name, 0, latency.ms, one.seq, latency.estimated)
-            for latency in latencies(one, _SINCE_SPEECH)
-        ]
-        for call in calls[one.interaction]:
-            start_ms, end_ms = (max(0, ms - zero_ms) for ms in timeline.span_of(call))
-            kind = "tool" if call.response else "unanswered"
-            bars.append(Bar(kind, call.name, start_ms, end_ms, call.issued.seq))
-        if bars:
-            yield one, sorted(bars, key=lambda bar: bar.end_ms)
 
 
 def tokens(charges: Iterable[Charge]) -> dict[str, int]:
@@ -176,39 +136,6 @@ def cost_table(charges: Sequence[Charge]) -> Table:
     rows = [*(row(some[0].turn, some) for some in turns), row("all", charges)] if turns else []
     steps = [some[0].seq for some in turns]
     return Table(("Turn", "prompt", *kinds, "cost"), rows, steps, price_note(charges))
-
-
-def transcript(scan: Scan) -> list[Utterance]:
-    """What the caller and the model said, joined from the pieces in which it came."""
-    said: list[Utterance] = []
-    speaking: dict[_Speaker, Utterance] = {}
-    reply: Utterance | None = None  # the model's latest, which may still be playing
-
-    def add(speaker: _Speaker, seq: int, text: str) -> Utterance:
-        if speaker not in speaking:
-            speaking[speaker] = Utterance(speaker, seq)
-            said.append(speaking[speaker])
-        speaking[speaker].text += text
-        return speaking[speaker]
-
-    for index, event in enumerate(scan.events):
-        for part in event.parts:
-            match part:
-                case p.InputTranscript(text=text):
-                    add("caller", event.seq, text)
-                case p.ClientContent(text=text) | p.RealtimeText(text=text) if text:
-                    said.append(Utterance("caller", event.seq, text))
-                case p.OutputTranscript(text=text) | p.ModelText(text=text, thought=False):
-                    reply = add("model", event.seq, text)
-                case p.TurnEnd(complete=True):
-                    speaking.clear()
-                case p.Interrupted() | p.Close() if reply:
-                    was = scan.state_after(index - 1).connection
-                    if was.turn.generating or was.playback.queued_ms(event.t_ms):
-                        reply.cut_off = True
-                    speaking.clear()
-                    reply = None
-    return said
 
 
 def skipped(not_checked: Iterable[NotChecked]) -> list[Skipped]:

@@ -6,24 +6,22 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import NamedTuple
 
 from tracekit.analysis.user_reducer import Belief
 from tracekit.lifecycle.calls import Call
 from tracekit.lifecycle.measures import Measures
 from tracekit.lifecycle.state import Connection, Server, State
 from tracekit.protocol import parts as p
-from tracekit.protocol.audio import SILENCE_DB
 from tracekit.protocol.event import Event
 from tracekit.protocol.places import AppLog
-from tracekit.report.tracks import FOREVER, Meaning, Span, Track
+from tracekit.report.hearing.lanes import CallerLanes
+from tracekit.report.tracks import FOREVER, Lane, Meaning, Span, Track, level
 from tracekit.rules import catalogue
 from tracekit.rules.engine.rule import Finding
 from tracekit.rules.engine.symptoms import Symptom
 from tracekit.text import plain
 
 UNTIMED_STEP_MS = 100.0  # an untimed trace is laid out, and played, one step to this
-LEVELS = [Meaning(f"level {level}") for level in range(5)]  # of audio, from silence up
 
 _MOST_CALL_LANES = 16
 _MARKS: dict[type[p.Part], tuple[str, str, str]] = {
@@ -38,14 +36,15 @@ _BUSY = {None: None, True: Meaning("busy", "busy"), False: Meaning("ready", "rea
 _EARLY = Meaning("wrong", "ready, but the work goes on")
 _STUCK = Meaning("wrong", "busy, but the work is done")
 _DROPPED = Meaning("wrong", "dropped an open call")
-
-
-class Lane(NamedTuple):
-    """One row. Later tracks are drawn over earlier ones, and marks over spans."""
-
-    name: str
-    spans: Sequence[Track] = ()
-    marks: Sequence[Track] = ()
+_ABOUT = {
+    "model sent": "The model's audio as it reached your app, which is faster than it plays",
+    "server": "What the server was doing. It is blank while IDLE",
+    "call": "A tool call, until its result, or its error, cancellation or loss",
+    "your app": "Whether your app said that it was busy. Striped where a rule found that wrong",
+    "--reducer": "The same, from your own reducer",
+    "app log": "Warnings and errors that your app logged",
+    "findings": "Errors, warnings and notes",
+}
 
 
 class Timeline:
@@ -61,6 +60,7 @@ class Timeline:
         )
         self.wrong = Track()  # where a finding shows that the app's `busy` was wrong
         self.calls: list[Lane] = []
+        self.caller = CallerLanes(self.timed)
         self.interactions: dict[int, Span] = {}
         self._spans: defaultdict[str, Track] = defaultdict(Track)
         self._seqs = array("q")
@@ -75,14 +75,15 @@ class Timeline:
         self.times.append(now)
         self._seqs.append(event.seq)
         for part in event.parts:
+            self.caller.observe(part, event, now, before, after)
             if isinstance(part, p.MicAudio | p.ModelAudio):
                 track = self._spans["caller" if isinstance(part, p.MicAudio) else "model"]
                 length = part.audio.ms if self.timed else UNTIMED_STEP_MS
-                track.add(now, now + length, _level(part.audio.db))
+                track.add(now, now + length, level(part.audio.db))
             elif mark := _mark(part):
                 self.marks[mark[0]].mark(now, Meaning(*mark[1:], event.seq))
                 if isinstance(part, p.Interrupted):
-                    self._cut_off(before.connection, event)
+                    self._spans["model"].cut(now)
         if after is not before:
             self._observe_state(after.connection)
             self._observe_interaction(before.connection, after.connection)
@@ -122,23 +123,26 @@ class Timeline:
     def lanes(self, calls: Sequence[Lane]) -> list[Lane]:
         """From top to bottom. Those of the two speakers and the server are always there."""
         spans, marks = self._spans, self.marks
-        playback, server, app = (
-            [*self.states[one].values()] for one in ("playback", "server", "app")
-        )
+        server, app = ([*self.states[one].values()] for one in ("server", "app"))
         optional = [
             *calls,
-            Lane("your app", [*app, self.wrong]),
-            Lane("--reducer", [spans["reducer"], spans["reducer wrong"]]),
-            Lane("app log", marks=[marks["log"]]),
-            Lane("findings", marks=[marks["findings"]]),
+            _lane("your app", [*app, self.wrong]),
+            _lane("--reducer", [spans["reducer"], spans["reducer wrong"]]),
+            _lane("app log", marks=[marks["log"]]),
+            _lane("findings", marks=[marks["findings"]]),
         ]
         return [
-            Lane("caller", [spans["caller"]], [marks["caller"]]),
-            Lane("model", [spans["model"]], [marks["model"]]),
-            *[Lane("playback", [spans["cut off"], *playback])] * any(playback),
-            Lane("server", server),
+            *self.caller.lanes(spans["caller"], marks["caller"]),
+            _lane("model sent", [spans["model"]], [marks["model"]])._replace(voice="model"),
+            _lane("server", server),
             *(lane for lane in optional if any(lane.spans) or any(lane.marks)),
         ]
+
+    @property
+    def drawn_until_ms(self) -> float:
+        """A little past the end, if speech was cut off there."""
+        most_ms = self.end_ms + (self.end_ms - self.start_ms) / 6
+        return max(self.end_ms, min(self.caller.end_ms, most_ms))
 
     def call_lanes(self, name: str, calls: Iterable[Call]) -> list[Lane]:
         """Each call goes on the first lane that is free."""
@@ -154,7 +158,7 @@ class Timeline:
                 continue
             if not free:
                 free.append(len(lanes))
-                lanes.append(Lane(name, [Track()], [Track()]))
+                lanes.append(Lane(name, _ABOUT["call"], [Track()], [Track()]))
             number = heapq.heappop(free)
             heapq.heappush(taken, (end, number))
             lanes[number].spans[0].add(start, end, Meaning("call", call.label, call.issued.seq))
@@ -175,12 +179,6 @@ class Timeline:
         ended, _ = _ending(call)
         end_ms = self.time_of(ended.seq) if ended else self.end_ms
         return Span(self.time_of(call.issued.seq), end_ms)
-
-    def _cut_off(self, connection: Connection, interruption: Event) -> None:
-        self._spans["model"].cut(self.end_ms)
-        if unplayed := connection.playback.queued_ms(interruption.t_ms):
-            meaning = Meaning("cut", "cut off", interruption.seq)
-            self._spans["cut off"].add(self.end_ms, self.end_ms + unplayed, meaning)
 
     def _observe_state(self, connection: Connection) -> None:
         now, number, playback = self.end_ms, connection.number, connection.playback
@@ -210,8 +208,8 @@ def is_working(connection: Connection) -> bool:
     return connection.server is not Server.IDLE or bool(connection.calls.open)
 
 
-def _level(db: int | None) -> Meaning:
-    return LEVELS[2 if db is None else 0 if db <= SILENCE_DB else max(1, min(4, (db + 54) // 12))]
+def _lane(name: str, spans: Sequence[Track] = (), marks: Sequence[Track] = ()) -> Lane:
+    return Lane(name, _ABOUT[name], spans, marks)
 
 
 def _mark(part: p.Part) -> tuple[str, str, str] | None:
@@ -220,6 +218,8 @@ def _mark(part: p.Part) -> tuple[str, str, str] | None:
         return "model", "turn", "turnComplete"
     if isinstance(part, p.Close):
         return "connection", "close", f"closed {part.code or ''}".strip()
+    if isinstance(part, p.CallerClose) and part.by != "test":
+        return "connection", "close", "line lost" if part.by == "network" else f"{part.by} hung up"
     if isinstance(part, AppLog):
         label = " ".join(filter(None, (part.level, part.logger, part.exception_type)))
         return "log", "log warning" if part.level == "warning" else "log error", plain(label, 80)

@@ -1,9 +1,11 @@
 """Spans of time, kept sorted so that drawing costs the same at any length and zoom."""
 
 from array import array
-from bisect import bisect_left
-from collections.abc import Iterator
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
+
+from tracekit.protocol.audio import SILENCE_DB
 
 FOREVER = float("inf")
 
@@ -16,9 +18,26 @@ class Meaning(NamedTuple):
     seq: int | None = None  # the step to show for it, where its time does not settle that
 
 
+LEVELS = [Meaning(f"level {level}") for level in range(5)]  # of audio, from silence up
+
+
+def level(db: int | None) -> Meaning:
+    return LEVELS[2 if db is None else 0 if db <= SILENCE_DB else max(1, min(4, (db + 54) // 12))]
+
+
 class Span(NamedTuple):
     start_ms: float
     end_ms: float
+
+
+class Lane(NamedTuple):
+    """One row. Later tracks are drawn over earlier ones, and marks over spans."""
+
+    name: str
+    about: str  # what it shows, for someone who has never seen it
+    spans: Sequence["Track"] = ()
+    marks: Sequence["Track"] = ()
+    voice: str = ""  # caller or model, if its first track is the level of their audio
 
 
 class Track:
@@ -55,6 +74,11 @@ class Track:
     def cut(self, t_ms: float) -> None:
         if self.meanings:
             self.ends[-1] = min(self.ends[-1], t_ms)
+
+    def between(self, start: float, end: float) -> Iterator[tuple[Span, Meaning]]:
+        """What lies in this stretch of time, cut to fit."""
+        for at in range(bisect_right(self.ends, start), bisect_left(self.starts, end)):
+            yield Span(max(start, self.starts[at]), min(end, self.ends[at])), self.meanings[at]
 
     def within(self, start: float, end: float) -> int | None:
         """The last span that touches this stretch of time."""

@@ -65,6 +65,7 @@ DEBUGGER = {
         _key("enter", "fold", "Open or close a run of frames", "Enter"),
     ],
     "Look": [
+        _key("w", "why", "Why: outcome, suspects and waits"),
         _key("1", "tab('fix')", "Fix tab: the finding in full"),
         _key("2", "tab('message')", "Message tab"),
         _key("3", "tab('calls')", "Calls tab"),

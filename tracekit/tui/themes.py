@@ -2,6 +2,7 @@
 
 from textual.theme import Theme
 
+from tracekit.lifecycle.moments import Owner
 from tracekit.rules.engine.rule import Severity
 
 THEMES = {
@@ -17,7 +18,13 @@ THEMES = {
         background="#11151c",
         surface="#11151c",
         panel="#22262c",
-        variables={"faint": "#8691a2", "rule": "#3b4554", "marked": "#293a57"},
+        variables={
+            "faint": "#8691a2",
+            "rule": "#3b4554",
+            "marked": "#293a57",
+            "pink": "#f79ad3",
+            "orange": "#ffab70",
+        },
     ),
     "light": Theme(
         "tracekit-light",
@@ -32,11 +39,23 @@ THEMES = {
         surface="#fdfdfb",
         panel="#eaedf1",
         dark=False,
-        variables={"faint": "#616b7a", "rule": "#bcc4cf", "marked": "#d3e3fd"},
+        variables={
+            "faint": "#616b7a",
+            "rule": "#bcc4cf",
+            "marked": "#d3e3fd",
+            "pink": "#a81d72",
+            "orange": "#a63d05",
+        },
     ),
 }
 # For the themes that come with Textual.
-DEFAULTS = {"faint": "#808891", "rule": "#808891", "marked": "#80889155"}
+DEFAULTS = {
+    "faint": "#808891",
+    "rule": "#808891",
+    "marked": "#80889155",
+    "pink": "#d060a0",
+    "orange": "#d9772f",
+}
 
 FAINT = "$faint"
 GUESSED = "italic $faint"  # with a leading ~
@@ -48,6 +67,17 @@ SEVERITIES = {
     Severity.ERROR: ("✖", "$error"),
     Severity.WARNING: ("▲", "$warning"),
     Severity.INFO: ("i", "$primary"),
+}
+OWNERS = {
+    Owner.APP: "$accent",
+    Owner.DETECTION: "$secondary",
+    Owner.MODEL: "$primary",
+    Owner.MODEL_AFTER_TOOL: "$success",
+    Owner.TOOL: "$warning",
+    Owner.BLOCKED_LOOP: "$error",
+    Owner.CONNECTION: "$faint",
+    Owner.RECONNECTION: "$orange",
+    Owner.PLAYBACK: "$pink",
 }
 DIRECTIONS = {
     "client": "$success",

@@ -6,11 +6,11 @@ from pathlib import Path
 from tracekit.analysis.user_reducer import UserReducer
 from tracekit.query.selection import Selection
 from tracekit.report.feed import Feed
-from tracekit.report.scan import Scan
 from tracekit.settings import Settings, load_settings
 from tracekit.text import counted, plain
 from tracekit.trace.folder import walk
 from tracekit.trace.source import open_source
+from tracekit.why.scan import ExplainedScan
 
 
 @dataclass(frozen=True)
@@ -27,9 +27,10 @@ class Workspace:
         where = counted(len(only), "file") if only else plain(str(self.traces.place), 40)
         return where + ", filtered" * bool(self.traces.filters)
 
-    def scan(self, path: Path) -> Scan:
+    def scan(self, path: Path) -> ExplainedScan:
         source = open_source(path, self.key, unseal=True)
-        return Scan(Feed(source, self.follow and source.is_trace), self.settings, self.reducer)
+        feed = Feed(source, self.follow and source.is_trace)
+        return ExplainedScan(feed, self.settings, self.reducer)
 
     def files(self) -> list[Path]:
         """Where to look for a trace by its id."""

@@ -1,16 +1,14 @@
 """What the page holds. integration/test_page.py drives it in a browser."""
 
-import base64
-import gzip
 import json
 import re
-from html.parser import HTMLParser
 from itertools import accumulate
 from pathlib import Path
 
 import pytest
 
-from tests.logs import CASES, SAMPLES, STANDARD, THINKING, Log, imported
+from tests.export.html.page import Page
+from tests.logs import CASES, FIELD, SAMPLES, STANDARD, THINKING, Log, imported
 from tests.report.calls import failing_tool, spoken
 from tracekit.export.html import write_cases
 from tracekit.report.ci import Case
@@ -18,35 +16,6 @@ from tracekit.settings import Settings
 from tracekit.trace import keys
 
 HOSTILE = "</script><img src=x onerror=alert(1)>\"'&"
-_BLOCK = re.compile(r'data-name="(\w+)">([^<]*)')
-
-
-class Page(HTMLParser):
-    def __init__(self, path="call.html"):
-        super().__init__()
-        self.source = Path(path).read_text(encoding="utf-8")
-        self.elements, self.text = [], ""
-        self.blocks = [
-            (name, gzip.decompress(base64.b64decode(text)))
-            for name, text in _BLOCK.findall(self.source)
-        ]
-        self.feed(self.source)
-
-    def handle_starttag(self, tag, attributes):
-        self.elements.append((tag, dict(attributes)))
-
-    def handle_data(self, text):
-        self.text += "" if self.cdata_elem else text
-
-    @property
-    def everything(self):
-        return self.source.encode() + b"".join(data for _, data in self.blocks)
-
-    def data(self, name):
-        return json.loads(dict(self.blocks)[name])
-
-    def values(self, attribute):
-        return [found[attribute] for _, found in self.elements if attribute in found]
 
 
 @pytest.fixture
@@ -65,7 +34,7 @@ def test_the_findings_are_those_of_check_on_every_known_session(cli, exported):
         page, wanted = exported(path), [one for one in checked if one["path"] == str(path)]
         shown = zip(page.values("data-rule"), map(int, page.values("data-seq")), strict=True)
         assert sorted(shown) == sorted((one["rule"], one["seq"]) for one in wanted)
-        assert all(one["message"] in page.text for one in wanted)
+        assert all(one["message"].replace("`", "") in page.text for one in wanted)
 
 
 def test_the_state_at_every_step_of_a_run_is_that_of_show(cli, exported):
@@ -122,8 +91,10 @@ def test_source_text_and_log_text_come_only_with_content(exported):
 def test_speech_that_was_cut_off_is_marked(exported):
     page = exported(spoken().write(), "--with-content")
     assert "Hello, and welcome Quokka cut off" in page.text and "Done. cut" not in page.text
-    [lane] = (one for one in page.data("timeline")["lanes"] if one["name"] == "playback")
-    assert [span[:2] for span in lane["spans"] if span[2] == "cut"] == [[2440, 4430]]
+    [lane] = (one for one in page.data("timeline")["lanes"] if one["name"] == "~caller heard")
+    assert [span[:2] for span in lane["spans"] if span[2] == "cut"] == [
+        [2440, 3970]
+    ]  # until the next reply
 
 
 def test_text_from_a_trace_stays_text(exported):
@@ -142,6 +113,13 @@ def test_a_healthy_call_says_so_and_what_was_not_checked(exported):
     assert "Not checked" in text and "rec.watch(playback_ms=" in text
 
 
+def test_calls_with_only_notes_are_not_called_healthy(exported):
+    names = "app-drops-all-audio.jsonl.gz", "app-drops-all-audio.ok.jsonl.gz"
+    text = exported(*(FIELD / name for name in names)).text
+    assert "1 call had a note." in text.partition("Outcomes")[0]
+    assert "Healthy" not in text.partition("Outcomes")[0]
+
+
 def test_a_folder_gives_causes_plots_and_examples_and_takes_filters(exported):
     for number in range(6):
         log = Log(STANDARD).user("Quokka").wait(100 * number + 100).say().turn()
@@ -152,9 +130,9 @@ def test_a_folder_gives_causes_plots_and_examples_and_takes_filters(exported):
         imported(log.write(), content="full")
     page = exported()
     assert "2 of 6 calls had a fault, from 1 cause." in page.text
-    assert page.values("data-calls") == ["2"] and "#call=1&step=6" in page.values("href")
+    assert page.values("data-calls") == ["2"] and "#call=1&cause=1&step=6" in page.values("href")
     assert "2027-01-05 00:00: 1 error and 0 warnings in 1 call" in page.text
-    assert "By release" in page.text and "1.03300 ms480 ms" in page.text
+    assert "By release" in page.text and "1.0median 300 ms, p95 480 ms, 3 requests" in page.text
     assert len(page.values("data-call")) == 6 and b"Quokka" not in page.everything
     assert "1 of 3 calls had a fault" in exported("--tag", "release=1.1").text
     assert "The server closed" in exported("--since", "2027-01-06").text

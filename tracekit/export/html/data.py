@@ -4,6 +4,8 @@ import math
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import chain, pairwise
 
+import orjson
+
 from tracekit.lifecycle.calls import Call
 from tracekit.protocol.describe import ARROWS
 from tracekit.protocol.event import Event
@@ -13,8 +15,7 @@ from tracekit.report.events import brief, folded, is_folded, pretty, run_line
 from tracekit.report.scan import Scan
 from tracekit.report.state import Row, busy_is_wrong, playback_row, state_rows
 from tracekit.report.stops import CALLS, TURNS, Breakpoint
-from tracekit.report.timeline import LEVELS, Lane
-from tracekit.report.tracks import Track
+from tracekit.report.tracks import LEVELS, Lane, Track
 from tracekit.text import duration, plain
 
 _FINEST_BIN_MS = 20
@@ -24,8 +25,7 @@ _LONGEST_MESSAGE = 20_000
 _DIGITS = {meaning: ord("1") + level for level, meaning in enumerate(LEVELS)}
 
 
-def timeline_data(scan: Scan) -> Json:
-    """All that the first screen needs. It is apart from the steps, which take longer to unpack."""
+def lanes_of(scan: Scan) -> list[Lane]:
     timeline, by_tool = scan.timeline, dict[str, list[Call]]()
     for call in scan.analysis.state.calls:
         by_tool.setdefault(plain(call.name, 200), []).append(call)
@@ -34,16 +34,24 @@ def timeline_data(scan: Scan) -> Json:
         calls = [lane for name in by_tool for lane in timeline.call_lanes(name, by_tool[name])]
     lanes = timeline.lanes(calls)
     if connection := timeline.marks["connection"]:
-        lanes.insert(0, Lane("connection", marks=[connection]))
-    bin_ms = max(_FINEST_BIN_MS, math.ceil((timeline.end_ms - timeline.start_ms) / _MOST_BINS))
-    leading = scan.fault and scan.fault.cause.seq
+        lanes.insert(
+            0, Lane("connection", "Closes, hang-ups, reconnections and goAway", (), [connection])
+        )
+    return lanes
+
+
+def timeline_data(scan: Scan, lanes: Iterable[Lane]) -> Json:
+    """All that the first screen needs. It is apart from the steps, which take longer to unpack."""
+    timeline = scan.timeline
+    length_ms = timeline.drawn_until_ms - timeline.start_ms
+    bin_ms = max(_FINEST_BIN_MS, math.ceil(length_ms / _MOST_BINS))
     return {
         "timed": timeline.timed,
         "start": timeline.start_ms,
         "end": timeline.end_ms,
+        "drawnEnd": timeline.drawn_until_ms,
         "binMs": bin_ms,
         "lanes": [_lane(scan, lane, bin_ms) for lane in lanes],
-        "leading": leading and {"seq": leading, "t": timeline.time_of(leading)},
     }
 
 
@@ -55,22 +63,23 @@ def _lane(scan: Scan, lane: Lane, bin_ms: int) -> Json:
             for (start, end), (kind, label, seq) in track.spans(scan.timeline.end_ms)
         ]
 
-    is_audio = any(track and track.meanings[0] in _DIGITS for track in lane.spans)
+    levels, spans = (lane.spans[0], lane.spans[1:]) if lane.voice else (None, lane.spans)
     return {
         "name": lane.name,
-        "levels": _levels(scan, lane.spans[0], bin_ms) if is_audio else "",
-        "spans": [] if is_audio else items(lane.spans),
+        "voice": lane.voice,
+        "levels": _levels(scan, levels, bin_ms) if levels else "",
+        "spans": items(spans),
         "marks": items(lane.marks),
     }
 
 
 def _levels(scan: Scan, track: Track, bin_ms: int) -> str:
     """A digit for each `bin_ms`: 0 for no audio, then 1 for silence up to 5."""
-    zero, end_ms = scan.timeline.start_ms, scan.timeline.end_ms
+    zero, end_ms = scan.timeline.start_ms, scan.timeline.drawn_until_ms
     digits = bytearray(b"0" * (int((end_ms - zero) // bin_ms) + 1))
     for (start, end), meaning in track.spans(end_ms):
         first, last = int((start - zero) // bin_ms), math.ceil((end - zero) / bin_ms)
-        for at in range(first, min(len(digits), max(last, first + 1))):
+        for at in range(max(0, first), min(len(digits), max(last, first + 1))):
             digits[at] = max(digits[at], _DIGITS[meaning])
     return digits.decode()
 
@@ -109,11 +118,11 @@ class _Table(dict[Hashable, int]):
 
 
 def _events(scan: Scan, table: _Table) -> Iterator[int]:
-    """Routine frames share their bodies, which the scan keeps alive, so each is worded once."""
-    known: dict[tuple[int, int, str], int] = {}
+    """Most frames are the same few, so each of those is worded once."""
+    known: dict[tuple[bytes, int, str], int] = {}
     for index, event in enumerate(scan.events):
-        key = id(event.body), event.conn, event.dir
-        number = known.get(key)
+        key = orjson.dumps(event.body), event.conn, event.dir
+        number = known.get(key) if event.is_frame and not event.at else None
         if number is None:
             text = brief(event, scan.state_after(index - 1) if event.dir == "app" else None)
             place = code.label(event.at[0]) if event.at else ""

@@ -14,36 +14,29 @@ from tracekit.export.html.markup import Html, el, joined
 
 # Each after those that it imports.
 _SCRIPTS = (
-    "dom",
-    "steps",
-    "shapes",
-    "timeline",
-    "events",
-    "inspector",
-    "player",
-    "keys",
-    "call",
-    "main",
+    *("dom", "steps", "shapes", "timeline", "search", "events", "inspector", "player", "keys"),
+    *("call", "router", "preferences", "main"),
 )
-_STYLES = ("base", "findings", "timeline", "details", "overview")
+_STYLES = ("base", "findings", "timeline", "details", "overview", "print")
 _MODULE_SYNTAX = re.compile(r"^import [^;]*;\n|^export |/\*\*.*?\*/\s*", re.MULTILINE | re.DOTALL)
 
 _KEYS = {
-    "← →  j k": "Step back and forward. In the event list, also ↑ ↓ PgUp PgDn",
+    "← k": "Step back. In the event list, also ↑ and PgUp",
+    "→ j": "Step forward. In the event list, also ↓ and PgDn",
     ", .": "One frame back and forward",
     "Home End": "First and last event",
     "e E  t T  c C": "Next and previous finding, turn, call",
     "g": "Go to a step or a time",
     "Space  > <": "Play or pause; faster, slower",
     "b  r R": "Choose a breakpoint; run forward or back to it",
-    "/": "Filter events: any of these words, and none with a minus",
-    "f  n N": "Search lines and messages; next and previous match",
+    "/": "Filter events: all of these words. a|b is either, and -a leaves lines out",
+    "f  n N": "Search lines, findings and messages; next and previous match",
     "Enter": "Open or close a run of frames",
     "1 2 3 4": "Go to the fix, the message, the calls, the latencies",
     "+ - 0": "Zoom in, out, and show the whole call. Drag to pan",
     "y Y": "Copy the event or the finding",
     "d": "Light or dark",
-    "Esc": "Clear the filter, or go back",
+    "Esc": "Leave a field, clear the filter, or go back to the list of calls",
 }
 
 

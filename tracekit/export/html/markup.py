@@ -1,5 +1,6 @@
 """HTML elements. Any `str` given to one is text, so nothing from a trace can become markup."""
 
+import re
 from collections.abc import Iterable
 from html import escape
 from typing import NamedTuple, TypeAlias
@@ -7,7 +8,8 @@ from typing import NamedTuple, TypeAlias
 from tracekit.text import plain
 
 _VOID = {"input", "meta", "link"}
-_SIGNS = {"error": "✕", "warning": "!", "info": "i", "ok": "✓", "skipped": "–"}
+_CODE = re.compile("`([^`]+)`")
+_SIGNS = {"error": "✕", "warning": "!", "info": "i", "suspect": "?", "ok": "✓", "skipped": "–"}
 
 
 class Html(NamedTuple):
@@ -50,8 +52,23 @@ def headline(kind: str, label: str, sentence: str, *more: Child) -> Html:
     )
 
 
-def card(selector: str, title: str, *children: Child, aside: Child = None) -> Html:
-    return el(f"section.card{selector}", el("header", el("h2", title), aside), children)
+def prose(text: str) -> Child:
+    """A message or a fix, in which `code` is set as such."""
+    return [el("code", one) if at % 2 else one for at, one in enumerate(_CODE.split(text))]
+
+
+def card(selector: str, title: str, *children: Child, aside: Child = None, **more: object) -> Html:
+    return el(f"section.card{selector}", el("header", el("h2", title), aside), children, **more)
+
+
+def button(name: str, text: str, title: str, **attributes: object) -> Html:
+    return el(f"button.{name}", text, type="button", title=title, **attributes)
+
+
+def swatch(kind: str) -> Html:
+    """A key to a colour on the timeline or in a plot."""
+    square = el(f"path.span.{kind}", d="M.5 .5h11v11h-11z")
+    return el("svg.swatch", square, width=12, height=12, aria_hidden="true")
 
 
 def scrolling(label: str, *children: Child) -> Html:

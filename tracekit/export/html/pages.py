@@ -1,6 +1,6 @@
 """The three kinds of page: one call, many calls, and a run of tests."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -43,11 +43,19 @@ class Calls:
         self.left_out += filter(None, [call.why_silent])
         return call
 
-    def add(self, paths: Iterable[str], back: str, local: Callable[[str], Path] = Path) -> None:
-        """One that can no longer be read is listed with no link."""
-        for path in dict.fromkeys(paths):
+    def add(
+        self,
+        causes: Mapping[str, Sequence[tuple[str, int]]],
+        back: str,
+        local: Callable[[str], Path] = Path,
+    ) -> None:
+        """Each path has the findings of which it is the example, as a rule and a step.
+
+        One that can no longer be read is listed with no link.
+        """
+        for path, own in causes.items():
             try:
-                self.views.append(self.open(local(path)).html(len(self.views) + 1, back))
+                self.views.append(self.open(local(path)).html(len(self.views) + 1, back, own))
             except TracekitError as error:
                 self.left_out.append(str(error))
             else:
@@ -73,6 +81,7 @@ def write_cases(
     """The traces of failures are the first to be given room."""
     ordered = sorted(cases, key=lambda case: case.outcome not in ("failure", "error"))
     calls = Calls(settings)
-    calls.add([str(path) for case in ordered for path in case.traces][:_MOST_TRACES], "All results")
+    paths = [str(path) for case in ordered for path in case.traces]
+    calls.add(dict.fromkeys(paths[:_MOST_TRACES], ()), "All results")
     listing = results.results(title, ordered, note, calls.links)
     document.write(out, title, [listing, *calls.views], calls.holds)

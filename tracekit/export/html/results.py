@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from tracekit.export.html.markup import Html, badge, card, el, headline
+from tracekit.export.html.markup import Html, badge, card, el, headline, prose
 from tracekit.report.ci import Case
 
 _OUTCOMES = {
@@ -30,7 +30,7 @@ def results(title: str, found: Sequence[Case], note: str, links: Mapping[str, st
                 el("b", case.name),
                 (el("a.when", name, href=url) for name, url in zip(names, opened, strict=False)),
             ),
-            el("p.message", case.message) if case.message else None,
+            el("p.message", prose(case.message)) if case.message else None,
             el("pre.command", case.rerun) if case.rerun and case.outcome != "pass" else None,
         )
 
@@ -41,7 +41,8 @@ def results(title: str, found: Sequence[Case], note: str, links: Mapping[str, st
         worst = "pass"
     return el(
         "article.view",
-        el("p.facts", el("b", title), el("span", note) if note else None),
+        el("p.facts", el("b", title), el("span", prose(note)) if note else None),
         headline(*_OUTCOMES[worst], f"{', '.join(counts) or 'No fault was found'}."),
         card(".others", "Results", el("ul", map(entry, found))) if found else None,
+        tabindex=-1,
     )

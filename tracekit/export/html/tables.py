@@ -1,28 +1,57 @@
-"""The foot of a call's page: the transcript, the calls, the latencies and the cost."""
+"""The foot of a call's page: the transcript, the waits, the calls, the latencies and the cost."""
+
+import math
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from tracekit.export.html.findings import Link
-from tracekit.export.html.markup import Child, Html, card, el, fraction, scrolling, table
+from tracekit.export.html.markup import Child, Html, card, el, fraction, prose, scrolling, table
 from tracekit.lifecycle.cost import total_usd
+from tracekit.lifecycle.measures import Measures
 from tracekit.report import sections
 from tracekit.report.events import clock
 from tracekit.report.scan import Scan
+from tracekit.report.transcript import Utterance
+from tracekit.report.waits import waits_table
 from tracekit.text import dollars, duration
 
 
-def transcript(scan: Scan, said: list[sections.Utterance], link: Link) -> Html:
-    def line(one: sections.Utterance) -> Html:
-        timeline = scan.timeline
-        when = clock(timeline.time_of(one.seq)) if timeline.timed else f"step {one.seq}"
-        cut = el("span.cut-off", "cut off") if one.cut_off else None
+class _Bar(NamedTuple):
+    kind: str  # wait, tool or unanswered
+    name: str
+    start_ms: float
+    end_ms: float
+    seq: int
+    estimated: bool = False
+
+
+def transcript(scan: Scan, said: list[Utterance], link: Link) -> Html:
+    def line(one: Utterance) -> Html:
+        timeline, t_ms = scan.timeline, math.floor(one.t_ms)
+        when, href = f"step {one.seq}", link(one.seq)
+        if timeline.timed:
+            step = scan.events[max(0, bisect_right(timeline.times, one.t_ms) - 1)].seq
+            when, href = clock(t_ms), f"{link(one.seq if one.typed else step)}&t={t_ms}"
+        flaws = ((" ", el(f"span.flaw.{kind.split()[0]}", kind)) for kind in one.flaws)
         return el(
             f"li.{one.speaker}.linked",
-            el("a.when", when, href=link(one.seq)),
+            el("a.when", when, href=href),
             el("b", one.speaker.title()),
-            el("p", " ".join(one.text.split()), " ", cut),
-            data_seq=one.seq,
+            el("p", " ".join(one.text.split()), flaws),
+            data_t=t_ms,
         )
 
     return card(".transcript", "Transcript", scrolling("Transcript", el("ol", map(line, said))))
+
+
+def waits(scan: Scan, link: Link) -> Child:
+    found = waits_table(scan.analysis.silences())
+    note = el("p.note", found.note) if found.note else None
+    return (
+        card(".silences", "Waits", _table("Waits", found, link, ""), note) if found.rows else None
+    )
 
 
 def calls(scan: Scan, link: Link) -> Html:
@@ -39,16 +68,16 @@ def cost(scan: Scan, link: Link) -> Html:
         ".cost",
         "Cost",
         _table("Cost", found, link, "No usage was reported."),
-        el("p.note", found.note) if charges else None,
+        el("p.note", prose(found.note)) if charges else None,
         aside=None if usd is None else el("p.aside", f"about {dollars(usd)}"),
     )
 
 
 def latency(scan: Scan, link: Link) -> Html:
-    requests = list(sections.waterfall(scan))
+    requests = list(_waterfall(scan))
     longest = max((bar.end_ms for _, bars in requests for bar in bars), default=0)
 
-    def row(bar: sections.Bar) -> Html:
+    def row(bar: _Bar) -> Html:
         ms = bar.end_ms - bar.start_ms
         x, width = fraction(bar.start_ms, longest), fraction(max(ms, longest / 200), longest)
         shape = el(f"rect.{bar.kind}", x=x, width=width, height=10, rx=3)
@@ -69,6 +98,25 @@ def latency(scan: Scan, link: Link) -> Html:
         scrolling("Latency", el("ol", groups)) if groups else el("p.note", "No request was timed."),
         aside=el("p.aside", "from the end of the caller's speech"),
     )
+
+
+def _waterfall(scan: Scan) -> Iterator[tuple[Measures, list[_Bar]]]:
+    """For each request, what the caller waited for, counted from the end of their speech."""
+    timeline, calls = scan.timeline, defaultdict(list)
+    for call in scan.analysis.state.calls:
+        calls[call.interaction].append(call)
+    for one in scan.measures if timeline.timed else ():
+        zero_ms = timeline.interactions[one.interaction].start_ms
+        bars = [
+            _Bar("wait", latency.name, 0, latency.ms, one.seq, latency.estimated)
+            for latency in sections.latencies(one, sections.SINCE_SPEECH)
+        ]
+        for call in calls[one.interaction]:
+            start_ms, end_ms = (max(0, ms - zero_ms) for ms in timeline.span_of(call))
+            kind = "tool" if call.response else "unanswered"
+            bars.append(_Bar(kind, call.name, start_ms, end_ms, call.issued.seq))
+        if bars:
+            yield one, sorted(bars, key=lambda bar: bar.end_ms)
 
 
 def _table(label: str, found: sections.Table, link: Link, empty: str) -> Html:

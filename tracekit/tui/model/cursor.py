@@ -5,17 +5,17 @@ from collections.abc import Iterable, Sequence
 
 from tracekit.lifecycle.state import State
 from tracekit.protocol.event import Event
-from tracekit.report.scan import Scan
 from tracekit.report.stops import Breakpoint, nearest
 from tracekit.rules.engine.rule import Finding
 from tracekit.tui.model.query import Filter, searching
 from tracekit.tui.model.rows import Rows
+from tracekit.why.scan import ExplainedScan
 
 
 class Cursor:
-    def __init__(self, scan: Scan) -> None:
+    def __init__(self, scan: ExplainedScan) -> None:
         self.scan = scan
-        self.rows = Rows(scan.events, Filter())
+        self.rows = Rows(scan.events, Filter(), scan.rules_at)
         self.breakpoints: set[Breakpoint] = set()
         self.index = 0
         self.t_ms = scan.timeline.times[0] if scan.events else 0.0  # between events while playing
@@ -87,10 +87,15 @@ class Cursor:
         return True
 
     def to_first_fault(self) -> bool:
-        """Where the user's own reducer first errs; else the cause of the gravest findings."""
-        fault = self.scan.fault
-        first = next(iter(self.scan.disagreements), fault.cause if fault else None)
-        return first is not None and self.to_finding(first)
+        """Where the user's own reducer first errs; else the likeliest cause."""
+        scan = self.scan
+        if scan.disagreements:
+            return self.to_finding(scan.disagreements[0])
+        found = scan.fault
+        for suspect in scan.explanation.suspects[:1] if scan.caught_up else ():
+            if not (found := scan.diagnosis_behind(suspect)) and suspect.seq:
+                return self.go(scan.timeline.index_of(suspect.seq))
+        return found is not None and self.to_finding(found.cause)
 
     def next_finding(self, direction: int) -> bool:
         findings, current, event = self.scan.findings, self.finding, self.event
@@ -124,12 +129,16 @@ class Cursor:
             self.t_ms = until
         return self.index < last
 
-    def search(self, text: str, direction: int) -> bool:
-        """Among the events shown, going round the end."""
-        events, shown, matches = self.scan.events, self.rows.shown, searching(text)
-        split = (bisect_right if direction > 0 else bisect_left)(shown, self.index)
-        order = (shown[split:] + shown[:split])[::direction]
-        return self.go(next((index for index in order if matches(events[index])), None))
+    def search(self, text: str, direction: int) -> tuple[int, int] | None:
+        """To the next row that has it, going round the end. Gives which of how many that is."""
+        events, matches = self.scan.events, searching(text, self.scan.rules_at)
+        hits = [index for index in self.rows.shown if matches(events[index])]
+        found = sorted({self.rows.number_of(index): index for index in reversed(hits)}.values())
+        if not found:
+            return None
+        index = nearest([found], self.index, direction)
+        self.go(found[0 if direction > 0 else -1] if index is None else index)
+        return found.index(self.index) + 1, len(found)
 
     def filter(self, text: str) -> None:
-        self.rows = Rows(self.scan.events, Filter(text))
+        self.rows = Rows(self.scan.events, Filter(text), self.scan.rules_at)

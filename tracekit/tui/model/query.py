@@ -8,49 +8,52 @@ import orjson
 from tracekit.protocol.event import Event
 from tracekit.report.events import is_folded, search_words
 
-_TERM = re.compile(r'(-?)(?:"([^"]+)"|(\S+))')
+_TERM = re.compile(r'(-?)((?:"[^"]*"?|[^\s"])+)')
+
+Rules = Callable[[Event], str]  # the names of the findings at an event
 
 
 class Filter:
-    """`tool -audio "user turn"`: any of the words, and none of those with a minus."""
+    """`closed server|client -"going away"`: every term, and none with a minus. `|` means or."""
 
     def __init__(self, text: str = "") -> None:
         self.text = text.strip()
-        terms = [(bool(minus), a or b) for minus, a, b in _TERM.findall(self.text.casefold())]
-        self._include = [word for excluded, word in terms if not excluded]
-        self._exclude = [word for excluded, word in terms if excluded]
+        self._terms = [
+            (not minus, words)
+            for minus, term in _TERM.findall(self.text.casefold())
+            if (words := [word for word in term.replace('"', "").split("|") if word])
+        ]
 
     def passes(self, text: str) -> bool:
         text = text.casefold()
-        wanted = not self._include or any(word in text for word in self._include)
-        return wanted and not any(word in text for word in self._exclude)
+        return all(any(word in text for word in words) == wanted for wanted, words in self._terms)
 
 
-def filtering(chosen: Filter) -> Callable[[Event], bool]:
-    return _remembered(lambda event: chosen.passes(search_words(event)))
+def filtering(chosen: Filter, rules: Rules) -> Callable[[Event], bool]:
+    return _remembered(lambda event: chosen.passes(f"{search_words(event)} {rules(event)}"), rules)
 
 
-def searching(text: str) -> Callable[[Event], bool]:
+def searching(text: str, rules: Rules) -> Callable[[Event], bool]:
     """A search also looks inside the message."""
     wanted = text.casefold()
-    return _remembered(
-        lambda event: (
-            wanted in f"{search_words(event)} {orjson.dumps(event.body).decode()}".casefold()
-        )
-    )
+
+    def has_it(event: Event) -> bool:
+        message = orjson.dumps(event.body).decode()
+        return wanted in f"{search_words(event)} {rules(event)} {message}".casefold()
+
+    return _remembered(has_it, rules)
 
 
-def _remembered(test: Callable[[Event], bool]) -> Callable[[Event], bool]:
-    """Frames of a stream share their bodies, which the scan keeps alive: each is tested once."""
-    known: dict[tuple[int, int, str], bool] = {}
+def _remembered(test: Callable[[Event], bool], rules: Rules) -> Callable[[Event], bool]:
+    """Most frames are the same few, so each of those is tested once."""
+    known: dict[tuple[bytes, int, str, str], bool] = {}
 
     def remembered(event: Event) -> bool:
-        key = id(event.body), event.conn, event.dir
-        if key in known:
-            return known[key]
-        if is_folded(event):
+        if rules(event) or not is_folded(event):
+            return test(event)
+        key = orjson.dumps(event.body), event.conn, event.dir, event.kind
+        if key not in known:
             known[key] = test(event)
-            return known[key]
-        return test(event)
+        return known[key]
 
     return remembered

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tracekit.protocol.event import Event
 from tracekit.report.events import is_folded, run_line
-from tracekit.tui.model.query import Filter, filtering
+from tracekit.tui.model.query import Filter, Rules, filtering
 
 
 class Row(NamedTuple):
@@ -19,11 +19,11 @@ class Row(NamedTuple):
 
 
 class Rows:
-    def __init__(self, events: Sequence[Event], chosen: Filter) -> None:
+    def __init__(self, events: Sequence[Event], chosen: Filter, rules: Rules) -> None:
         self.filter = chosen
         self.shown = array("I")  # indexes of events; a *place* is a position in this
         self._events = events
-        self._passes = filtering(chosen) if chosen.text else None
+        self._passes = filtering(chosen, rules) if chosen.text else None
         self._seen = 0
         self._starts = array("I")  # the place at which each row starts
         self._runs = array("I")  # the same, were every run closed

@@ -9,7 +9,6 @@ from textual.binding import BindingType
 from tracekit.errors import TracekitError
 from tracekit.report.diagnostics import render_all
 from tracekit.report.events import event_line, pretty
-from tracekit.report.scan import Scan
 from tracekit.report.stops import CALLS, TURNS, Breakpoint
 from tracekit.text import plain
 from tracekit.trace.format.header import Header
@@ -23,6 +22,7 @@ from tracekit.tui.widgets.listing import Listing
 from tracekit.tui.widgets.tabs import TABS
 from tracekit.tui.widgets.timeline import Timeline
 from tracekit.tui.workspace import Workspace
+from tracekit.why.scan import ExplainedScan
 
 _TIME = re.compile(r"(?:([0-9]{1,6}):)?([0-9]{1,9}(?:\.[0-9]*)?) ?s?")
 
@@ -31,7 +31,7 @@ class Debugger(Panels):
     KEYS = keys.DEBUGGER
     BINDINGS: ClassVar[list[BindingType]] = keys.bindings(KEYS)
 
-    def __init__(self, workspace: Workspace, scan: Scan, at: int | None = None) -> None:
+    def __init__(self, workspace: Workspace, scan: ExplainedScan, at: int | None = None) -> None:
         super().__init__(scan, at)
         self._workspace = workspace
         self._searched = ""
@@ -117,23 +117,28 @@ class Debugger(Panels):
     # Finding
 
     async def action_ask_filter(self) -> None:
-        example = 'tool "user turn" -audio: any of these words, and none with a minus'
+        example = "lines with all these words; a|b is either, and -a leaves lines out"
         await self.app.push_screen(
             Prompt("Filter", example, self._filter, self.cursor.rows.filter.text)
         )
 
     async def action_ask_search(self) -> None:
-        example = "text in a line or in its message"
+        example = "text in a line, its findings or its message"
         await self.app.push_screen(Prompt("Search", example, self._search, self._searched))
 
     def action_match(self, direction: int) -> None:
         if self._searched:
             found = self.cursor.search(self._searched, direction)
-            self.moved(found, f"No event shown has {self._searched}.")
+            self.moved(found is not None, f"No event shown has {self._searched}.")
+            if found:
+                self.hints.say("Match {:,} of {:,}. n and N go on.".format(*found))
         else:
             self.hints.say("Search with f first.")
 
     def action_fold(self) -> None:
+        if self.why.display:
+            self.moved(True)
+            return
         self.moved(self.cursor.rows.toggle(self.cursor.index), "This is not a run of frames.")
 
     def _filter(self, text: str) -> None:
@@ -146,8 +151,12 @@ class Debugger(Panels):
 
     # Looking
 
+    def action_why(self) -> None:
+        self.show_why(not self.why.display)
+
     def action_tab(self, name: str) -> None:
         """On a short screen, a tab's key also brings the state back."""
+        self.show_why(False)
         self.tab_open = not (self.tab_open and self.tabs.chosen == name)
         self.tabs.chosen = name
         self.tabs.scroll_to(y=0, animate=False)
@@ -162,7 +171,8 @@ class Debugger(Panels):
             self.action_tab(names[min(after, len(names) - 1) if self.tab_open else 0])
 
     def action_scroll_tab(self, direction: int) -> None:
-        self.tabs.scroll_by(direction * max(1, self.tabs.size.height // 2))
+        panel = self.why if self.why.display else self.tabs
+        panel.scroll_by(direction * max(1, panel.size.height // 2))
 
     def action_zoom(self, direction: int) -> None:
         self.timeline.zoom(direction)
@@ -203,7 +213,9 @@ class Debugger(Panels):
         await self._open(lambda other: other.parent == own, "", "fallback from this trace")
 
     async def action_back(self) -> None:
-        if self.tab_open and not self.tall:
+        if self.why_wanted:
+            self.show_why(False)
+        elif self.tab_open and not self.tall:
             self.action_tab(self.tabs.chosen)
         elif self.cursor.rows.filter.text:
             self._filter("")

@@ -14,6 +14,7 @@ from tracekit.tui.themes import KEY
 _SIGNS = {
     "→ ←": "Sent by the client, the server",
     "•": "Reported by your app",
+    "☎ ▶": "On the caller's line; by a test",
     "✖ ▲ i": "Error, warning, note",
     "» «": "Changed by this step",
     "~": "Inferred or estimated",
@@ -21,7 +22,9 @@ _SIGNS = {
     "▂▅": "Audio, by level",
     "◆ ┤": "Typed turn, turnComplete",
     "↯ ↻ ■": "Interrupted, reconnect, close",
-    "░": "Speech that was cut off",
+    "░ ╳╳": "Speech that was cut off, lost",
+    "▓ ▒": "Speech that was stale, late",
+    "╌╌": "A wait, in its owner's colour",
     "△ ▼": "Your app logged a warning, an error",
     "╱╱": "The app believes wrongly",
 }

@@ -7,7 +7,6 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 from textual.screen import Screen
 
-from tracekit.report.scan import Scan
 from tracekit.tui.model.cursor import Cursor
 from tracekit.tui.pacing import paced
 from tracekit.tui.screens.player import Player
@@ -16,6 +15,8 @@ from tracekit.tui.widgets.event_list import EventList
 from tracekit.tui.widgets.state_panel import StatePanel
 from tracekit.tui.widgets.tabs import Tabs, tab_bar
 from tracekit.tui.widgets.timeline import Timeline
+from tracekit.tui.widgets.why_panel import WhyPanel
+from tracekit.why.scan import ExplainedScan
 
 _SLICE = 200
 _POLL_S = 0.25
@@ -23,6 +24,7 @@ _TALL = 36  # rows needed for the state and a tab at once
 _HINTS = (
     (9, "←→", "step"),
     (8, "e/E", "finding"),
+    (8, "w", "why"),
     (3, "o", "open code"),
     (2, "t/T", "turn"),
     (2, "c/C", "call"),
@@ -40,7 +42,7 @@ _HINTS = (
 
 
 class Panels(Screen[None]):
-    def __init__(self, scan: Scan, at: int | None) -> None:
+    def __init__(self, scan: ExplainedScan, at: int | None) -> None:
         super().__init__()
         self.scan, self.cursor = scan, Cursor(scan)
         self.player = Player(self, self.cursor, self.redraw)
@@ -48,6 +50,12 @@ class Panels(Screen[None]):
         self.event_list, self.state = EventList(self.cursor), StatePanel(self.cursor)
         self.tabs, self.banner, self.hints = Tabs(self.cursor), Banner(self.cursor), Hints(*_HINTS)
         self.tab_open = False  # on a short screen, in place of the state
+        self.why = WhyPanel(scan)
+        # None until the user acts: it then opens by itself, if there is a suspect.
+        self.why_wanted = None if at is None and not (scan.follow or scan.reducer) else False
+        self._middle = Horizontal(
+            self.event_list, Vertical(self.state, self.tabs, id="side"), id="panels"
+        )
         self._at = at
         self._placed = False  # by the user, or where they asked for
         self._tailing = scan.follow and at is None
@@ -60,7 +68,8 @@ class Panels(Screen[None]):
     def compose(self) -> ComposeResult:
         yield self.headline
         yield self.timeline
-        yield Horizontal(self.event_list, Vertical(self.state, self.tabs, id="side"), id="panels")
+        yield self._middle
+        yield self.why
         yield self.banner
         yield self.hints
 
@@ -84,10 +93,14 @@ class Panels(Screen[None]):
         self.state.border_subtitle = "" if self.tall else tab_bar(None, self.app.size.width // 2)
         self.redraw()
 
+    def show_why(self, wanted: bool) -> None:
+        self.why_wanted = wanted
+        self.redraw()
+
     def moved(self, could: bool, otherwise: str = "") -> None:
         """After each of the user's moves."""
         self.player.pause()
-        self._placed = self._placed or could
+        self._placed, self.why_wanted = self._placed or could, False
         growing = self.scan.follow or not self.scan.caught_up
         self._tailing = growing and self.cursor.index >= len(self.scan.events) - 1
         waiting = "" if self.scan.caught_up else " The trace is still being read."
@@ -101,6 +114,12 @@ class Panels(Screen[None]):
         self.event_list.sync(moved)
         self.state.refresh()
         self.banner.sync()
+        opens = self.why_wanted is None and self.scan.caught_up and self.scan.explanation.suspects
+        self.why.display = shown = bool(self.why_wanted or opens)
+        self._middle.display = self.tall or not shown
+        if shown:
+            self.banner.display = False
+            self.why.sync(alone=not self.tall)
         if self.tabs.display:
             self.tabs.sync()
 
@@ -143,4 +162,4 @@ class Panels(Screen[None]):
             if scan.findings and scan.findings_between(cursor.index, cursor.index):
                 self.tabs.chosen = "fix"
         elif at is None and cursor.to_first_fault():
-            self._placed, self.tabs.chosen = True, "fix"
+            self._placed, self.tabs.chosen = True, "fix" if scan.findings else "message"

@@ -99,7 +99,7 @@ class SessionList(Screen[None]):
         self._choose(None)
 
     async def action_ask_filter(self) -> None:
-        example = "task=refund -clean: any of these words, and none with a minus"
+        example = "task=refund -clean: all these words, and none with a minus; a|b is either"
         await self.app.push_screen(
             Prompt("Filter", example, self._filter, self.sessions.filter.text)
         )

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from textual.content import Content
 from textual.widget import Widget
 
+from tracekit.lifecycle.outcome import Outcome
 from tracekit.report import code
 from tracekit.report.events import clock
 from tracekit.report.sections import trace_name
@@ -15,6 +16,7 @@ from tracekit.tui.model.cursor import Cursor
 from tracekit.tui.themes import FAINT, KEY, SEVERITIES
 from tracekit.tui.widgets import tab_contents
 from tracekit.tui.widgets.listing import fitted
+from tracekit.why.scan import ExplainedScan
 
 _TALLEST = 5
 _SAMPLED = 50
@@ -41,6 +43,14 @@ def tallied(errors: int, warnings: int, words: bool = True) -> Content:
     return Content(" ").join(found) or Content.styled("✔ clean", "$success")
 
 
+def _lead(scan: ExplainedScan, notes: int) -> str:
+    """What keeps a call with no error or warning from being clean."""
+    if notes:
+        return f"i {counted(notes, 'note')}"
+    suspects = scan.explanation.suspects if scan.caught_up else ()
+    return f"? {counted(len(suspects), 'suspect')}" if suspects else ""
+
+
 class Headline(Widget):
     def __init__(self, cursor: Cursor) -> None:
         super().__init__()
@@ -53,11 +63,15 @@ class Headline(Widget):
         name = trace_name(scan.source.path, header.trace_id)
         counts = Counter(finding.severity for finding in scan.findings)
         verdict = tallied(counts[Severity.ERROR], counts[Severity.WARNING], self.size.width > 99)
+        if counts.total() == counts[Severity.INFO] and (lead := _lead(scan, counts.total())):
+            verdict = Content.styled(lead, "bold $primary")
         sound, integrity = scan.feed.integrity
         if scan.problem:
             sound, integrity = False, "read only in part"
         elif not (scan.caught_up or scan.follow):
             sound, integrity, verdict = True, "", Content.styled("reading…", "$warning")
+        outcome = scan.analysis.outcome() if scan.caught_up and not scan.feed.live else None
+        ended = outcome.value.replace("_", " ") if outcome and event else ""
         times = (
             f"{clock(cursor.t_ms)} / {clock(scan.timeline.times[-1])}"
             if scan.timeline.timed and event
@@ -72,6 +86,7 @@ class Headline(Widget):
             (3, f"↑ parent {header.parent[:8]} (p)" if header.parent else "", "$secondary"),
             (7, f"step {event.seq:,}" if event else "", ""),
             (5, times, ""),
+            (4, ended, FAINT) if outcome is Outcome.COMPLETED else (8, ended, "bold $error"),
             (8, f"▶ {self.speed}×" if self.speed else "", "bold $success"),
             (8, "● live" if scan.follow and scan.feed.live else "", "bold $error"),
             (

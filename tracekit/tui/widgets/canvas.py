@@ -1,5 +1,6 @@
 """One row of the timeline: a stretch of time, a cell at a time."""
 
+import re
 from itertools import groupby
 from typing import NamedTuple
 
@@ -7,14 +8,19 @@ from textual.content import Content
 
 from tracekit.report.tracks import Meaning, Track
 from tracekit.text import plain
+from tracekit.tui.themes import OWNERS
 
+_FIGURE = re.compile(r"( by)? ~?[0-9.]+ m?s$")
 _LEVELS = "▁▂▃▅▆"
 _SPANS = {
     "AWAITING_SERVER": ("┄", "$secondary on $secondary 12%"),
     "IN_PROGRESS": ("━", "$primary on $primary 18%"),
     "TOOL_RUNNING": ("═", "$warning on $warning 18%"),
-    "estimated": ("╌", "italic $faint"),
-    "reported": ("━", "$secondary"),
+    **{f"wait {owner}": ("╌", f"{colour} on {colour} 22%") for owner, colour in OWNERS.items()},
+    "other": ("▂", "$faint"),
+    "lost": ("╳", "bold $error"),
+    "stale": ("▓", "$error"),
+    "late": ("▒", "$warning"),
     "cut": ("░", "$warning"),
     "call": ("─", "$warning"),
     "busy": ("━", "$accent on $accent 18%"),
@@ -115,9 +121,12 @@ class Canvas:
 
     def finished(self, cursor: int = -1) -> Content:
         for start, end, label, style in self._labels:
-            for words in filter(None, (label, label.partition(" ")[0].rstrip(","))):
-                text = f" {_ascii(words)} "
-                if len(text) < end - start and self.write(start + 1, text, style):
+            name = _FIGURE.sub("", label)
+            forms = (label, name, label.partition(" ")[0].rstrip(",")) if label else ()
+            padded = ((start + 1, f" {_ascii(words)} ") for words in forms)
+            bare = [(start, _ascii(name))] * (name != label)  # a wait or a flaw needs its name
+            for cell, text in (*padded, *bare):
+                if cell + len(text) <= end and self.write(cell, text, style):
                     break
         self._labels = []
         cells = list(zip(self._glyphs, self._styles, strict=True))

@@ -9,12 +9,13 @@ from textual.content import Content
 from textual.message import Message
 from textual.widget import Widget
 
-from tracekit.report.timeline import UNTIMED_STEP_MS, Lane
+from tracekit.report.timeline import UNTIMED_STEP_MS
+from tracekit.report.tracks import Lane
 from tracekit.tui.model.cursor import Cursor
 from tracekit.tui.themes import FAINT
 from tracekit.tui.widgets.canvas import Canvas, Window
 
-_GUTTER = 11
+_GUTTER = 15
 _FINEST_MS = 0.5
 _TICK_CELLS = 10
 _TICKS_MS = (*(n * 10**e for e in range(4) for n in (1, 2, 5)), 10_000, 30_000, 60_000, 300_000)
@@ -86,8 +87,9 @@ class Timeline(Widget):
         )
 
     def _extent(self) -> tuple[float, float]:
-        times = self._cursor.scan.timeline.times or [0.0]
-        return times[0], max(times[-1], times[0] + 1)
+        timeline = self._cursor.scan.timeline
+        first = timeline.times[0] if timeline.times else 0.0
+        return first, max(timeline.drawn_until_ms, first + 1)
 
     def _window(self) -> Window:
         """It stays put until the cursor leaves it."""
@@ -109,14 +111,18 @@ class Timeline(Widget):
         if len(calls) > room:
             rest = calls[room - 1 :]
             spans, marks = [one.spans[0] for one in rest], [one.marks[0] for one in rest]
-            calls = [*calls[: room - 1], Lane("more calls", spans, marks)]
+            calls = [
+                *calls[: room - 1],
+                rest[0]._replace(name="more calls", spans=spans, marks=marks),
+            ]
         return {lane.name: lane for lane in timeline.lanes(calls)}
 
     def _draw(self, lane: Lane, window: Window) -> Canvas:
-        end, is_server = self._extent()[1], lane.name == "server"
+        is_server, past_the_end = lane.name == "server", lane.voice == "model"
+        end = self._extent()[1] if past_the_end else self._cursor.scan.timeline.end_ms
         canvas = Canvas(window, end, "·", "$rule") if is_server else Canvas(window, end)
         for track in lane.spans:
-            canvas.spans(track, "$success" if lane.name == "caller" else "$primary")
+            canvas.spans(track, "$success" if lane.voice == "caller" else "$primary")
         for track in lane.marks:
             canvas.marks(track)
         if is_server:

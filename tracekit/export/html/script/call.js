@@ -1,9 +1,10 @@
 // One call: keeps the timeline, the list, the step and the player at the same moment.
 
-import { clamp, clock, html, one, unpacked } from "./dom.js";
+import { all, clamp, clock, html, one, unpacked } from "./dom.js";
 import { EventList } from "./events.js";
 import { showStep, showUtterance } from "./inspector.js";
 import { Player } from "./player.js";
+import { Search } from "./search.js";
 import { nearest, Steps, summed } from "./steps.js";
 import { Timeline } from "./timeline.js";
 
@@ -22,17 +23,25 @@ export async function openCall(root, moved) {
   one(root, ".zoom-in").addEventListener("click", () => timeline.zoom(2));
   one(root, ".zoom-out").addEventListener("click", () => timeline.zoom(0.5));
   one(root, ".zoom-fit").addEventListener("click", () => timeline.zoom(0));
-  root
-    .querySelector(".more")
-    ?.addEventListener("click", () => one(root, ".others").scrollIntoView());
+  for (const more of all(root, ".more")) {
+    more.addEventListener("click", () => one(root, ".others:not([hidden])").scrollIntoView());
+  }
   const opened = painted().then(async () => {
     performance.mark("first screen");
     const below = one(root, ".below");
     below.outerHTML = below.textContent ?? ""; // markup that Python wrote and escaped
+    showCause(root);
     const steps = new Steps(await unpacked(root, "steps").json(), data.timed);
     return steps.length ? new Call(root, timeline, steps, moved) : null;
   });
   return opened;
+}
+
+/** Shows the parts that belong to the cause with which the call leads. @param {HTMLElement} root */
+export function showCause(root) {
+  for (const part of all(root, "[data-cause]")) {
+    part.hidden = part.dataset.cause !== root.dataset.cause;
+  }
 }
 
 function painted() {
@@ -48,14 +57,14 @@ export class Call {
     this.moved = moved;
     this.index = -1;
     this.breakpoint = summed([]);
-    this.search = /** @type {HTMLInputElement} */ (one(root, ".search"));
+    this.utterances = all(root, ".transcript li");
     this.list = new EventList(root, steps, (index) => this.select(index));
+    this.search = new Search(root, this.list, (index) => this.select(index));
     this.player = new Player(root, timeline.data, (t) => this.play(t), moved);
     one(root, ".back").addEventListener("click", () => this.step(-1));
     one(root, ".forward").addEventListener("click", () => this.step(1));
-    this.onEnter(".filter", () => undefined);
-    this.onEnter(".search", (text) => steps.search(text, this.index, 1));
-    this.onEnter(".go", (text) => steps.indexTyped(text));
+    this.onEnter(".filter", () => true);
+    this.onEnter(".go", (text) => this.select(steps.indexTyped(text)));
     const choice = /** @type {HTMLSelectElement} */ (one(root, ".breakpoint"));
     choice.append(...steps.data.breakpoints.map(([name]) => html("option", "", name)));
     choice.addEventListener("change", () => {
@@ -63,21 +72,24 @@ export class Call {
     });
   }
 
-  /** @param {string} selector @param {(text: string) => number | undefined} indexFor */
-  onEnter(selector, indexFor) {
+  /** @param {string} selector @param {(text: string) => boolean} accept */
+  onEnter(selector, accept) {
     const field = /** @type {HTMLInputElement} */ (one(this.root, selector));
+    field.addEventListener("input", () => field.setCustomValidity(""));
     field.addEventListener("keydown", (event) => {
       if (event.key !== "Enter") return;
-      this.select(indexFor(field.value.trim()));
-      this.list.box.focus();
+      event.stopPropagation();
+      field.setCustomValidity(accept(field.value.trim()) ? "" : field.title);
+      if (field.reportValidity()) this.list.box.focus();
     });
   }
 
   /** The user's own move. @param {number | undefined} index @param {number} [t] between events */
   select(index, t) {
-    if (index === undefined) return;
+    if (index === undefined) return false;
     this.goTo(index, t);
     this.moved();
+    return true;
   }
 
   /** @param {number} index @param {number} [t] */
@@ -98,11 +110,17 @@ export class Call {
     this.show(this.index, this.timeline.t);
   }
 
-  back() {
-    if (this.list.filter.value) {
-      this.list.filter.value = "";
+  /** Leaves a field, and empties the filter. False if there was nothing of the kind to do. */
+  dismiss() {
+    const field = this.root.querySelector("input:focus, select:focus");
+    const { filter, box } = this.list;
+    if (!(field || filter.value)) return false;
+    if (field) box.focus({ preventScroll: true });
+    if (!field || field === filter) {
+      filter.value = "";
       this.list.arrange();
-    } else if (this.root.dataset.call) location.hash = "";
+    }
+    return true;
   }
 
   /** Playing stops at a breakpoint. @param {number} t */
@@ -122,11 +140,12 @@ export class Call {
     const time = timed ? `${clock(t)} / ${clock(end)}` : "No times: events are evenly spaced";
     one(this.root, ".clock").textContent = time + speed;
     this.timeline.show(t);
+    showUtterance(this.utterances, t);
     if (index === this.index) return;
     this.index = index;
     this.root.dataset.step = String(this.steps.seqs[index]);
     this.list.show(index);
-    showUtterance(this.root, this.steps.seqs[index]);
+    this.search.count();
     showStep(one(this.root, ".step"), this.steps, index);
   }
 }

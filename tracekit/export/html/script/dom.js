@@ -1,5 +1,8 @@
 // Small helpers. They put text on the page only as text nodes.
 
+/** The verdict that a call now leads with. */
+export const LEAD = ".lead:not([hidden])";
+
 /**
  * @template {Element} [T=HTMLElement]
  * @param {ParentNode} root
@@ -10,6 +13,11 @@ export function one(root, selector) {
   const found = root.querySelector(selector);
   if (!found) throw new Error(`The page has no ${selector}`);
   return /** @type {T} */ (found);
+}
+
+/** @param {ParentNode} root @param {string} selector */
+export function all(root, selector) {
+  return /** @type {HTMLElement[]} */ ([...root.querySelectorAll(selector)]);
 }
 
 /** @param {string} tag @param {string} className @param {(Node | string)[]} children */

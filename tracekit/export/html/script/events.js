@@ -1,6 +1,7 @@
 // The event list. Only the lines in view are in the page, so a call of any length scrolls alike.
 
 import { clamp, clock, html, lastUpTo, one } from "./dom.js";
+import { filtering } from "./search.js";
 
 const ROW_HEIGHT = 26;
 /** @type {Record<string, string>} */
@@ -22,13 +23,17 @@ export class EventList {
     /** @type {Set<Run>} */
     this.opened = new Set();
     this.index = 0;
+    this.clicked = false; // then the list stays where it is, under the pointer
+    this.arranged = () => {};
     this.box.addEventListener("scroll", () => this.draw());
     this.filter.addEventListener("input", () => this.arrange());
     this.content.addEventListener("click", (event) => {
       const y = event.clientY - this.content.getBoundingClientRect().top;
       const row = this.rows[Math.floor(y / ROW_HEIGHT)];
+      this.clicked = true;
       if (row?.run && row === this.rows[this.numberOf(this.index)]) this.toggle();
       else if (row) picked(row.last);
+      this.clicked = false;
     });
     this.arrange();
   }
@@ -37,7 +42,13 @@ export class EventList {
   arrange() {
     const { data, length } = this.steps;
     const passes = filtering(this.filter.value);
-    const shown = data.events.map(([dir, , line, kind]) => passes(`${line} ${kind} ${dir}`));
+    const words = data.events.map(([dir, , line, kind]) => `${line} ${kind} ${dir}`);
+    const plain = words.map(passes);
+    /** @param {number} at */
+    const shown = (at) =>
+      this.steps.flagged.has(at)
+        ? passes(`${words[data.event[at]]} ${this.steps.rulesAt(at)}`)
+        : plain[data.event[at]];
     let [next, events] = [0, 0];
     this.rows = [];
     for (let index = 0; index < length; index++) {
@@ -46,12 +57,13 @@ export class EventList {
         const row = { first: index, last: index + run[1] - 1, run };
         if (passes(`${run[2]} ${run[3]}`)) this.rows.push(row);
         index = row.last;
-      } else if (shown[data.event[index]]) this.rows.push({ first: index, last: index });
+      } else if (shown(index)) this.rows.push({ first: index, last: index });
     }
     for (const row of this.rows) events += row.last - row.first + 1;
     this.count.textContent = `${events.toLocaleString("en")} of ${length.toLocaleString("en")}`;
     this.content.style.height = `${this.rows.length * ROW_HEIGHT}px`;
     this.show(this.index);
+    this.arranged();
   }
 
   /** Opens or closes the run that holds the current event. */
@@ -84,7 +96,7 @@ export class EventList {
     const { scrollTop, clientHeight } = this.box;
     const least = clamp(scrollTop, top + 3 * ROW_HEIGHT - clientHeight, top - 2 * ROW_HEIGHT);
     const far = Math.abs(least - scrollTop) > 2 * ROW_HEIGHT;
-    this.box.scrollTop = far ? top - clientHeight / 2 : least;
+    if (!this.clicked) this.box.scrollTop = far ? top - clientHeight / 2 : least;
     this.draw();
   }
 
@@ -97,7 +109,7 @@ export class EventList {
   }
 
   /** @param {ListRow} row */
-  line({ first, last, run }) {
+  line({ first, last, run, matches }) {
     const { steps } = this;
     const [dir, arrow, text] = steps.event(first);
     const found = run ? [] : steps.findingsAt(first);
@@ -106,7 +118,7 @@ export class EventList {
     );
     const line = html(
       "div",
-      `row ${run ? "run" : dir}`,
+      `row ${run ? "run" : dir}${matches ? " match" : ""}`,
       html("span", "seq", String(steps.seqs[first])),
       html("span", "time", steps.timed ? clock(steps.times[first]) : ""),
       html("span", "arrow", run ? "▸" : arrow),
@@ -117,17 +129,4 @@ export class EventList {
     line.setAttribute("aria-selected", String(first <= this.index && this.index <= last));
     return line;
   }
-}
-
-/** `tool "user turn" -audio`: any of the words, and none with a minus. @param {string} typed */
-function filtering(typed) {
-  const terms = [...typed.toLowerCase().matchAll(/(-?)(?:"([^"]+)"|(\S+))/g)];
-  /** @param {string} sign */
-  const words = (sign) => terms.filter((term) => term[1] === sign).map((t) => t[2] ?? t[3]);
-  const [wanted, unwanted] = [words(""), words("-")];
-  return (/** @type {string} */ text) => {
-    const lower = text.toLowerCase();
-    const has = (/** @type {string} */ word) => lower.includes(word);
-    return (!wanted.length || wanted.some(has)) && !unwanted.some(has);
-  };
 }

@@ -16,15 +16,21 @@ export function showStep(root, steps, index) {
   one(root, ".body").replaceChildren(...highlighted(body));
 }
 
-/** Marks the transcript's line for this step. @param {HTMLElement} root @param {number} seq */
-export function showUtterance(root, seq) {
-  const lines = /** @type {HTMLElement[]} */ ([...root.querySelectorAll(".transcript li")]);
-  const line = lines.findLast((other) => Number(other.dataset.seq) <= seq);
-  const marked = root.querySelector(".transcript [aria-current]");
+/**
+ * Marks the transcript's line for this time. The list moves only to bring that line into view, and
+ * never under the pointer.
+ * @param {HTMLElement[]} lines @param {number} t
+ */
+export function showUtterance(lines, t) {
+  const box = lines[0]?.closest(".scrolling");
+  const line = lines.findLast((other) => Number(other.dataset.t) <= t + 1);
+  const marked = box?.querySelector("[aria-current]");
   if (line === marked) return;
   marked?.removeAttribute("aria-current");
   line?.setAttribute("aria-current", "true");
-  line?.closest(".scrolling")?.scrollTo({ top: line.offsetTop - 72 });
+  if (!(box && line) || box.matches(":hover")) return;
+  const top = line.offsetTop - box.scrollTop;
+  if (top < 0 || top + line.offsetHeight > box.clientHeight) box.scrollTop = line.offsetTop - 72;
 }
 
 /** @param {Cell} cell */

@@ -1,6 +1,6 @@
 // The keys of `tracekit view`. document.py lists them for the help dialog.
 
-import { one } from "./dom.js";
+import { LEAD, one } from "./dom.js";
 import { nearest } from "./steps.js";
 
 const PAGE = 15;
@@ -24,18 +24,19 @@ const KEYS = {
   "=": (call) => call.timeline.zoom(2),
   "-": (call) => call.timeline.zoom(0.5),
   0: (call) => call.timeline.zoom(0),
-  1: (call) => one(call.root, ".verdict").scrollIntoView({ block: "end" }),
+  1: (call) => one(call.root, LEAD).scrollIntoView({ block: "end" }),
   2: (call) => one(call.root, ".inspector").scrollIntoView({ block: "nearest" }),
   3: (call) => one(call.root, ".calls").scrollIntoView(),
   4: (call) => one(call.root, ".latency").scrollIntoView(),
   "/": (call) => focusField(call, ".filter"),
   f: (call) => focusField(call, ".search"),
+  n: (call) => call.search.go(1),
+  N: (call) => call.search.go(-1),
   g: (call) => focusField(call, ".go"),
   b: (call) => one(call.root, ".breakpoint").focus(),
   y: (call) => copy(`${one(call.root, ".line").textContent}\n${call.steps.event(call.index)[4]}`),
   Y: (call) => copy(findingText(call)),
   Enter: (call) => call.list.toggle(),
-  Escape: (call) => call.back(),
 };
 
 /** These go back with Shift. @type {Record<string, (call: Call, way: number) => number | undefined>} */
@@ -44,21 +45,25 @@ const JUMPS = {
   t: (call, way) => nearest(call.steps.turns, call.index, way),
   c: (call, way) => nearest(call.steps.calls, call.index, way),
   r: (call, way) => nearest(call.breakpoint, call.index, way),
-  n: (call, way) => call.steps.search(call.search.value.trim(), call.index, way),
 };
 
 /** Anywhere else, these scroll the page. @type {Record<string, number>} */
 const LIST_KEYS = { ArrowDown: 1, ArrowUp: -1, PageDown: PAGE, PageUp: -PAGE };
 
+/** Whether the key belongs to the control that has the focus. @param {KeyboardEvent} event */
+export function isTyped({ key, target }) {
+  if (!(target instanceof Element) || key === "Escape") return false;
+  if (target.matches("select")) return key === " " || key.length > 1;
+  if (target.matches("button, summary")) return key === " " || key === "Enter";
+  return target.matches("input") || (target.matches("a") && key === "Enter");
+}
+
 /** Whether the key was one of ours. @param {Call} call @param {KeyboardEvent} event */
 export function handleKey(call, { key, target }) {
-  const within = (/** @type {string} */ selector) =>
-    target instanceof Element && target.closest(selector);
-  if (within("a, button, summary") && (key === "Enter" || key === " ")) return false;
-  if (within("audio") && (key === " " || key.length > 1)) return false;
+  const inList = target instanceof Element && target.closest(".list, .plot");
   const jump = JUMPS[key.toLowerCase()];
   if (jump) call.select(jump(call, key in JUMPS ? 1 : -1));
-  else if (key in LIST_KEYS && within(".list, .plot")) call.step(LIST_KEYS[key]);
+  else if (key in LIST_KEYS && inList) call.step(LIST_KEYS[key]);
   else if (key in KEYS) KEYS[key](call);
   else return false;
   return true;
@@ -74,7 +79,7 @@ function focusField(call, selector) {
 /** @param {Call} call */
 function findingText({ root, steps, index }) {
   const here = root.querySelector(`.finding[data-seq="${steps.seqs[index]}"]`);
-  const found = here?.closest(".verdict, .others > ul > li") ?? one(root, ".verdict");
+  const found = here?.closest(".verdict, .others > ul > li") ?? one(root, LEAD);
   const lines = found.querySelectorAll(".rule, .message, .fix p, .place");
   return [...lines].map((line) => line.textContent).join("\n");
 }

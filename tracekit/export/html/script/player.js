@@ -21,34 +21,36 @@ export class Player {
     this.playing = false;
     this.frame = 0;
     this.button.addEventListener("click", () => this.toggle());
-    if (this.audio) this.load(root, this.audio);
+    this.loaded = this.audio && this.load(root, this.audio);
   }
 
   /** @param {HTMLElement} root @param {HTMLAudioElement} audio */
   async load(root, audio) {
     const bytes = await unpacked(root, "audio").arrayBuffer();
     audio.src = URL.createObjectURL(new Blob([bytes], { type: "audio/wav" }));
-    if (!this.data.timed) return; // then nothing ties the audio to the steps
     audio.addEventListener("loadedmetadata", () => this.seek(this.t));
-    audio.addEventListener("play", () => this.setPlaying(true));
-    audio.addEventListener("pause", () => this.setPlaying(false));
-    audio.addEventListener("seeking", () => {
-      const t = this.data.start + audio.currentTime * 1000;
-      if (Math.abs(t - Math.min(this.t, this.data.start + audio.duration * 1000)) < 1) return;
-      this.advance(t);
-      this.stopped();
-    });
+    // The keyboard's media keys, and the end of the audio, come this way.
+    audio.addEventListener("play", () => this.setPlaying(!audio.paused));
+    audio.addEventListener("pause", () => this.setPlaying(!audio.paused));
   }
 
   toggle() {
-    const { audio } = this;
-    if (audio?.paused)
-      audio.play().catch(() => {}); // it is rejected if paused again at once
-    else if (audio || this.playing) this.pause();
+    if (this.playing) this.pause();
     else {
-      if (this.t >= this.data.end) this.advance(this.data.start);
-      this.setPlaying(true);
+      if (this.t >= this.data.end) this.seek(this.data.start);
+      this.play();
     }
+  }
+
+  /** Plays if there is something to hear from this moment. */
+  listen() {
+    if (this.audio && this.data.timed) this.play();
+  }
+
+  async play() {
+    this.setPlaying(true);
+    await this.loaded;
+    if (this.playing) this.audio?.play().catch(() => this.setPlaying(false));
   }
 
   pause() {
@@ -56,7 +58,7 @@ export class Player {
     this.setPlaying(false);
   }
 
-  /** @param {number} t */
+  /** With no times, nothing ties the audio to the steps. @param {number} t */
   seek(t) {
     this.t = t;
     if (this.audio?.readyState && this.data.timed) {
@@ -85,9 +87,8 @@ export class Player {
     this.frame = requestAnimationFrame(() => {
       const [now, { audio, data }] = [performance.now(), this];
       this.tick(now);
-      this.advance(
-        audio ? data.start + audio.currentTime * 1000 : this.t + (now - then) * this.speed,
-      );
+      if (!audio) this.advance(this.t + (now - then) * this.speed);
+      else if (audio.readyState && data.timed) this.advance(data.start + audio.currentTime * 1000);
       if (!audio && this.t >= data.end) this.pause();
     });
   }

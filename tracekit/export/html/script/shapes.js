@@ -74,10 +74,11 @@ export function drawLane(lane, scale, data, top) {
   const drawnUpTo = new Map();
   /** @type {(kind: string, d: string) => unknown} */
   const add = (kind, d) => paths.set(kind, (paths.get(kind) ?? "") + d);
-  /** @type {{left: number, right: number, text: Element}[]} */
+  /** @type {Label[]} */
   let labels = [];
-  if (lane.levels) add(`audio ${lane.name}`, waveform(lane.levels, scale, data));
-  for (const [start, end, kind, label] of lane.spans) {
+  if (lane.levels) add(`audio ${lane.voice}`, waveform(lane.levels, scale, data));
+  for (const span of lane.spans) {
+    const [start, end, kind, label] = span;
     const left = Math.max(-8, scale.x(start));
     const right = Math.min(scale.width + 8, Math.max(scale.x(end) - 1, left + 1));
     const drawn = drawnUpTo.get(kind) ?? -9;
@@ -86,12 +87,13 @@ export function drawLane(lane, scale, data, top) {
     add(`span ${kind}`, bar(left, right));
     // A later span covers the label of one beneath it.
     labels = labels.filter((other) => other.right < left || other.left > right);
-    const x = Math.max(0, left) + 7;
-    const text = fitting(label, right - x - 6);
-    if (text) labels.push(labelAt(x, text, `span ${kind}`));
+    const x = Math.max(0, left) + 6;
+    const text = fitting(label, right - x - 3);
+    if (text) labels.push(labelAt(x, text, "span", span));
   }
   const marks = lane.marks.filter(([t]) => t >= scale.from && t <= scale.to);
-  for (const [number, [t, , kind, label]] of marks.entries()) {
+  for (const [number, mark] of marks.entries()) {
+    const [t, , kind, label] = mark;
     const x = scale.x(t);
     const crowded = OUTLINES[kind] === TICK && marks.length > scale.width / 12;
     if (crowded || x < (drawnUpTo.get(kind) ?? -9) + 3) continue;
@@ -104,14 +106,14 @@ export function drawLane(lane, scale, data, top) {
       labels.at(-1)?.right ?? 0,
     );
     const width = label.length * LETTER_WIDTH;
-    if (width < next - x - 20) labels.push(labelAt(x + 10, label, `mark ${kind}`));
+    if (width < next - x - 20) labels.push(labelAt(x + 10, label, "mark", mark));
     else if (!lane.spans.length && width < x - previous - 20) {
-      labels.push(labelAt(x - 10 - width, label, `mark ${kind}`));
+      labels.push(labelAt(x - 10 - width, label, "mark", mark));
     }
   }
   for (const [kind, d] of paths) group.append(svg("path", { class: kind, d }));
   group.append(...labels.map((label) => label.text));
-  return group;
+  return { group, labels };
 }
 
 /** @param {Lane} lane @param {number} t @param {Scale} scale */
@@ -119,17 +121,18 @@ function nextSpan(lane, t, scale) {
   return scale.x(lane.spans.find(([start]) => start > t)?.[0] ?? scale.to);
 }
 
-/** @param {number} left @param {string} text @param {string} kind */
-function labelAt(left, text, kind) {
-  const right = left + text.length * LETTER_WIDTH;
-  return { left, right, text: svg("text", { class: kind, x: left, y: 4 }, text) };
+/** @param {number} left @param {string} words @param {string} shape @param {Item} item */
+function labelAt(left, words, shape, item) {
+  const text = svg("text", { class: `${shape} ${item[2]}`, x: left, y: 4 }, words);
+  return { left, right: left + words.length * LETTER_WIDTH, text, item };
 }
 
-/** @param {string} label @param {number} width */
+/** Its length is the first thing to go. @param {string} label @param {number} width */
 function fitting(label, width) {
   const letters = Math.floor(width / LETTER_WIDTH);
-  if (label.length <= letters) return label;
-  return letters < 6 ? "" : `${label.slice(0, letters - 1)}…`;
+  const name = label.length <= letters ? label : label.replace(/( by)? ~?[\d.]+ m?s$/, "");
+  if (name.length <= letters) return name;
+  return letters < 6 ? "" : `${name.slice(0, letters - 1)}…`;
 }
 
 /** @param {number} left @param {number} right */

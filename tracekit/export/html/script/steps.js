@@ -32,6 +32,7 @@ export class Steps {
     this.turns = summed(data.turns);
     this.calls = summed(data.calls);
     this.findings = data.findings.map(([index]) => index);
+    this.flagged = Map.groupBy(data.findings, ([index]) => index);
   }
 
   /** @param {number} index */
@@ -46,7 +47,14 @@ export class Steps {
 
   /** @param {number} index */
   findingsAt(index) {
-    return this.data.findings.filter(([at]) => at === index);
+    return this.flagged.get(index) ?? [];
+  }
+
+  /** What a row shows of its findings. @param {number} index */
+  rulesAt(index) {
+    return this.findingsAt(index)
+      .map(([, , rule]) => rule)
+      .join(" ");
   }
 
   /** Of that step or, if it is missing, of the one before. @param {number} seq */
@@ -77,19 +85,5 @@ export class Steps {
     const time = /^(?:(\d+):)?(\d+(?:\.\d*)?) ?s?$/i.exec(text);
     if (!(time && this.timed)) return undefined;
     return this.indexNear((Number(time[1] ?? 0) * 60 + Number(time[2])) * 1000);
-  }
-
-  /**
-   * The next event with this text in its line or message, going round the end.
-   * @param {string} text @param {number} index @param {number} direction
-   */
-  search(text, index, direction) {
-    const wanted = text.toLowerCase();
-    const matches = this.data.events.map((event) => event.join(" ").toLowerCase().includes(wanted));
-    for (let count = 1; text && count <= this.length; count++) {
-      const at = (index + direction * count + this.length) % this.length;
-      if (matches[this.data.event[at]]) return at;
-    }
-    return undefined;
   }
 }

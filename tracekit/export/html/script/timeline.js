@@ -1,6 +1,6 @@
 // The timeline: zoom, pan, hover and click.
 
-import { clamp, clock, html, one, svg } from "./dom.js";
+import { clamp, clock, html, LEAD, one, svg } from "./dom.js";
 import { drawLane, drawRuler, LANE_HEIGHT, Scale } from "./shapes.js";
 
 const MARGIN = 10; // pixels at each end, so that the first and last marks are whole
@@ -13,6 +13,7 @@ export class Timeline {
    * @param {(t: number, seq: number | null) => void} picked
    */
   constructor(root, data, picked) {
+    this.root = root;
     this.data = data;
     this.picked = picked;
     this.plot = one(root, ".plot");
@@ -23,14 +24,15 @@ export class Timeline {
       class: "playhead",
       d: `M-5 0h10l-4.25 7V${this.height}h-1.5V7z`,
     });
-    this.whole = Math.max(1, data.end - data.start);
+    this.whole = Math.max(1, data.drawnEnd - data.start);
     this.from = data.start;
     this.length = this.whole;
-    this.t = data.leading?.t ?? data.start;
+    this.t = this.leading() ?? data.start;
+    /** The words that are drawn on each lane. @type {Label[][]} */
+    this.labels = [];
     this.scale = new Scale(0, 1, 1);
     /** @type {{x: number, from: number, moved: boolean} | null} */
     this.drag = null;
-    one(root, ".names").append(...data.lanes.map((lane) => html("div", "", lane.name)));
     this.plot.append(this.picture);
     new ResizeObserver(() => this.draw()).observe(this.plot);
     this.plot.addEventListener("wheel", (event) => this.wheel(event), { passive: false });
@@ -43,6 +45,12 @@ export class Timeline {
     });
   }
 
+  /** The time of the verdict's step, if it has one. */
+  leading() {
+    const { t } = one(this.root, LEAD).dataset;
+    return t === undefined ? undefined : Number(t);
+  }
+
   draw() {
     const { data } = this;
     const width = this.plot.clientWidth;
@@ -52,9 +60,12 @@ export class Timeline {
     const scale = new Scale(this.from - margin, this.from + this.length + margin, width);
     const lanes = data.lanes.map((lane, at) => drawLane(lane, scale, data, (at + 1) * LANE_HEIGHT));
     const fault = { class: "moment", y: 0, width: 16, height: this.height, rx: 4 };
-    const moment = data.leading ? [svg("rect", { ...fault, x: scale.x(data.leading.t) - 8 })] : [];
+    const t = this.leading();
+    const moment = t === undefined ? [] : [svg("rect", { ...fault, x: scale.x(t) - 8 })];
     this.scale = scale;
-    this.picture.replaceChildren(drawRuler(scale, data, this.height), ...moment, ...lanes);
+    this.labels = lanes.map((lane) => lane.labels);
+    const drawn = lanes.map((lane) => lane.group);
+    this.picture.replaceChildren(drawRuler(scale, data, this.height), ...moment, ...drawn);
     this.picture.append(this.playhead);
     this.plot.dataset.zoom = (this.whole / this.length).toFixed(2);
     this.playhead.setAttribute("transform", `translate(${scale.x(this.t)})`);
@@ -112,7 +123,7 @@ export class Timeline {
   release(event) {
     if (this.drag && !this.drag.moved) {
       const { t, item } = this.at(event);
-      this.picked(t, item?.[4] ?? null);
+      this.picked(Math.min(t, this.data.end), item?.[4] ?? null);
     }
     this.drag = null;
   }
@@ -130,17 +141,20 @@ export class Timeline {
     this.tip.style.top = `${y - 40}px`;
   }
 
-  /** What is under the pointer. A mark comes before a span. @param {MouseEvent} event */
+  /** What is under the pointer. A label comes before a mark, and that before a span.
+   * @param {MouseEvent} event */
   at(event) {
     const box = this.plot.getBoundingClientRect();
     const [x, y] = [event.clientX - box.left, event.clientY - box.top];
-    const t = clamp(this.scale.time(x), this.data.start, this.data.end);
-    const lane = /** @type {Lane | undefined} */ (this.data.lanes[Math.floor(y / LANE_HEIGHT) - 1]);
+    const t = clamp(this.scale.time(x), this.data.start, this.data.drawnEnd);
+    const row = Math.floor(y / LANE_HEIGHT) - 1;
+    const lane = /** @type {Lane | undefined} */ (this.data.lanes[row]);
+    const label = this.labels[row]?.find(({ left, right }) => left <= x && x <= right);
     /** @param {Item} mark */
     const distance = (mark) => Math.abs(this.scale.x(mark[0]) - x);
     const near = lane?.marks.filter((mark) => distance(mark) <= REACH) ?? [];
     const [mark] = near.sort((a, b) => distance(a) - distance(b));
     const span = lane?.spans.findLast(([start, end]) => start <= t && t <= end);
-    return { x, y, t, lane, item: /** @type {Item | undefined} */ (mark ?? span) };
+    return { x, y, t, lane, item: /** @type {Item | undefined} */ (label?.item ?? mark ?? span) };
   }
 }

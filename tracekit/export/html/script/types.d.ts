@@ -5,19 +5,30 @@ type Item = [start: number, end: number, kind: string, label: string, seq: numbe
 
 interface Lane {
   name: string;
+  /** Whose audio its levels are: "caller", "model", or "" if it has none. */
+  voice: string;
   /** A digit for each bin: 0 for no audio, then 1 for silence up to 5. */
   levels: string;
   spans: Item[];
   marks: Item[];
 }
 
+/** Words on a lane, in pixels, and what they name. */
+interface Label {
+  left: number;
+  right: number;
+  text: Element;
+  item: Item;
+}
+
 interface TimelineData {
   timed: boolean;
   start: number;
   end: number;
+  /** Past the end, if speech was cut off there. */
+  drawnEnd: number;
   binMs: number;
   lanes: Lane[];
-  leading: { seq: number; t: number } | null;
 }
 
 type Cell = [text: string, changed: boolean, wrong: boolean];
@@ -46,4 +57,6 @@ interface ListRow {
   first: number;
   last: number;
   run?: Run;
+  /** It has what was searched for. */
+  matches?: boolean;
 }
