@@ -48,6 +48,7 @@ class Position(NamedTuple):
     working_for: float = 0
     refusing: int = 0  # attempts to connect, from the next
     callers: int = 1
+    stalled: bool = False  # the caller may not be reading, and so the app may be behind
     over: bool = False  # the caller has hung up, or the model is gone for good
 
     @property
@@ -238,12 +239,18 @@ class Grammar:
         return at
 
     def _go_away(self, at: Position, step: s.GoAway) -> Position | None:
-        return at._replace(time_left=step.seconds) if at.time_left is None else None
+        return (
+            at._replace(time_left=step.seconds) if at.time_left is None and not at.stalled else None
+        )
 
     def _close(self, at: Position, step: s.Close) -> Position | None:
         # After goAway, any close but a drop would say that the client's time had run out.
         can = step.code == 1006 or (step.code == 1011 and at.time_left is None)
-        return at._replace(cut=True, cuts=at.cuts + 1) if can and at.cuts < _MOST_CUTS else None
+        return (
+            at._replace(cut=True, cuts=at.cuts + 1)
+            if can and at.cuts < _MOST_CUTS and not at.stalled
+            else None
+        )
 
     def _send(self, at: Position, step: s.Send) -> Position | None:
         for part in server_parts(step.message):
@@ -277,7 +284,7 @@ class Grammar:
         return at._replace(callers=2) if can else None
 
     def _read_slowly(self, at: Position, step: s.ReadSlowly) -> Position | None:
-        return at
+        return at._replace(stalled=True) if at.time_left is None else None
 
     def _delay_setup(self, at: Position, step: s.DelaySetup) -> None:
         """Only before the first connection."""

@@ -109,6 +109,10 @@ class Connections:
     async def go_away(self, seconds: float) -> None:
         await self.send({"goAway": {"timeLeft": f"{seconds:g}s"}})
         self._moved = False
+        if (
+            self._callers.first
+        ):  # speech that crossed its close would be lost by no fault of its own
+            await self.pause(_SETTLE)
 
     async def cut(self, code: int) -> None:
         await self.pause(_BEFORE_CUT)

@@ -23,6 +23,7 @@ from tracekit.replay.player.observed import Answer, Directions, Observed, Situat
 from tracekit.replay.player.results import Results
 from tracekit.replay.script import steps as s
 from tracekit.replay.script.steps import For
+from tracekit.rules.lifecycle.receiver import ReceiverStalled
 from tracekit.rules.testing.leaving import LOOP
 from tracekit.text import duration
 
@@ -55,7 +56,10 @@ class Player:
             directions = replace(directions, caller=DIALECTS.get(script.dialect or ""))
         self._script, self._directions, self._conversation = script, directions, conversation
         conversation.openings.update(script.openings)
-        conversation.note(player.ScriptStart.kind, injects=sorted(script.injects))
+        # An app may rightly wait for a caller who does not read.
+        stalls = any(isinstance(step, s.ReadSlowly) for step in script.steps)
+        injects = script.injects | ({ReceiverStalled.name} if stalls else set())
+        conversation.note(player.ScriptStart.kind, injects=sorted(injects))
         # A client's backend may remember call ids between runs.
         self._observed = observed = Observed(id_suffix=f"_{secrets.token_hex(3)}")
         self._callers = Callers(conversation, directions, observed, app)
