@@ -67,7 +67,7 @@ def fields(value, path):
 
 def outputs(cli):
     """Of the commands whose JSON the manual spells out."""
-    for name in ("check",):
+    for name in "check", "why":
         yield from fields(json.loads(cli(name, NAIVE, "--format", "json").stdout), f"json {name}")
 
 

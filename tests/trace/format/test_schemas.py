@@ -40,6 +40,7 @@ def test_imports_and_samples_fit_the_schema():
     Path("bad.jsonl").write_text('{"dir": "server", "message": {}}\nbroken\n')
     logs = [*CASES.glob("ok-*.jsonl"), Path("bad.jsonl")]
     assert problems(TRACE, *map(imported, logs), *(SAMPLES / "traces").glob("*.jsonl")) == []
+    assert problems(TRACE, *(ROOT / "tests" / "compatibility").glob("v*/*.jsonl")) == []
 
 
 def test_the_cases_are_frame_logs_and_are_not_traces():
