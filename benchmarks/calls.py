@@ -20,7 +20,7 @@ from tracekit.protocol.event import Entry
 from tracekit.protocol.shape import Json
 from tracekit.replay.model import messages as wire
 from tracekit.trace.format.encoder import Encoder, Privacy
-from tracekit.trace.format.header import Header
+from tracekit.trace.header import Header
 from tracekit.trace.keys import Keys
 
 EVENTS_PER_MINUTE = 3400

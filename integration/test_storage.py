@@ -7,7 +7,7 @@ import tracekit
 from benchmarks.live_calls import Round, clients, timeline
 from tracekit.trace import keys
 from tracekit.trace.folder import walk
-from tracekit.trace.format.verify import verify
+from tracekit.trace.verify import verify
 
 PROCESSES, CALLS, SECONDS = 4, 250, 1
 

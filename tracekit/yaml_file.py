@@ -11,10 +11,9 @@ from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
-from tracekit.trace.limits import DEPTH
-
+_DEPTH = 100
 _TAG = "tag:yaml.org,2002:"
-_TOO_DEEP = f"it is nested more than {DEPTH} deep"
+_TOO_DEEP = f"it is nested more than {_DEPTH} deep"
 _BOOLEAN_WORDS = {"yes": True, "on": True, "no": False, "off": False}
 
 
@@ -80,7 +79,7 @@ class _Reader:
         self._values += 1
         if self._values > self._most:
             raise ValueError(f"it has over {self._most:,} values, with its aliases written out")
-        if depth > DEPTH:
+        if depth > _DEPTH:
             raise ValueError(_TOO_DEEP)
         if isinstance(node, ScalarNode):
             return self._scalar(node)

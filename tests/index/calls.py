@@ -10,7 +10,7 @@ from tracekit.protocol.places import Place
 from tracekit.trace import conversation
 from tracekit.trace.folder import file_name
 from tracekit.trace.format.encoder import Encoder, Privacy
-from tracekit.trace.format.header import Header, Predecessor
+from tracekit.trace.header import Header, Predecessor
 from tracekit.trace.keys import Keys
 
 START = datetime(2026, 3, 1, tzinfo=UTC)

@@ -17,7 +17,7 @@ import sys
 from pathlib import Path
 from tracekit.trace import writers
 from tracekit.trace.format.encoder import Encoder, Privacy
-from tracekit.trace.format.header import Header
+from tracekit.trace.header import Header
 from tracekit.trace.keys import Keys
 lock = writers.acquire(Path("traces"))
 header = Encoder(Header("live", "tap"), Privacy(), Keys.load()).header(writer=lock.token)

@@ -15,7 +15,7 @@ from tracekit.capture.recorder import writer
 from tracekit.capture.recorder.buffer import TraceBuffer
 from tracekit.trace import conversation, writers
 from tracekit.trace.format.encoder import Encoder, Privacy
-from tracekit.trace.format.header import Header
+from tracekit.trace.header import Header
 from tracekit.trace.keys import Keys
 from tracekit.trace.source import open_source
 

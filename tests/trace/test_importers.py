@@ -1,11 +1,12 @@
 import base64
 import gzip
+import io
 import json
 from pathlib import Path
 
 import pytest
-import yaml
 from google.genai.types import LiveServerMessage
+from ruamel.yaml import YAML
 
 import tracekit
 from tests.leaks import leaks
@@ -31,13 +32,20 @@ def websocket_log(log):
     return "".join(f"{'><'[side == 'server']}{len(text)} {text}" for side, text in texts)
 
 
+def as_yaml(document):
+    yaml, text = YAML(typ="safe"), io.StringIO()
+    yaml.default_flow_style, yaml.width = False, 10**6
+    yaml.dump(document, text)
+    return text.getvalue()
+
+
 def cassette(log):
     sides = {"client": "sent", "server": "received"}
     interactions = [
         {"kind": "message", "direction": sides[line["dir"]], "data": line["message"]}
         for line in log.lines
     ]
-    return yaml.safe_dump({"version": 1, "interactions": interactions}, width=1e6)
+    return as_yaml({"version": 1, "interactions": interactions})
 
 
 def har(log, per_second=1, query="key=plantedApiKeyValue", headers=()):
@@ -210,9 +218,9 @@ def test_bare_server_messages_are_read_and_the_missing_side_is_not_checked(text)
 
 
 def test_a_cassettes_closes_and_reconnections_are_read():
-    again = yaml.safe_load(cassette(Log(THINKING)))["interactions"]
+    again = YAML(typ="safe").load(cassette(Log(THINKING)))["interactions"]
     close = {"kind": "close", "code": 1011, "reason": "Internal error", "ok": False}
-    path = saved(yaml.safe_dump({"interactions": [*again, close, *again]}))
+    path = saved(as_yaml({"interactions": [*again, close, *again]}))
     assert [event.conn for event in tracekit.load(path).events] == [1, 1, 1, 2, 2]
     assert rules_of(path) == ["abnormal-close"]
 
@@ -227,10 +235,10 @@ def test_a_cassettes_closes_and_reconnections_are_read():
     ],
 )
 def test_a_newer_cassette_has_times(seconds, expected):
-    document = yaml.safe_load(cassette(Log(THINKING).user().say()))
+    document = YAML(typ="safe").load(cassette(Log(THINKING).user().say()))
     for one, at in zip(document["interactions"], seconds, strict=True):
         one.update({} if at is None else {"at": at})
-    Path("call.yaml").write_text(yaml.safe_dump(document))
+    Path("call.yaml").write_text(as_yaml(document))
     assert [event.t_ms for event in tracekit.load("call.yaml").events] == expected
 
 

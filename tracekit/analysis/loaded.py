@@ -11,11 +11,11 @@ from tracekit.protocol.event import Event
 from tracekit.rules.engine.rule import Finding
 from tracekit.settings import StrPath, load_settings
 from tracekit.trace.folder import resolve, resolve_one
-from tracekit.trace.format.header import Header
+from tracekit.trace.header import Header
 from tracekit.trace.source import open_source
 
 
-class Step(NamedTuple):
+class LoadedStep(NamedTuple):
     event: Event
     state: State  # after the event
     findings: tuple[Finding, ...]
@@ -25,7 +25,7 @@ class Step(NamedTuple):
 class Trace:
     header: Header
     events: list[Event]
-    steps: list[Step]
+    steps: list[LoadedStep]
 
 
 def load(path: StrPath, *, key: StrPath | None = None) -> Trace:
@@ -42,7 +42,7 @@ def load(path: StrPath, *, key: StrPath | None = None) -> Trace:
     for finding in analysis.report().findings:
         found[finding.seq] = (*found.get(finding.seq, ()), finding)
     steps = [
-        Step(event, state, found.pop(event.seq, ()))
+        LoadedStep(event, state, found.pop(event.seq, ()))
         for event, state in zip(events, states, strict=True)
     ]
     return Trace(source.header, events, steps)

@@ -20,7 +20,7 @@ from tracekit.errors import TracekitError
 from tracekit.protocol.shape import Json
 from tracekit.trace import conversation, limits
 from tracekit.trace.folder import file_name
-from tracekit.trace.format.header import Header
+from tracekit.trace.header import Header
 
 UNDATED = "undated"
 _COUNTS = re.compile(r"(?:^|/)sampled-out-[0-9a-f]{16}\.counts\.gz$")

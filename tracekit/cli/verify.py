@@ -8,7 +8,7 @@ from tracekit.cli.paths import Batch
 from tracekit.query.selection import Selection
 from tracekit.text import plain
 from tracekit.trace import keys
-from tracekit.trace.format.verify import verify
+from tracekit.trace.verify import verify
 
 
 @click.command("verify")

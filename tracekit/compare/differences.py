@@ -16,7 +16,7 @@ from tracekit.lifecycle.state import State
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event
 from tracekit.text import counted
-from tracekit.trace.format.header import Header
+from tracekit.trace.header import Header
 from tracekit.why.story import Story
 
 _AS_THEY_ARE = {

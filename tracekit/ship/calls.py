@@ -12,7 +12,7 @@ from tracekit.protocol.shape import Json
 from tracekit.rules.engine.rule import Severity
 from tracekit.settings import Settings
 from tracekit.trace import conversation
-from tracekit.trace.format.header import predecessor_of
+from tracekit.trace.header import predecessor_of
 from tracekit.trace.source import open_source
 from tracekit.trace.writers import writer_is_alive
 

@@ -10,7 +10,7 @@ from tracekit.bucket import layout
 from tracekit.bucket.objects import CloudStore, FolderStore, StoreError
 from tracekit.errors import TracekitError
 from tracekit.trace import conversation, limits, lines
-from tracekit.trace.format.header import read_header
+from tracekit.trace.header import read_header
 
 LEVEL = 6
 

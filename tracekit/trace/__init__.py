@@ -6,6 +6,8 @@ Reading:  source -> conversation and format.reader, or importers -> events and r
     folder         finds traces on disk
     source         opens any readable file
     conversation   reads the files of one conversation as one trace
+    header         a trace's first line
+    verify         whether a trace is whole, and who signed it
     lines          a file as blocks of lines, unzipped if need be
     limits         what is refused, and JSON parsing within that
     writers        whether the process that was writing a trace is alive

@@ -16,9 +16,9 @@ from tracekit.protocol.runs import Run, expand
 from tracekit.protocol.shape import Json
 from tracekit.trace import lines
 from tracekit.trace.format import envelope
-from tracekit.trace.format.header import Predecessor, predecessor_of, strings
 from tracekit.trace.format.reader import FileReader
 from tracekit.trace.format.sealing import Seal
+from tracekit.trace.header import Predecessor, predecessor_of, strings
 from tracekit.trace.redaction.printable import PrintableReasons
 
 _NAME = re.compile(r"(.*?)(?:\.part([2-9]|[1-9][0-9]{1,8}))?\.jsonl(?:\.zst|\.gz)?", re.DOTALL)

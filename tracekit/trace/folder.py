@@ -8,7 +8,7 @@ from pathlib import Path
 from tracekit.errors import TracekitError
 from tracekit.settings import StrPath, trace_dir
 from tracekit.trace import conversation
-from tracekit.trace.format.header import Header, safe_id
+from tracekit.trace.header import Header, safe_id
 from tracekit.trace.importers import registry
 from tracekit.trace.source import open_source
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from tracekit.errors import TracekitError
 from tracekit.trace import limits
-from tracekit.trace.format.header import HEADER_START
+from tracekit.trace.header import HEADER_START
 
 _BLOCK = 1 << 17
 _ENDING = 4096

@@ -17,8 +17,8 @@ from tracekit.protocol.values import string
 from tracekit.settings import StrPath
 from tracekit.trace import conversation, keys, limits, lines
 from tracekit.trace.conversation import TraceReader
-from tracekit.trace.format.header import FORMAT, Header, read_header
 from tracekit.trace.format.sealing import Seal, can_seal, public_seal_key
+from tracekit.trace.header import FORMAT, Header, read_header
 from tracekit.trace.importers import registry
 from tracekit.trace.redaction.printable import PrintableReasons
 from tracekit.trace.redaction.redactor import Redactor

@@ -23,8 +23,8 @@ from tracekit.settings import CONTENT_LEVELS
 from tracekit.trace import conversation
 from tracekit.trace.folder import file_name
 from tracekit.trace.format.encoder import Encoder, Privacy
-from tracekit.trace.format.header import Header, new_trace_id, read_header
 from tracekit.trace.format.sealing import Seal
+from tracekit.trace.header import Header, new_trace_id, read_header
 from tracekit.trace.keys import Keys
 
 _COLUMNS = ("kinds", "bytes", "db", "data")

@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tracekit.trace.conversation import header_line
-from tracekit.trace.format.header import safe_id
+from tracekit.trace.header import safe_id
 
 if sys.platform != "win32":
     import fcntl

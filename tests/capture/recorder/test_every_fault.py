@@ -21,7 +21,7 @@ from tracekit.replay.model import messages
 from tracekit.replay.model.live_server import LiveServer
 from tracekit.trace import keys
 from tracekit.trace.folder import walk
-from tracekit.trace.format.verify import verify
+from tracekit.trace.verify import verify
 
 fcntl = pytest.importorskip("fcntl")
 

@@ -15,7 +15,7 @@ from tracekit.protocol.runs import is_routine
 from tracekit.replay.model import messages
 from tracekit.trace.format import run_lines
 from tracekit.trace.format.encoder import Encoder, Privacy
-from tracekit.trace.format.header import Header
+from tracekit.trace.header import Header
 from tracekit.trace.importers.frames import frame_entry
 from tracekit.trace.keys import Keys
 from tracekit.trace.redaction.redactor import Redactor

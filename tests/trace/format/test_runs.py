@@ -22,10 +22,10 @@ from tracekit.settings import Settings
 from tracekit.trace import keys
 from tracekit.trace.format.chain import Chain
 from tracekit.trace.format.encoder import Encoder, Privacy
-from tracekit.trace.format.header import Header
 from tracekit.trace.format.sealing import public_seal_key
-from tracekit.trace.format.verify import verify
+from tracekit.trace.header import Header
 from tracekit.trace.source import open_source
+from tracekit.trace.verify import verify
 
 KEYS = keys.Keys(bytes(32), bytes(32))
 SEAL_KEY = keys.key_text("seal", bytes(32))

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-from tracekit.capture.proxy.call import Call
+from tracekit.capture.proxy.recorder import Recorder
 from tracekit.capture.recorder import writer
 from tracekit.capture.recorder.options import Options
 from tracekit.capture.recorder.warn_once import cause, warn
@@ -55,21 +55,21 @@ class Collector:
         task.add_done_callback(lambda _: end.close())
 
     async def _record(self, reader: asyncio.StreamReader) -> None:
-        call = None
+        recorder = None
         try:
             with suppress(asyncio.IncompleteReadError, OSError):
                 handshake = json.loads((await _next(reader))[1])
-                call = Call(self._options, handshake["target"], handshake["headers"])
-                call.told_to_stop = self.clients_stopping.is_set
+                recorder = Recorder(self._options, handshake["target"], handshake["headers"])
+                recorder.told_to_stop = self.clients_stopping.is_set
                 while True:
-                    _report(call, *await _next(reader))
-            if call and call.buffer:
-                call.process_gone()
+                    _report(recorder, *await _next(reader))
+            if recorder and recorder.buffer:
+                recorder.process_gone()
         except Exception as error:  # asyncio would log it whole, and it may quote the call
             warn(f"a Node call could not be recorded ({cause(error)})")
         finally:
-            if call:
-                call.end()
+            if recorder:
+                recorder.end()
 
 
 async def _next(reader: asyncio.StreamReader) -> tuple[bytes, bytes]:
@@ -77,15 +77,15 @@ async def _next(reader: asyncio.StreamReader) -> tuple[bytes, bytes]:
     return letter, await reader.readexactly(size)
 
 
-def _report(call: Call, letter: bytes, data: bytes) -> None:
+def _report(recorder: Recorder, letter: bytes, data: bytes) -> None:
     match letter:
         case b"S":
-            call.server(data)
+            recorder.server(data)
         case b"C":
-            call.client(data)
+            recorder.client(data)
         case b"O":
-            call.opened()
+            recorder.opened()
         case b"X":
-            call.closed(**json.loads(data))
+            recorder.closed(**json.loads(data))
         case b"G":
-            call.lost("tracekit did not keep up with the app, and stopped recording this call")
+            recorder.lost("tracekit did not keep up with the app, and stopped recording this call")

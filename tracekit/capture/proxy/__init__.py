@@ -11,5 +11,5 @@ ends' own, and no timeout of ours runs while both are there.
     http       one side of an HTTP/1.1 connection
     relay      copies a WebSocket's bytes
     frames     finds the messages in those bytes. No I/O
-    call       turns one connection's messages into a trace
+    recorder   turns one connection's messages into a trace
 """

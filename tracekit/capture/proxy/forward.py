@@ -9,8 +9,8 @@ from typing import Any
 
 import h11
 
-from tracekit.capture.proxy.call import Call
 from tracekit.capture.proxy.http import CHUNK, Side
+from tracekit.capture.proxy.recorder import Recorder
 from tracekit.capture.proxy.relay import CLIENT_GRACE, SERVER_GRACE, relay
 from tracekit.capture.proxy.upstream import Upstream
 from tracekit.capture.recorder.warn_once import cause, warn
@@ -28,10 +28,10 @@ class Forwarder:
         client: Side,
         upstream: Upstream,
         dial: Callable[[], Awaitable[Side]],
-        new_call: Callable[[str, list[tuple[str, str]]], Call],
+        new_recorder: Callable[[str, list[tuple[str, str]]], Recorder],
     ) -> None:
         self._client, self._upstream = client, upstream
-        self._dial, self._new_call = dial, new_call
+        self._dial, self._new_recorder = dial, new_recorder
         self._server: Side | None = None
 
     async def run(self) -> None:
@@ -61,29 +61,29 @@ class Forwarder:
         return request
 
     async def _exchange(self, request: h11.Request) -> None:
-        call = None
+        recorder = None
         if (b"upgrade", b"websocket") in ((name, value.lower()) for name, value in request.headers):
             headers = [(name.decode(), value.decode("latin-1")) for name, value in request.headers]
-            call = self._new_call(request.target.decode(), headers)
+            recorder = self._new_recorder(request.target.decode(), headers)
         try:
             try:
                 if (server := await self._connected()) is None:
                     return
-                await server.send(self._rewritten(request, websocket=call is not None))
+                await server.send(self._rewritten(request, websocket=recorder is not None))
                 status = await self._both_ways(server)
             except Exception as error:
                 if self._client.http.our_state is not h11.SEND_RESPONSE:
                     raise
-                await self._unreachable(error, call)
+                await self._unreachable(error, recorder)
                 return
-            if call and status == 101:
-                call.opened()
-                await relay(self._client, server, call)
-            elif call and status:
-                call.refused(f"HTTP {status}")
+            if recorder and status == 101:
+                recorder.opened()
+                await relay(self._client, server, recorder)
+            elif recorder and status:
+                recorder.refused(f"HTTP {status}")
         finally:
-            if call:
-                call.end()
+            if recorder:
+                recorder.end()
 
     async def _connected(self) -> Side | None:
         """None if the client leaves first, as it will if the upstream accepts and stays silent."""
@@ -142,7 +142,7 @@ class Forwarder:
             await self._client.send(event)
         return status
 
-    async def _unreachable(self, error: Exception, call: Call | None) -> None:
+    async def _unreachable(self, error: Exception, recorder: Recorder | None) -> None:
         if isinstance(error, ssl.SSLCertVerificationError):
             why = f"its certificate is not trusted: {error.verify_message}; see SSL_CERT_FILE"
         elif isinstance(error, h11.ProtocolError):
@@ -153,8 +153,8 @@ class Forwarder:
             why = cause(error)
         problem = f"cannot reach {self._upstream.origin} ({why})"
         warn(problem)
-        if call:
-            call.refused(why)
+        if recorder:
+            recorder.refused(why)
         await self._client.answer(502, problem)
 
 

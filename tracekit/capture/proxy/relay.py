@@ -6,27 +6,27 @@ from functools import partial
 
 from websockets.frames import Close, CloseCode, Frame, Opcode
 
-from tracekit.capture.proxy.call import Call
 from tracekit.capture.proxy.frames import Scanner
 from tracekit.capture.proxy.http import CHUNK, Side
+from tracekit.capture.proxy.recorder import Recorder
 
 # Seconds for one end to finish once the other has hung up. A client may have audio left to read.
 CLIENT_GRACE, SERVER_GRACE = 10.0, 1.0
 _STOPPED = Close(CloseCode.GOING_AWAY, "the tracekit proxy was stopped")
 
 
-async def relay(client: Side, server: Side, call: Call) -> None:
+async def relay(client: Side, server: Side, recorder: Recorder) -> None:
     """Cancel it to stop the proxy: both ends then get a proper close."""
     directions = [
-        _Direction("client", client, server, call),
-        _Direction("server", server, client, call),
+        _Direction("client", client, server, recorder),
+        _Direction("server", server, client, recorder),
     ]
     up, down = tasks = [asyncio.create_task(direction.copy()) for direction in directions]
     try:
         await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         await asyncio.wait(tasks, timeout=SERVER_GRACE if up.done() else CLIENT_GRACE)
     except asyncio.CancelledError:
-        call.closed("client", int(_STOPPED.code), _STOPPED.reason)
+        recorder.closed("client", int(_STOPPED.code), _STOPPED.reason)
         for direction in directions:
             direction.stop()
         # Hanging up on unread bytes would send a reset, which can overtake the close frame.
@@ -38,11 +38,12 @@ async def relay(client: Side, server: Side, call: Call) -> None:
 
 
 class _Direction:
-    def __init__(self, side: str, source: Side, destination: Side, call: Call) -> None:
+    def __init__(self, side: str, source: Side, destination: Side, recorder: Recorder) -> None:
         self.ended = asyncio.get_running_loop().create_future()  # the source closed, or hung up
-        self._side, self._source, self._writer, self._call = side, source, destination.writer, call
-        self._record = call.client if side == "client" else call.server
-        self._scanner = Scanner(self._message, partial(call.oversized, side), self._closed)
+        self._side, self._source, self._writer = side, source, destination.writer
+        self._recorder = recorder
+        self._record = recorder.client if side == "client" else recorder.server
+        self._scanner = Scanner(self._message, partial(recorder.oversized, side), self._closed)
         self._stopped = False
 
     async def copy(self) -> None:
@@ -51,7 +52,7 @@ class _Direction:
             while data or (data := await self._source.reader.read(CHUNK)):
                 await self._write(self._scanner.feed(data))
                 data = b""
-        self._call.hung_up(self._side)
+        self._recorder.hung_up(self._side)
         self._end()
         await self._write(self._scanner.rest())
         if self._writer.can_write_eof():
@@ -71,7 +72,7 @@ class _Direction:
         return not self._stopped and self._record(payload) is not False
 
     def _closed(self, code: int, reason: str) -> None:
-        self._call.closed(self._side, code, reason)
+        self._recorder.closed(self._side, code, reason)
         self._end()
 
     def _end(self) -> None:

@@ -10,10 +10,10 @@ from typing import Any, Self
 import h11
 
 from tracekit.capture.launch.environment import pointed_at
-from tracekit.capture.proxy.call import Call
 from tracekit.capture.proxy.dial import dial, trusted_roots, way_out
 from tracekit.capture.proxy.forward import Forwarder
 from tracekit.capture.proxy.http import Side
+from tracekit.capture.proxy.recorder import Recorder
 from tracekit.capture.proxy.upstream import Upstream
 from tracekit.capture.recorder import writer
 from tracekit.capture.recorder.options import Options
@@ -83,13 +83,13 @@ class Proxy:
         self._clients.add(task)
         task.add_done_callback(self._clients.discard)
 
-    def _new_call(self, target: str, headers: list[tuple[str, str]]) -> Call:
-        call = Call(self._options, target, headers)
-        call.told_to_stop = self.clients_stopping.is_set
-        return call
+    def _new_recorder(self, target: str, headers: list[tuple[str, str]]) -> Recorder:
+        recorder = Recorder(self._options, target, headers)
+        recorder.told_to_stop = self.clients_stopping.is_set
+        return recorder
 
     async def _serve(self, client: Side) -> None:
         try:
-            await Forwarder(client, self.upstream, self._dial, self._new_call).run()
+            await Forwarder(client, self.upstream, self._dial, self._new_recorder).run()
         except Exception as error:  # asyncio would log it whole, and it may quote a request
             warn(f"a connection through the proxy failed ({cause(error)})")

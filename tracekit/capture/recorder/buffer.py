@@ -23,7 +23,7 @@ from tracekit.protocol.places import Place
 from tracekit.protocol.shape import Json
 from tracekit.trace import limits
 from tracekit.trace.folder import file_name
-from tracekit.trace.format.header import Header, new_trace_id, now, safe_id
+from tracekit.trace.header import Header, new_trace_id, now, safe_id
 
 QUEUE_BYTES = 64 * limits.MIB  # for all buffers together
 _ITEM_BYTES = 200

@@ -21,7 +21,7 @@ from tracekit.trace import conversation, limits, writers
 from tracekit.trace.format import envelope
 from tracekit.trace.format.chain import link_of
 from tracekit.trace.format.encoder import RUN_FRAMES, Encoder
-from tracekit.trace.format.header import Header, Predecessor
+from tracekit.trace.header import Header, Predecessor
 from tracekit.trace.importers.frames import frame_entry
 from tracekit.trace.keys import Keys
 from tracekit.trace.redaction.pieces import Lookahead

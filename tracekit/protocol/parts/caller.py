@@ -1,12 +1,14 @@
 """What passes between the app and its caller."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
 from tracekit.protocol.parts.base import Part, part
 
-if TYPE_CHECKING:
-    from tracekit.protocol.event import Event
+
+class _Timed(Protocol):
+    @property
+    def t_ms(self) -> float | None: ...
 
 
 class Stretch(NamedTuple):
@@ -39,7 +41,7 @@ class Span(NamedTuple):
 class CallerPart(Part):
     ago_ms: float = field(default=0, kw_only=True)
 
-    def when(self, event: "Event") -> float:
+    def when(self, event: _Timed) -> float:
         """When it happened. Frames are reported in batches, so that is before its event."""
         return (event.t_ms or 0) - self.ago_ms
 

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from websockets.asyncio.server import ServerConnection
 from websockets.http11 import Request, Response
 
-from tracekit.capture.proxy.call import Call as Recorder
+from tracekit.capture.proxy.recorder import Recorder
 from tracekit.capture.recorder.options import Options
 from tracekit.certificate import make_certificate
 from tracekit.lifecycle import actions

@@ -17,7 +17,7 @@ import orjson
 from websockets.asyncio.server import ServerConnection
 from websockets.exceptions import ConnectionClosed
 
-from tracekit.capture.proxy.call import Call as Recorder
+from tracekit.capture.proxy.recorder import Recorder
 from tracekit.lifecycle.state import Connection, State, initial
 from tracekit.protocol import parts as p
 from tracekit.protocol import player

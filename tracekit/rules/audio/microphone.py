@@ -11,7 +11,7 @@ from tracekit.protocol import parts as p
 from tracekit.protocol.audio import Audio
 from tracekit.protocol.event import Event
 from tracekit.rules.engine.needs import Need
-from tracekit.rules.engine.rule import Rule, Severity, Step, at, on
+from tracekit.rules.engine.rule import Rule, Severity, StepView, at, on
 from tracekit.rules.engine.symptoms import Symptom
 from tracekit.text import duration
 
@@ -107,7 +107,7 @@ class SampleRateMismatch(Rule):
     _PAUSE_MS = 1500
     _SLICES = 5
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: StepView) -> None:
         super().__init__(step)
         self._streams: dict[int, _Stream] = {}
         self._reported: set[int] = set()
@@ -190,7 +190,7 @@ class AudioOutsideActivity(Rule):
         await session.send_realtime_input(activity_end={})
     """
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: StepView) -> None:
         super().__init__(step)
         self._outside_since: dict[int, Event] = {}
         self._reported: set[int] = set()

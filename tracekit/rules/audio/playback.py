@@ -12,7 +12,7 @@ from tracekit.protocol.event import Event, elapsed
 from tracekit.rules import frameworks
 from tracekit.rules.caller.barge_in import TalkedOver
 from tracekit.rules.engine.needs import Need
-from tracekit.rules.engine.rule import Finding, Rule, Severity, Step, at, on
+from tracekit.rules.engine.rule import Finding, Rule, Severity, StepView, at, on
 from tracekit.text import duration
 
 
@@ -51,7 +51,7 @@ class StalePlayback(TalkedOver):
             rec.mark("playback_flushed")
     """
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: StepView) -> None:
         super().__init__(step)
         self._queued: dict[int, Event] = {}
         self._current: dict[int, _BargeIn] = {}
@@ -131,7 +131,7 @@ class SilentAudio(Rule):
         heard = heard or peak(message.data) > 32  # look at it when the turn ends
     """
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: StepView) -> None:
         super().__init__(step)
         self._turns: dict[int, tuple[Event, float] | None] = {}  # None once it was audible
 

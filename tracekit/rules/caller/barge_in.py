@@ -7,7 +7,7 @@ from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event
 from tracekit.rules.caller.base import PlaybackRule
 from tracekit.rules.caller.replies import Reply
-from tracekit.rules.engine.rule import Finding, Step, at, on
+from tracekit.rules.engine.rule import Finding, StepView, at, on
 from tracekit.text import duration
 
 _UNKNOWN_FLUSH = (
@@ -35,7 +35,7 @@ class TalkedOver(PlaybackRule):
 
     _KEPT = 16
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: StepView) -> None:
         super().__init__(step)
         self._barge_ins: list[_BargeIn] = []
         self._stalled_until = 0.0

@@ -10,7 +10,7 @@ from tracekit.protocol.runs import MODEL
 from tracekit.rules.caller.intervals import Intervals
 from tracekit.rules.caller.replies import Replies, Reply
 from tracekit.rules.engine.needs import Need
-from tracekit.rules.engine.rule import Rule, Step, on
+from tracekit.rules.engine.rule import Rule, StepView, on
 
 LAG_MS = 1500  # the most by which an event of the caller's leg follows what it describes
 
@@ -32,17 +32,13 @@ class CallerRule(Rule):
         for kind, names in inherited.items():
             cls.handlers[kind] = [*names, *cls.handlers.get(kind, ())]
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: StepView) -> None:
         super().__init__(step)
         self.places: dict[str | None, Event] = {}  # the latest for each `CallerPlace.what`
 
     @on(p.CallerPlace)
     def _note_place(self, part: p.CallerPlace) -> None:
         self.places[part.what] = self.step.event
-
-    def doubt(self) -> str | None:
-        """Why it could not look, although the trace has the caller's leg."""
-        return None
 
     @property
     def seen_until_ms(self) -> float:
@@ -54,7 +50,7 @@ class CallerRule(Rule):
 class PlaybackRule(CallerRule):
     """It keeps the model's latest replies, each with what the caller's player did with it."""
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: StepView) -> None:
         super().__init__(step)
         self.replies = Replies()
         self.own_sounds = Intervals()  # when the player had sound that is not the model's

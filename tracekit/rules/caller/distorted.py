@@ -9,7 +9,7 @@ from tracekit.protocol import parts as p
 from tracekit.rules.caller.base import PlaybackRule
 from tracekit.rules.caller.intervals import Intervals
 from tracekit.rules.caller.replies import Reply
-from tracekit.rules.engine.rule import Finding, Severity, Step, at, on
+from tracekit.rules.engine.rule import Finding, Severity, StepView, at, on
 from tracekit.text import duration
 
 _OFF_SPEED = 0.06
@@ -44,7 +44,7 @@ class SpeechDistorted(PlaybackRule):
         "model_turn."
     )
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: StepView) -> None:
         super().__init__(step)
         self._sent: defaultdict[int, Intervals] = defaultdict(Intervals)  # by connection
         self._ms: defaultdict[str, float] = defaultdict(float)  # by the kind of distortion
@@ -108,7 +108,7 @@ class ChoppyPlayback(PlaybackRule):
     _TIMES = 3
     _PAUSE_MS = 100  # a gap where the speech pauses anyway is not heard as one
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: StepView) -> None:
         super().__init__(step)
         self._excused = Intervals()
 

@@ -9,7 +9,7 @@ from tracekit.lifecycle.state import Connection
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event
 from tracekit.rules.caller.base import LAG_MS, CallerRule
-from tracekit.rules.engine.rule import Finding, Severity, Step, at, on
+from tracekit.rules.engine.rule import Finding, Severity, StepView, at, on
 from tracekit.text import duration
 
 
@@ -36,7 +36,7 @@ class SessionOutlivesCaller(CallerRule):
             task.cancel()
     """
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: StepView) -> None:
         super().__init__(step)
         self._left: Event | None = None
         self._idle_from_ms = 0.0
@@ -131,7 +131,7 @@ class CallerLeftInSilence(CallerRule):
 
     _EARLY_MS = 50  # the two legs' times may be taken in different places
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: StepView) -> None:
         super().__init__(step)
         self._absences: list[_Absence] = []
         self._asked_ms = -inf  # the caller's latest message, which may be from a Stop button

@@ -6,7 +6,7 @@ from tracekit.protocol import parts as p
 from tracekit.protocol.caller.meaning import Fault
 from tracekit.rules.caller.base import CallerRule
 from tracekit.rules.engine.needs import Need
-from tracekit.rules.engine.rule import Severity, Step, on
+from tracekit.rules.engine.rule import Severity, StepView, on
 
 # For each fault: what is wrong with the frame, and what to do.
 _FAULTS: dict[str | None, tuple[str, str]] = {
@@ -65,7 +65,7 @@ class MalformedCallerFrame(CallerRule):
         await socket.send_json({"event": "clear", "streamSid": stream_sid})
     """
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: StepView) -> None:
         super().__init__(step)
         self._reported: set[tuple[str | None, str | None]] = set()
 
@@ -111,7 +111,7 @@ class CrossedCalls(CallerRule):
             await Call(socket).run()
     """
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: StepView) -> None:
         super().__init__(step)
         self._ms: defaultdict[str, float] = defaultdict(float)
 

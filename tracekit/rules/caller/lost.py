@@ -9,7 +9,7 @@ from tracekit.protocol.event import Event
 from tracekit.rules.caller.base import PlaybackRule
 from tracekit.rules.caller.intervals import Intervals
 from tracekit.rules.caller.replies import Reply
-from tracekit.rules.engine.rule import Finding, Severity, Step, at, on
+from tracekit.rules.engine.rule import Finding, Severity, StepView, at, on
 from tracekit.text import duration
 
 
@@ -41,7 +41,7 @@ class SpeechLost(PlaybackRule):
     _GRACE_MS = 2000  # of silence, after which the rest of a reply is not merely late
     _REACTION_MS = 300
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: StepView) -> None:
         super().__init__(step)
         self._interruptions: list[float] = []
         self._requests: list[float] = []  # when the caller may have asked the app to stop

@@ -12,7 +12,7 @@ from tracekit.protocol.event import Event
 from tracekit.rules.caller.base import CallerRule
 from tracekit.rules.caller.distorted import off_speed
 from tracekit.rules.caller.intervals import Intervals
-from tracekit.rules.engine.rule import Finding, Severity, Step, on
+from tracekit.rules.engine.rule import Finding, Severity, StepView, on
 from tracekit.text import duration
 
 _NOT_FOLLOWED = (
@@ -66,7 +66,7 @@ class CallerAudioLost(CallerRule):
     _PAUSE_MS = 600
     _ECHO_MS = 1000  # for how long after its own sound an app may keep the microphone muted
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: StepView) -> None:
         super().__init__(step)
         self._utterances: deque[_Utterance] = deque()
         self._forwarded = Intervals()  # positions

@@ -9,7 +9,7 @@ from tracekit.protocol.event import Event
 from tracekit.protocol.setup_fields import HANDLE, Fields, fields_of
 from tracekit.rules.close_causes import advice
 from tracekit.rules.close_causes.circumstances import Circumstances, Sent
-from tracekit.rules.engine.rule import Rule, Severity, Step, at, on
+from tracekit.rules.engine.rule import Rule, Severity, StepView, at, on
 from tracekit.rules.engine.symptoms import Symptom
 
 _MEANINGS = {1007: "bad request", 1008: "policy or unknown session", 1011: "fault or deadline"}
@@ -58,7 +58,7 @@ class AbnormalClose(Rule):
             await reconnect(handle)
     """
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: StepView) -> None:
         super().__init__(step)
         self._sent: dict[int, Sent] = {}
         self._ages_ms: dict[int | None, list[float]] = defaultdict(list)  # by close code

@@ -4,7 +4,7 @@ from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event
 from tracekit.rules import frameworks
 from tracekit.rules.engine.needs import Need
-from tracekit.rules.engine.rule import Rule, Severity, Step, at, on
+from tracekit.rules.engine.rule import Rule, Severity, StepView, at, on
 from tracekit.rules.engine.symptoms import Symptom
 
 
@@ -110,7 +110,7 @@ class ModelSwitched(Rule):
 
     _REMEMBERED = 1000
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: StepView) -> None:
         super().__init__(step)
         self._issued: dict[str, tuple[Event, str | None]] = {}
 

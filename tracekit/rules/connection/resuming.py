@@ -6,7 +6,7 @@ from tracekit.protocol import parts as p
 from tracekit.protocol.endings import LeftUnread
 from tracekit.protocol.event import Event, elapsed
 from tracekit.rules.engine.needs import Need
-from tracekit.rules.engine.rule import Rule, Severity, Step, at, on
+from tracekit.rules.engine.rule import Rule, Severity, StepView, at, on
 from tracekit.rules.engine.symptoms import Symptom
 from tracekit.text import duration
 
@@ -43,7 +43,7 @@ class HandleOutdated(Rule):
             handle = update.new_handle
     """
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: StepView) -> None:
         super().__init__(step)
         self._handles: dict[str, Event] = {}  # of this session and not yet tried, oldest first
         self._read_at: dict[int, Event | None] = {}  # by a handle's seq, if it was late or never
@@ -159,7 +159,7 @@ class TurnResent(Rule):
                 await session.send_client_content(turns=history)
     """
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: StepView) -> None:
         super().__init__(step)
         self._unanswered: dict[str, Event] = {}  # by their text
         self._answered: dict[str, tuple[Event, Event]] = {}  # each with its answer

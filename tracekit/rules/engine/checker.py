@@ -18,12 +18,11 @@ from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event
 from tracekit.protocol.player import ScriptStart
 from tracekit.protocol.runs import EMPTY, Run
-from tracekit.rules.caller.base import CallerRule
 from tracekit.rules.engine.causes import linked
 from tracekit.rules.engine.finding import IN_PART, Finding, NotChecked
 from tracekit.rules.engine.needs import Need
 from tracekit.rules.engine.rule import Rule
-from tracekit.rules.engine.step import Step
+from tracekit.rules.engine.step import StepView
 from tracekit.rules.engine.symptoms import Symptom
 
 _HISTORY = 1024  # how many state-changing frames an app may be behind and still be judged
@@ -60,7 +59,7 @@ class Checker:
         given: Iterable[Need] = (),
     ) -> None:
         """`given` is the evidence that the kind of trace guarantees, before any event shows it."""
-        self._step = Step(state)
+        self._step = StepView(state)
         # What reports a close runs last, so that it can see the findings that explain it.
         in_order = sorted(rules, key=lambda rule: Symptom.CLOSE in rule.shows)
         self._rules = [rule(self._step) for rule in in_order]
@@ -189,7 +188,7 @@ class Checker:
             elif rule.misled_by:
                 reason = f"events are missing at step {rule.misled_by.seq}"
                 skipped.append(NotChecked(rule.name, path, reason))
-            elif isinstance(rule, CallerRule) and self.state.caller.opened and rule.doubt():
+            elif self.state.caller.opened and rule.doubt():
                 skipped.append(NotChecked(rule.name, path, str(rule.doubt()), "followed"))
             elif not has.issuperset(rule.wants):
                 need = next(filterfalse(has.__contains__, rule.wants))

@@ -11,13 +11,13 @@ from tracekit.protocol.parts import MicAudio, ModelAudio, Part
 from tracekit.protocol.places import Place
 from tracekit.rules.engine.finding import Cause, Finding, Links, NotChecked, Severity, Side
 from tracekit.rules.engine.needs import Need
-from tracekit.rules.engine.step import Step
+from tracekit.rules.engine.step import StepView
 from tracekit.rules.engine.symptoms import Symptom
 from tracekit.rules.frameworks import Advice
 from tracekit.rules.javascript import in_javascript
 from tracekit.text import duration, plain
 
-__all__ = ["Cause", "Finding", "NotChecked", "Rule", "Severity", "Side", "Step", "at", "on"]
+__all__ = ["Cause", "Finding", "NotChecked", "Rule", "Severity", "Side", "StepView", "at", "on"]
 
 _Handler = TypeVar("_Handler", bound=Callable[..., None])
 
@@ -89,9 +89,13 @@ class Rule:
         wants_steady = any(getattr(method, "steady", False) for method in vars(cls).values())
         cls.frame_by_frame = wants_steady and Steady not in cls.handlers
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: StepView) -> None:
         self.step = step
         self.misled_by: Event | None = None
+
+    def doubt(self) -> str | None:
+        """Why it could not look, although the trace has the caller's leg."""
+        return None
 
     def provisional(self) -> Iterable[Finding | None]:
         """What stands only if the trace ends here. It may grow, so change nothing.

@@ -17,7 +17,7 @@ from tracekit.rules.frameworks import RULES_THAT_LISTEN
 from tracekit.rules.javascript import need_in_javascript
 
 
-class Step:
+class StepView:
     """What rules see. The checker moves one instance along the trace, part by part."""
 
     __slots__ = (

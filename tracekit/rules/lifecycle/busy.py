@@ -6,7 +6,7 @@ from tracekit.lifecycle.state import Server
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event
 from tracekit.rules.engine.needs import Need
-from tracekit.rules.engine.rule import Rule, Severity, Step, at, on
+from tracekit.rules.engine.rule import Rule, Severity, StepView, at, on
 from tracekit.rules.engine.symptoms import Symptom
 from tracekit.text import duration
 
@@ -67,7 +67,7 @@ class StuckBusy(Rule):
             busy = False
     """
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: StepView) -> None:
         super().__init__(step)
         self._busy_since: dict[int, Event] = {}
         self._settled: dict[int, Event] = {}

@@ -3,7 +3,7 @@
 from tracekit.lifecycle import actions
 from tracekit.protocol import parts as p
 from tracekit.rules.engine.needs import Need
-from tracekit.rules.engine.rule import Rule, Severity, Step, at, on
+from tracekit.rules.engine.rule import Rule, Severity, StepView, at, on
 from tracekit.rules.engine.symptoms import Symptom
 from tracekit.rules.tools.unanswered import about
 
@@ -33,7 +33,7 @@ class PendingCallAtIdle(Rule):
         await respond(call, result)
     """
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: StepView) -> None:
         super().__init__(step)
         self._reported_up_to: dict[int, int] = {}  # a call number for each connection
 

@@ -3,7 +3,7 @@
 from tracekit.lifecycle import actions
 from tracekit.protocol import places
 from tracekit.rules import frameworks
-from tracekit.rules.engine.rule import Rule, Severity, Step, at, on
+from tracekit.rules.engine.rule import Rule, Severity, StepView, at, on
 from tracekit.rules.engine.symptoms import Symptom
 
 _ENDS_THE_CALL = "Catch it, unless this is how the app ends a call."
@@ -33,7 +33,7 @@ class UncaughtException(Rule):
             return {"refunded": invoices[invoice_id]}
     """
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: StepView) -> None:
         super().__init__(step)
         self._named: set[tuple[str | None, tuple[places.Place, ...]]] = set()
 

@@ -5,7 +5,7 @@ from tracekit.lifecycle.turns import typed
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event, elapsed
 from tracekit.rules.engine.needs import Need
-from tracekit.rules.engine.rule import Rule, Severity, Step, at, on
+from tracekit.rules.engine.rule import Rule, Severity, StepView, at, on
 from tracekit.text import duration
 
 
@@ -34,7 +34,7 @@ class RepeatedInterruption(Rule):
 
     _IN_A_ROW = 3
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: StepView) -> None:
         super().__init__(step)
         self._reply: Event | None = None  # the first audio of one that has not been interrupted
         self._interruptions: list[Event] = []

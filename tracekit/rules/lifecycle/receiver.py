@@ -10,7 +10,7 @@ from tracekit.protocol.event import Event, elapsed
 from tracekit.protocol.places import LoopBlocked
 from tracekit.rules import frameworks
 from tracekit.rules.engine.needs import Need
-from tracekit.rules.engine.rule import Finding, Rule, Severity, Step, at, on
+from tracekit.rules.engine.rule import Finding, Rule, Severity, StepView, at, on
 from tracekit.rules.engine.symptoms import Symptom
 from tracekit.rules.lifecycle.reset import stopped_reading_at
 from tracekit.text import duration
@@ -62,7 +62,7 @@ class ReceiverStalled(Rule):
                 tasks.create_task(run_tools(message.tool_call))
     """
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: StepView) -> None:
         super().__init__(step)
         self._reported: dict[int, Event] = {}  # by connection
         self._blocks: deque[_Block] = deque(maxlen=32)

@@ -9,7 +9,7 @@ from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event, elapsed
 from tracekit.protocol.places import AppException, TaskFailed
 from tracekit.rules.engine.needs import Need
-from tracekit.rules.engine.rule import Finding, Rule, Severity, Step, at, on
+from tracekit.rules.engine.rule import Finding, Rule, Severity, StepView, at, on
 from tracekit.rules.engine.symptoms import Symptom
 from tracekit.rules.tools.pending import Drop, Drops
 from tracekit.text import duration
@@ -22,7 +22,7 @@ _KEEP_READING = (
 )
 
 
-def stopped_reading_at(step: Step, part: p.ReadingStopped) -> Event | None:
+def stopped_reading_at(step: StepView, part: p.ReadingStopped) -> Event | None:
     now, seen = step.after.connection, step.seen
     ended = unfinished_turn(seen)
     if now.app.gave_up:
@@ -64,7 +64,7 @@ class ResetOnTurnComplete(Rule):
             busy = False  # each call leaves `pending` when its own response is sent
     """
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: StepView) -> None:
         super().__init__(step)
         self._reported: set[int] = set()
         self._went_ready: dict[int, list[Finding]] = {}  # by interaction, until its IDLE

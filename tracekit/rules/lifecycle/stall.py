@@ -8,7 +8,7 @@ from tracekit.lifecycle.waiting import For, Wait
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event, elapsed
 from tracekit.rules.engine.needs import Need
-from tracekit.rules.engine.rule import Rule, Severity, Step, at, on
+from tracekit.rules.engine.rule import Rule, Severity, StepView, at, on
 from tracekit.rules.engine.symptoms import Symptom
 from tracekit.text import duration
 
@@ -73,7 +73,7 @@ class ServerStall(Rule):
             await fall_back()
     """
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: StepView) -> None:
         super().__init__(step)
         self._watching: set[int] = set()
         self._reported: dict[int, Event | None] = {}  # by generation: the last progress before it

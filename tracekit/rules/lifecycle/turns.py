@@ -2,9 +2,9 @@
 
 from tracekit.lifecycle.state import Reply
 from tracekit.protocol import parts as p
-from tracekit.protocol.event import Event
+from tracekit.rules.empty_turns import empty_turn_after
 from tracekit.rules.engine.needs import Need
-from tracekit.rules.engine.rule import Rule, Severity, Step, at, on
+from tracekit.rules.engine.rule import Rule, Severity, at, on
 from tracekit.rules.engine.symptoms import Symptom
 from tracekit.text import duration
 
@@ -72,16 +72,6 @@ class TurnCutShort(Rule):
                 "generationComplete and no interruption. It may have stopped mid-sentence."
             )
             self.report(event, message, turn.first_audio)
-
-
-def empty_turn_after(step: Step, part: p.TurnEnd) -> Event | None:
-    """The user's turn, if this part ends its answer and there was nothing in it."""
-    turn = step.before.connection.turn
-    goes_on = part.status is p.Status.IN_PROGRESS or turn.status is p.Status.IN_PROGRESS
-    cut_off = turn.interrupted and not (turn.ended and turn.ended.seq > turn.interrupted.seq)
-    if not part.complete or part.reason or goes_on or turn.generating or cut_off:
-        return None
-    return turn.asked or step.waits.speech(step.before.connection).heard
 
 
 class EmptyTurn(Rule):

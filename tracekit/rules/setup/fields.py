@@ -11,7 +11,7 @@ from tracekit.protocol.event import Event
 from tracekit.protocol.profiles import Feature, Profile
 from tracekit.protocol.shape import fields, fold, items
 from tracekit.rules.engine.needs import Need
-from tracekit.rules.engine.rule import Rule, Severity, Step, on
+from tracekit.rules.engine.rule import Rule, Severity, StepView, on
 from tracekit.rules.engine.symptoms import Symptom
 
 _RECENT = 8  # frames
@@ -108,7 +108,7 @@ class InvalidRequest(Rule):
         {"setup": {"model": model, "generationConfig": {"responseModalities": ["AUDIO"]}}}
     """
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: StepView) -> None:
         super().__init__(step)
         self._sent: deque[tuple[Event, bool]] = deque(maxlen=_RECENT)  # and if it follows a setup
 

@@ -7,7 +7,7 @@ from tracekit.lifecycle.state import Connection
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event, elapsed
 from tracekit.rules.engine.needs import Need
-from tracekit.rules.engine.rule import Finding, Rule, Severity, Step, at, on
+from tracekit.rules.engine.rule import Finding, Rule, Severity, StepView, at, on
 from tracekit.rules.engine.symptoms import Symptom
 
 _AFTER_SETUP = (
@@ -46,7 +46,7 @@ class MalformedFrame(Rule):
         {"id": call.id, "name": call.name, "response": {"output": "done"}}
     """
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: StepView) -> None:
         super().__init__(step)
         self._seen = 0  # the latest generation that has sent a frame
         self._first: dict[int, Event] = {}  # by connection: a first frame that was not setup

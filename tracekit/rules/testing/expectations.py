@@ -6,12 +6,12 @@ from tracekit.lifecycle.calls import Call
 from tracekit.protocol import player
 from tracekit.protocol.event import elapsed
 from tracekit.rules.engine import tasks
-from tracekit.rules.engine.rule import Finding, Rule, Severity, Step, on
+from tracekit.rules.engine.rule import Finding, Rule, Severity, StepView, on
 from tracekit.rules.engine.symptoms import Symptom
 from tracekit.text import duration
 
 
-def _call(step: Step, part: player.Mismatch) -> Call | None:
+def _call(step: StepView, part: player.Mismatch) -> Call | None:
     return step.after.calls.find("id", part.call_id)
 
 

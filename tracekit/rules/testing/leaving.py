@@ -8,20 +8,20 @@ from tracekit.protocol import player
 from tracekit.protocol.event import Event
 from tracekit.protocol.places import TaskFailed
 from tracekit.rules import frameworks
-from tracekit.rules.engine.rule import Rule, Severity, Step, on
+from tracekit.rules.engine.rule import Rule, Severity, StepView, on
 from tracekit.rules.engine.symptoms import Symptom
 
 LOOP = 4  # connections in a row that the client left unused and for no reason
 _AT_ONCE_MS = 1500
 
 
-def _dropped(step: Step) -> list[Call]:
+def _dropped(step: StepView) -> list[Call]:
     """The calls that the client owed an answer to when it left."""
     _, before = step.played.closed or (None, step.after)
     return [call for call in before.open_calls if not step.played.could_leave_before(call)]
 
 
-def _unfinished(step: Step) -> Unfinished | None:
+def _unfinished(step: StepView) -> Unfinished | None:
     played = step.played
     if played.closed is None or (played.answered is not None and not played.asked_again):
         return None
@@ -30,18 +30,18 @@ def _unfinished(step: Step) -> Unfinished | None:
     return None if raised else left_mid_task(before, close, _AT_ONCE_MS)
 
 
-def _chose_to_leave(step: Step) -> bool:
+def _chose_to_leave(step: StepView) -> bool:
     played = step.played
     looped = any(finding.rule == ReconnectLoop.name for finding in step.findings)
     by_itself = played.closed is None or played.closed[0].dir == "client"
     return played.left is not None and by_itself and not (played.crashed or looped)
 
 
-def _left_on(step: Step) -> Connection:
+def _left_on(step: StepView) -> Connection:
     return (step.played.closed[1] if step.played.closed else step.after).connection
 
 
-def _had_no_answer(step: Step) -> bool:
+def _had_no_answer(step: StepView) -> bool:
     calls = _left_on(step).calls
     return step.played.answered is None and not (calls.speaking and not calls.open)
 
@@ -199,7 +199,7 @@ class NoHandle(Rule):
         config = {"session_resumption": {"handle": latest_handle}}
     """
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: StepView) -> None:
         super().__init__(step)
         self._handles: set[str] = set()
 

@@ -2,7 +2,7 @@
 
 from tracekit.protocol import parts as p
 from tracekit.rules.engine.needs import Need
-from tracekit.rules.engine.rule import Rule, Severity, Step, on
+from tracekit.rules.engine.rule import Rule, Severity, StepView, on
 from tracekit.rules.engine.symptoms import Symptom
 
 
@@ -26,7 +26,7 @@ class RepeatedCall(Rule):
         running[key] = running.get(key) or tasks.create_task(refund(**call.args))
     """
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: StepView) -> None:
         super().__init__(step)
         self._latest: dict[tuple[int, str, str], int] = {}
 

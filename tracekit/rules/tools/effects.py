@@ -8,7 +8,7 @@ from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event
 from tracekit.rules import frameworks
 from tracekit.rules.engine.needs import Need
-from tracekit.rules.engine.rule import Finding, Rule, Severity, Step, at, on, twice
+from tracekit.rules.engine.rule import Finding, Rule, Severity, StepView, at, on, twice
 from tracekit.rules.engine.symptoms import Symptom
 
 
@@ -34,7 +34,7 @@ class DuplicateExecution(Rule):
                 tasks.create_task(run(call))
     """
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: StepView) -> None:
         super().__init__(step)
         self._committed: dict[str | int, Event] = {}
 

@@ -8,10 +8,10 @@ from tracekit.lifecycle.calls import Call
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event, elapsed
 from tracekit.rules import frameworks
+from tracekit.rules.empty_turns import empty_turn_after
 from tracekit.rules.engine.needs import Need
-from tracekit.rules.engine.rule import Finding, Rule, Severity, Step, at, on
+from tracekit.rules.engine.rule import Finding, Rule, Severity, StepView, at, on
 from tracekit.rules.engine.symptoms import Symptom
-from tracekit.rules.lifecycle.turns import empty_turn_after
 from tracekit.rules.tools.pending import Drop, Drops
 from tracekit.rules.tools.unanswered import about
 
@@ -49,7 +49,7 @@ class CallForgotten(Rule):
         pending.discard(call.id)
     """
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: StepView) -> None:
         super().__init__(step)
         self._drops = Drops(self, self._unanswered)
 
@@ -102,7 +102,7 @@ class CallDroppedByInterruption(Rule):
 
     _CANCELLED_WITHIN_MS = 1000
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: StepView) -> None:
         super().__init__(step)
         self._interruptions: dict[int, Event] = {}  # by call number
         self._acted: dict[int, Event] = {}

@@ -13,7 +13,7 @@ from tracekit.protocol.places import TaskFailed, TaskWaiting
 from tracekit.rules import frameworks
 from tracekit.rules.engine import tasks
 from tracekit.rules.engine.needs import Need
-from tracekit.rules.engine.rule import Finding, Rule, Severity, Side, Step, at, on
+from tracekit.rules.engine.rule import Finding, Rule, Severity, Side, StepView, at, on
 from tracekit.rules.engine.symptoms import Symptom
 from tracekit.text import duration
 
@@ -39,7 +39,7 @@ def about(call: Call, fix: str | None = None, **more: Any) -> dict[str, Any]:
     return {"call": call, "culprit": call.task, "note": note, "help": fix, **more}
 
 
-def _advice(step: Step, call: Call) -> Mapping[str, frameworks.Advice]:
+def _advice(step: StepView, call: Call) -> Mapping[str, frameworks.Advice]:
     never_run = Need.READS in step.has and not (call.started or call.task)
     return frameworks.TOOL_ANSWERS | (frameworks.TOOL_NEVER_RUN if never_run else {})
 
@@ -80,7 +80,7 @@ class CallUnanswered(Rule):
         await respond(call, result)
     """
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: StepView) -> None:
         super().__init__(step)
         self._overdue: set[int] = set()
 

@@ -1,6 +1,5 @@
-"""Writes, reads and verifies the lines of one trace file.
+"""Writes and reads the lines of one trace file.
 
-header           the first line
 envelope         the fields around a frame or a signal
 routine_frames   recognises and measures audio and empty frames without parsing them
 run_lines        many such frames as one line, and back
@@ -8,5 +7,4 @@ encoder          steps as lines
 chain, sealing   the links and the signature; originals for the holder of a private key
 reader           a file as events and runs, around any damage
 blocks           the reader's fast way through undamaged lines
-verify           whether a trace is whole, and who signed it
 """

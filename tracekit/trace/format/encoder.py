@@ -15,9 +15,9 @@ from tracekit.settings import CONTENT_LEVELS, StrPath
 from tracekit.trace import limits
 from tracekit.trace.format import envelope, run_lines
 from tracekit.trace.format.chain import Chain
-from tracekit.trace.format.header import FORMAT, VERSION, Header, Predecessor
 from tracekit.trace.format.routine_frames import OTHER, Measured, layout_of, measure
 from tracekit.trace.format.sealing import Seal, recipient
+from tracekit.trace.header import FORMAT, VERSION, Header, Predecessor
 from tracekit.trace.keys import Keys, key_id, key_text, public_signing_key
 from tracekit.trace.redaction.keep import check_against
 from tracekit.trace.redaction.redactor import Redactor

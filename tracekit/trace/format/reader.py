@@ -13,8 +13,8 @@ from tracekit.trace import limits, lines
 from tracekit.trace.format import envelope, run_lines
 from tracekit.trace.format.blocks import read_block
 from tracekit.trace.format.chain import Chain, link_of
-from tracekit.trace.format.header import HEADER_START, VERSION, predecessor_of
 from tracekit.trace.format.sealing import Seal
+from tracekit.trace.header import HEADER_START, VERSION, predecessor_of
 
 
 class FileReader:

@@ -15,7 +15,7 @@ import orjson
 
 from tracekit.protocol import audio, runs
 from tracekit.protocol.runs import Template
-from tracekit.trace.importers.frames import frame_entry
+from tracekit.trace import limits
 from tracekit.trace.redaction.redactor import Redactor
 
 OTHER = "."  # the kind of a step that cannot be part of a run
@@ -161,8 +161,9 @@ def _empty(payload: bytes) -> Layout:
 
 
 def _redacted(direction: str, payload: bytes) -> bytes:
-    entry = Redactor(bytes(32)).entry(frame_entry(None, 0, direction, payload))
-    message = orjson.dumps(entry.body)
+    if not isinstance(parsed := limits.loads(payload) if payload else {}, dict):
+        raise ValueError("it is not a JSON object")
+    message = orjson.dumps(Redactor(bytes(32)).frame(direction, parsed))
     if b"<" in message:
         raise ValueError("part of it is private")
     return message

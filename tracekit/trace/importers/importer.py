@@ -11,7 +11,7 @@ from tracekit.errors import TracekitError
 from tracekit.protocol.event import Entry
 from tracekit.protocol.shape import Json
 from tracekit.trace import limits, lines
-from tracekit.trace.format.header import Header
+from tracekit.trace.header import Header
 from tracekit.trace.importers import json_lines
 
 Evidence: TypeAlias = Literal["client", "server", "speech"]

@@ -17,7 +17,7 @@ from tracekit.protocol.shape import Json, Leaf, Shape
 from tracekit.protocol.signals import SIGNALS
 from tracekit.protocol.text_facts import FactFinder, holders
 from tracekit.protocol.values import TOKEN
-from tracekit.trace.format.header import Header
+from tracekit.trace.header import Header
 from tracekit.trace.redaction import reasons
 from tracekit.trace.redaction.pieces import Streams
 from tracekit.trace.redaction.private_values import LARGEST

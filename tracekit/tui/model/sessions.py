@@ -12,7 +12,7 @@ from tracekit.analysis.run import Analysis, Summary
 from tracekit.errors import TracekitError
 from tracekit.report.sections import trace_name
 from tracekit.settings import Settings
-from tracekit.trace.format.header import Header
+from tracekit.trace.header import Header
 from tracekit.trace.source import open_source
 from tracekit.tui.model.query import Filter
 

@@ -11,7 +11,7 @@ from tracekit.report.diagnostics import render_all
 from tracekit.report.events import event_line, pretty
 from tracekit.report.stops import CALLS, TURNS, Breakpoint
 from tracekit.text import plain
-from tracekit.trace.format.header import Header
+from tracekit.trace.header import Header
 from tracekit.tui import keys
 from tracekit.tui.editor import edit
 from tracekit.tui.model.sessions import find

@@ -12,7 +12,7 @@ from tracekit.protocol.shape import Json, fields
 from tracekit.protocol.values import number
 from tracekit.trace import limits
 from tracekit.trace.format.envelope import gap
-from tracekit.trace.format.header import Header
+from tracekit.trace.header import Header
 from tracekit.trace.importers.documents import whole_file
 from tracekit.trace.importers.frames import folded, require_live
 from tracekit.trace.importers.importer import Candidate, Importer, Log
@@ -24,7 +24,7 @@ _MOST_VALUES = 1_000_000
 def _read(file: Candidate) -> Log | None:
     if b"\ninteractions:" not in b"\n" + file.opening.lower():
         return None
-    from tracekit.yaml_file import parse_yaml  # PyYAML would slow the start of every command
+    from tracekit.yaml_file import parse_yaml  # which would slow the start of every command
 
     try:
         document = parse_yaml(whole_file(file.path, "a cassette", limits.FRAME_BYTES), _MOST_VALUES)

@@ -9,7 +9,7 @@ from tracekit.protocol.signals import SIGNALS
 from tracekit.protocol.values import fingerprint, string
 from tracekit.trace.format import envelope
 from tracekit.trace.format.envelope import ENVELOPE
-from tracekit.trace.format.header import parse_header
+from tracekit.trace.header import parse_header
 from tracekit.trace.importers import json_lines
 from tracekit.trace.importers.importer import Candidate, Importer, Log
 

@@ -7,7 +7,7 @@ from tracekit.protocol.event import Entry
 from tracekit.protocol.shape import Json
 from tracekit.protocol.signals import SIGNALS
 from tracekit.trace.format import envelope
-from tracekit.trace.format.header import parse_header
+from tracekit.trace.header import parse_header
 from tracekit.trace.importers import json_lines
 from tracekit.trace.importers.frames import require_live
 from tracekit.trace.importers.importer import Candidate, Importer, Log

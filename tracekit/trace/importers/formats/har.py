@@ -11,8 +11,8 @@ from tracekit.protocol.event import Entry
 from tracekit.protocol.shape import Json, items
 from tracekit.protocol.values import number, string
 from tracekit.trace.format.envelope import gap
-from tracekit.trace.format.header import Header
 from tracekit.trace.handshake import credentials, from_a_page
+from tracekit.trace.header import Header
 from tracekit.trace.importers.documents import json_document
 from tracekit.trace.importers.frames import NotLive, folded, frame_or_gap
 from tracekit.trace.importers.importer import Candidate, Importer, Log

@@ -11,7 +11,7 @@ import orjson
 
 from tracekit.protocol.event import Entry
 from tracekit.protocol.shape import MESSAGE, Json, Shape, fields, respell
-from tracekit.trace.format.header import parse_header
+from tracekit.trace.header import parse_header
 from tracekit.trace.importers import json_lines
 from tracekit.trace.importers.documents import json_document
 from tracekit.trace.importers.frames import CLIENT_KEYS, frame_or_gap, is_live, require_live

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tracekit.protocol.event import Entry
 from tracekit.trace import limits, lines
-from tracekit.trace.format.header import Header
+from tracekit.trace.header import Header
 from tracekit.trace.importers.frames import frame_or_gap, require_live
 from tracekit.trace.importers.importer import Candidate, Importer, Log
 

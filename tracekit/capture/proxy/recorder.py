@@ -20,7 +20,7 @@ _MOST_UNREAD = 4096
 _SENT_BY = "sent_by"  # a signal that is not stored, but says what sends the next frame or close
 
 
-class Call:
+class Recorder:
     """Its trace is chosen at the first frame, because a setup may resume an earlier one."""
 
     def __init__(self, options: Options, target: str, headers: Sequence[tuple[str, str]]) -> None:

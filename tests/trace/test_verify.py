@@ -10,7 +10,7 @@ import tracekit
 from tests.logs import CASES, imported, rules_of
 from tracekit.trace import keys
 from tracekit.trace.format.chain import Chain
-from tracekit.trace.format.verify import verify
+from tracekit.trace.verify import verify
 
 
 @pytest.fixture

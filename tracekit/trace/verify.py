@@ -10,8 +10,8 @@ from typing import Literal
 from tracekit.errors import TracekitError
 from tracekit.trace import conversation
 from tracekit.trace.format import envelope
-from tracekit.trace.format.header import predecessor_of
 from tracekit.trace.format.reader import FileReader
+from tracekit.trace.header import predecessor_of
 from tracekit.trace.importers.importer import Unrecognised
 from tracekit.trace.keys import key_id, parse_key
 from tracekit.trace.source import HeaderLost, open_source
