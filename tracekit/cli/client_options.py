@@ -20,10 +20,10 @@ from tracekit.cli.recording import ready_to_record
 from tracekit.cli.replay import json_objects, timeout_option
 from tracekit.errors import TracekitError
 from tracekit.protocol.shape import Json
+from tracekit.replay.deadlines import TIMEOUT
 from tracekit.replay.harness.app import calling
 from tracekit.replay.harness.runner import Runner
 from tracekit.replay.judge.tester import Tester
-from tracekit.replay.model.deadlines import TIMEOUT
 from tracekit.replay.script.tools import Tool
 from tracekit.report.ci import Case
 from tracekit.settings import load_settings

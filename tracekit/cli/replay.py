@@ -13,6 +13,7 @@ from tracekit.cli.recording import ready_to_record
 from tracekit.errors import TracekitError
 from tracekit.protocol.shape import Json
 from tracekit.query.selection import Selection
+from tracekit.replay.deadlines import TIMEOUT
 from tracekit.replay.harness.app import calling
 from tracekit.replay.harness.command import play_to_anyone
 from tracekit.replay.harness.job import Job
@@ -21,7 +22,6 @@ from tracekit.replay.harness.stopping import run
 from tracekit.replay.judge.findings import is_clients
 from tracekit.replay.judge.recurrence import Status
 from tracekit.replay.judge.replay import Replay, Rerun, recurrence_lines
-from tracekit.replay.model.deadlines import TIMEOUT
 from tracekit.replay.player.observed import Directions
 from tracekit.report.diagnostics import as_json, counts
 from tracekit.settings import FAIL_LEVELS, load_settings

@@ -13,10 +13,10 @@ from tracekit.cli.output import say
 from tracekit.cli.replay import json_objects
 from tracekit.errors import TracekitError
 from tracekit.protocol.shape import Json
+from tracekit.replay.deadlines import TIMEOUT
 from tracekit.replay.harness import stopping, variables
 from tracekit.replay.judge.tester import unplayable
 from tracekit.replay.model.conversation import Conversation
-from tracekit.replay.model.deadlines import TIMEOUT
 from tracekit.replay.player.observed import Directions
 from tracekit.replay.script.scenarios import find_scenarios
 from tracekit.replay.script.tools import Tool

@@ -4,11 +4,11 @@ import sys
 from pathlib import Path
 
 from tracekit.capture.recorder.options import Options
+from tracekit.replay.deadlines import TIMEOUT
 from tracekit.replay.explore.search import Brief, explore
 from tracekit.replay.explore.summary import Exploration
 from tracekit.replay.harness.runner import Runner
 from tracekit.replay.judge.tester import Tester
-from tracekit.replay.model.deadlines import TIMEOUT
 from tracekit.replay.player.observed import Directions
 from tracekit.replay.script.tools import Tool
 from tracekit.settings import Settings

@@ -11,6 +11,7 @@ writes what it saw into the trace. The rules then judge that trace, as they woul
     clock      the virtual clock, on which a wait takes no time
     judge      the verdict of `test` and of `replay`
     explore    generates scripts, and shrinks those that fail
+    deadlines  how long the client is given
     serve      a server that stays up
     fixture    all of that inside a test; `pytest_plugin` loads it on first use
 """

@@ -14,6 +14,7 @@ from tracekit.bucket.cache import place_of
 from tracekit.errors import TracekitError
 from tracekit.protocol.shape import Json, items
 from tracekit.query.selection import Selection
+from tracekit.replay.deadlines import TIMEOUT
 from tracekit.replay.explore.search import RUNS, Brief, explore
 from tracekit.replay.harness.app import calling
 from tracekit.replay.harness.function import Agent, FunctionRunner, on_a_new_loop
@@ -24,7 +25,6 @@ from tracekit.replay.judge.findings import explain, failing
 from tracekit.replay.judge.replay import Replay, recurrence_lines
 from tracekit.replay.judge.tester import Tester, for_tools, unplayable
 from tracekit.replay.judge.verdict import Result, judge
-from tracekit.replay.model.deadlines import TIMEOUT
 from tracekit.replay.script.scenarios import find_scenarios
 from tracekit.replay.script.tools import Tool
 from tracekit.settings import FAIL_LEVELS, StrPath, load_settings

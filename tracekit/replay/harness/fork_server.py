@@ -24,6 +24,7 @@ from tracekit.capture.recorder.options import Options
 from tracekit.capture.sdk.patch import wrap
 from tracekit.protocol.shape import Json
 from tracekit.replay.clock import loops, virtual
+from tracekit.replay.deadlines import TIMEOUT
 from tracekit.replay.harness import forked, inside, stopping, variables
 from tracekit.replay.harness.hosted import HostedServer
 from tracekit.replay.harness.job import Job
@@ -31,7 +32,6 @@ from tracekit.replay.harness.outcome import Outcome
 from tracekit.replay.harness.preparing import prepared_copy
 from tracekit.replay.model import messages
 from tracekit.replay.model.admission import Admission
-from tracekit.replay.model.deadlines import TIMEOUT
 from tracekit.replay.player.observed import Directions
 from tracekit.replay.player.player import Player
 from tracekit.replay.script.steps import Script, Send

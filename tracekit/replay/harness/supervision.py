@@ -6,13 +6,13 @@ from typing import Protocol
 from tracekit.capture.places import stack
 from tracekit.protocol import player
 from tracekit.replay.caller import NotAnswered
+from tracekit.replay.deadlines import GRACE, TO_LEAVE
 from tracekit.replay.harness.app import App
 from tracekit.replay.harness.console import Console
 from tracekit.replay.harness.job import Job
 from tracekit.replay.harness.outcome import Outcome
 from tracekit.replay.model.admission import Admission
 from tracekit.replay.model.conversation import Conversation
-from tracekit.replay.model.deadlines import GRACE, TO_LEAVE
 from tracekit.replay.player.player import Player
 
 

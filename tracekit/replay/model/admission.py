@@ -17,19 +17,18 @@ from tracekit.lifecycle.state import State
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event
 from tracekit.protocol.shape import Json, fields, items
+from tracekit.replay.deadlines import GRACE
 from tracekit.replay.model.conversation import Conversation, Session, Stopped
-from tracekit.replay.model.deadlines import GRACE
 from tracekit.replay.model.live_server import LiveServer, Peer
 from tracekit.replay.model.refusals import (
     Refusal,
     by_its_fields,
     by_the_endpoint,
     by_the_model,
-    close_code,
 )
 from tracekit.replay.model.tokens import Tokens
 from tracekit.replay.script.schemas import declared_schemas
-from tracekit.replay.script.steps import Opening
+from tracekit.replay.script.steps import Opening, close_code
 from tracekit.trace.handshake import credentials
 from tracekit.trace.importers.frames import frame_entry
 from tracekit.trace.importers.signal_frames import is_signal

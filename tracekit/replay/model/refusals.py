@@ -1,4 +1,4 @@
-"""What the service refuses, and the codes that a server can close with.
+"""What the service refuses.
 
 The rules know what is wrong with a frame. What depends on the URL or the SDK is decided here.
 """
@@ -76,13 +76,3 @@ def by_the_endpoint(parts: Iterable[p.Part], target: str, vertex: bool) -> Refus
         if isinstance(part, p.ToolResponse) and vertex and part.scheduling:
             return Refusal(1007, "Vertex AI does not accept scheduling in a tool response.")
     return None
-
-
-def close_code(close: p.Close) -> int:
-    """The nearest code that a server can end a connection with."""
-    code = close.code or 1000
-    if close.by == "network":
-        return 1006
-    if code in (1004, 1005):
-        return 1000
-    return code if 1000 <= code <= 1014 or 3000 <= code < 5000 else 1011

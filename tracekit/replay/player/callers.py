@@ -8,9 +8,9 @@ from typing import Any, Protocol
 from tracekit.protocol.caller.dialects import PCM
 from tracekit.replay.caller import Caller, NotAnswered, dialect_named
 from tracekit.replay.caller.line import Socket
+from tracekit.replay.deadlines import GRACE
 from tracekit.replay.model import messages
 from tracekit.replay.model.conversation import Conversation
-from tracekit.replay.model.deadlines import GRACE
 from tracekit.replay.player.observed import Directions, Observed, Unplayable
 
 # In seconds.
@@ -186,6 +186,9 @@ class Callers:
 
         await caller.heard_out(_HEARD_OUT)
         if self.hung_up:
+            await conversation.until(
+                lambda: all(one.ready or one.close for one in conversation.own)
+            )
             await conversation.until(lambda: not conversation.state.connection.calls.open)
             await conversation.until(lambda: not connected(), _WATCH)
         elif self.dialled and not connected():

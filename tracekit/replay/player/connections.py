@@ -7,9 +7,9 @@ from tracekit.lifecycle.calls import Call
 from tracekit.lifecycle.leaving import crossed_the_close
 from tracekit.lifecycle.state import Connection
 from tracekit.protocol.shape import Json
+from tracekit.replay.deadlines import GRACE
 from tracekit.replay.model import messages
 from tracekit.replay.model.conversation import Conversation, Session, Stopped
-from tracekit.replay.model.deadlines import GRACE
 from tracekit.replay.player.callers import Callers
 from tracekit.replay.script.steps import Opening
 

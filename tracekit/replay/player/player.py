@@ -13,9 +13,9 @@ from tracekit.protocol import parts as p
 from tracekit.protocol import player
 from tracekit.protocol.caller.dialects import DIALECTS
 from tracekit.protocol.event import elapsed
+from tracekit.replay.deadlines import GRACE
 from tracekit.replay.model import messages
 from tracekit.replay.model.conversation import Conversation, Stopped
-from tracekit.replay.model.deadlines import GRACE
 from tracekit.replay.player.callers import App, Callers
 from tracekit.replay.player.connections import Connections, Left
 from tracekit.replay.player.model import Model

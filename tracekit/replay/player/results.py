@@ -5,8 +5,8 @@ import orjson
 from tracekit.lifecycle.calls import Call
 from tracekit.protocol import player
 from tracekit.protocol.shape import Json
+from tracekit.replay.deadlines import GRACE, TIMEOUT
 from tracekit.replay.model.conversation import Conversation, Stopped
-from tracekit.replay.model.deadlines import GRACE, TIMEOUT
 from tracekit.replay.player.connections import Connections
 from tracekit.replay.player.observed import Observed, Unplayable
 from tracekit.replay.script.steps import Await, Expect

@@ -16,8 +16,7 @@ from tracekit.lifecycle.state import Connection, Server, State, initial
 from tracekit.protocol import parts as p
 from tracekit.protocol import player
 from tracekit.protocol.event import Event, elapsed
-from tracekit.replay.model.deadlines import GRACE
-from tracekit.replay.model.refusals import close_code
+from tracekit.replay.deadlines import GRACE
 from tracekit.replay.script import steps as s
 from tracekit.replay.script.callers_moves import callers_moves
 from tracekit.replay.script.schemas import declared_schemas
@@ -235,7 +234,7 @@ class _Reader:
             self._open(event, now.close)
             return
         notice = _seconds(now.go_away, event) or GRACE
-        step = s.Close(close_code(now.close), now.close.reason, now.generation, notice)
+        step = s.Close(s.close_code(now.close), now.close.reason, now.generation, notice)
         self._add(step, event, keeps_gap=True)
         self.sent.append(event)
 

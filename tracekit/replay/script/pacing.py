@@ -12,7 +12,7 @@ from tracekit.lifecycle.calls import Call
 from tracekit.protocol import parts as p
 from tracekit.protocol.event import Event
 from tracekit.protocol.messages import server_parts
-from tracekit.replay.model.deadlines import GRACE
+from tracekit.replay.deadlines import GRACE
 from tracekit.replay.script import steps as s
 from tracekit.replay.script.from_trace import Recording
 from tracekit.rules.engine.rule import Finding

@@ -219,3 +219,13 @@ def label(number: int) -> str:
     """For the call of that number, from 0: a, b, ... z, a2, b2, ..."""
     lap, letter = divmod(number, 26)
     return chr(ord("a") + letter) + (str(lap + 1) if lap else "")
+
+
+def close_code(close: p.Close) -> int:
+    """The nearest code that a server can end a connection with."""
+    code = close.code or 1000
+    if close.by == "network":
+        return 1006
+    if code in (1004, 1005):
+        return 1000
+    return code if 1000 <= code <= 1014 or 3000 <= code < 5000 else 1011

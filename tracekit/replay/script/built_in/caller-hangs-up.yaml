@@ -7,4 +7,5 @@ steps:
   - await: user
   - say: Here is what I found.
   - turn: ends
+  - pause: 1
   - hang_up: politely
