@@ -125,6 +125,16 @@ async def test_under_a_test_it_reaches_only_our_server_and_has_its_lines(library
     assert_placed(*traces())
 
 
+def test_a_crash_under_a_test_leads_with_the_line_that_threw(cli):
+    source = Path("app.mjs").read_text()
+    tools = 'tools: [{ functionDeclarations: [{ name: "lookup" }] }], model:'
+    Path("app.mjs").write_text(source.replace("model:", tools))
+    app = (*NODE, "built-in", "wss://127.0.0.1:9", "throws")
+    cli("test", "--scenario", "delayed-success", "--tool", "lookup", "--timeout", 120, "--", *app)
+    [crash] = (one for one in tracekit.check("traces").findings if one.rule == "crash")
+    assert crash.at[0][:2] == place("throws")
+
+
 def test_the_apps_own_node_options_stay_and_ours_are_not_repeated():
     once = environment.in_node({}, {"NODE_OPTIONS": "--no-warnings"})
     assert once["NODE_OPTIONS"].endswith('preload.cjs" --no-warnings')

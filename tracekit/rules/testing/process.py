@@ -2,6 +2,7 @@
 
 from tracekit.protocol import parts as p
 from tracekit.protocol import player
+from tracekit.protocol.endings import ProcessEnded
 from tracekit.protocol.event import Event
 from tracekit.protocol.places import AppException
 from tracekit.rules.engine.rule import Rule, Severity, on
@@ -64,9 +65,10 @@ class Crash(Rule):
 
     _raised: Event | None = None
 
-    @on(AppException)
-    def _left_connect(self, part: AppException) -> None:
-        self._raised = self.step.event
+    @on(AppException, ProcessEnded)
+    def _uncaught(self, part: AppException | ProcessEnded) -> None:
+        if self.step.event.at:
+            self._raised = self.step.event
 
     @on(player.Exit)
     def _exits(self, part: player.Exit) -> None:
