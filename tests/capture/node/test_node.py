@@ -126,7 +126,7 @@ async def test_under_a_test_it_reaches_only_our_server_and_has_its_lines(library
 
 
 def test_a_crash_under_a_test_leads_with_the_line_that_threw(cli):
-    source = Path("app.mjs").read_text()
+    source = Path("app.mjs").read_text().replace("socket.close(1000)", "")  # the model talks first
     tools = 'tools: [{ functionDeclarations: [{ name: "lookup" }] }], model:'
     Path("app.mjs").write_text(source.replace("model:", tools))
     app = (*NODE, "built-in", "wss://127.0.0.1:9", "throws")

@@ -131,27 +131,23 @@ function listen(how) {
   process[how]("exit", exiting);
 }
 
+// One signal for each connection: a process that is dying gets out only one write over TLS.
 const uncaught = harmless((error) => {
   const at = placesOf(error);
-  const fields = { exception_type: error?.constructor?.name, text: error?.message };
-  if (at.length) fields.at = at;
-  const isFatal = !process.listenerCount("uncaughtException");
+  const fatal = !process.listenerCount("uncaughtException");
+  const failure = { exception_type: error?.constructor?.name, text: error?.message, fatal, at };
   const culprits = [...connections].map((one) => [one, one.culprit(at)]);
   const isPlaced = culprits.some(([, call]) => call);
   for (const [connection, call] of culprits) {
     if (call) {
-      const ran_ms = Date.now() - call.since;
-      connection.signal("task_failed", {
-        call_id: call.id,
-        tool_name: call.name,
-        ran_ms,
-        ...fields,
-      });
+      const task = { call_id: call.id, tool_name: call.name, ran_ms: Date.now() - call.since };
+      connection.signal("task_failed", { ...task, ...failure });
     } else if (!isPlaced) {
       // Its message may be about another caller.
-      connection.signal("task_failed", connections.size > 1 ? { ...fields, text: null } : fields);
+      connection.signal("task_failed", connections.size > 1 ? { ...failure, text: null } : failure);
+    } else if (fatal) {
+      connection.signal("process_ended", { by: "crash", at });
     }
-    if (isFatal) connection.signal("process_ended", { by: "crash", at: fields.at });
   }
 });
 

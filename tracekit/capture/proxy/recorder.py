@@ -117,7 +117,7 @@ class Recorder:
             return
         name, body = signal
         read = self._step_of(body.pop("read", None))
-        if at := places_of(body.get("at")):
+        if (at := places_of(body.get("at"))) or body.get("at") == []:
             del body["at"]
         if name == _SENT_BY:
             self._next_at = at
@@ -127,6 +127,8 @@ class Recorder:
         else:
             buffer = self._started()
             buffer.signal(self._conn, "app", name, body, read, at)
+            if name == "task_failed" and body.get("fatal") is True:
+                buffer.signal(self._conn, "app", "process_ended", {"by": "crash"}, at=at)
 
     def _step_of(self, frames_read: object) -> int | None:
         if type(frames_read) is not int:
