@@ -107,6 +107,30 @@ async def test_each_fork_starts_afresh_and_ends_as_the_command_would(monkeypatch
         assert ([one.virtual for one in both], runner.virtual) == ([True, True], True)
 
 
+PICKY = f"""
+import asyncio, os, native
+from google import genai
+
+async def main():
+    assert native.loaded_in == os.getpid()
+    async with genai.Client().aio.live.connect(model="{STANDARD}"):
+        await asyncio.sleep(1)
+
+asyncio.run(main())
+"""
+
+
+async def test_a_library_that_does_not_survive_a_fork_is_imported_by_each(monkeypatch):
+    Path("site-packages").mkdir()
+    Path("site-packages/native.py").write_text("import os; loaded_in = os.getpid()")
+    monkeypatch.setenv("PYTHONPATH", str(Path("site-packages").absolute()))
+    [scenario] = find_scenarios("caller-interrupts")
+    async with Runner([sys.executable, "-c", PICKY], options.choose(), 20) as runner:
+        for _ in range(3):
+            outcome = await runner.run(scenario, Directions(), Path("kept"))
+            assert (outcome.observed.started, outcome.virtual) == (True, True)
+
+
 @pytest.mark.parametrize(
     ("command", "python"),
     [

@@ -14,15 +14,25 @@ from contextlib import ExitStack
 from datetime import UTC, datetime, tzinfo
 from functools import wraps
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from tracekit.capture.places import files
 from tracekit.capture.recorder import writer
-from tracekit.replay.clock.real_work import Work
+from tracekit.replay.clock.memory import Network
+from tracekit.replay.clock.real_work import RealWork, Work
 from tracekit.replay.clock.timeline import real, timeline
 
-if TYPE_CHECKING:
-    from tracekit.replay.clock.virtual import Clock
+
+class Hooked(Protocol):
+    """The clock, as the hooks see it."""
+
+    work: RealWork
+    network: Network
+
+    def before_iteration(self, loop: asyncio.BaseEventLoop) -> None: ...
+    def takes_turns(self, loop: asyncio.AbstractEventLoop) -> bool: ...
+    def connect(self, loop: Any, host: object, port: Any, tls: bool) -> socket.socket | None: ...
+    def about_to_block(self) -> None: ...
 
 
 class _Reading:
@@ -77,7 +87,7 @@ def source_of_the_apps(module: object) -> str | None:
     return file if own else None
 
 
-def install(clock: "Clock", undo: ExitStack) -> None:
+def install(clock: Hooked, undo: ExitStack) -> None:
     for name in ("perf_counter", "time"):
         reading = _CLOCKS[name]
         reading.origin = reading.original() - timeline.now()

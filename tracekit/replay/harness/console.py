@@ -23,10 +23,6 @@ class Console:
         os.close(self.terminal)
         self.log.close()
 
-    def type(self, line: str) -> None:
-        with suppress(OSError):
-            os.write(self._keyboard, f"{line}\n".encode())
-
     def end_input(self) -> None:
         """As Ctrl-D does."""
         with suppress(OSError):

@@ -12,6 +12,7 @@ import socket
 import sys
 import termios
 import threading
+import traceback
 from concurrent.futures import Future
 from contextlib import suppress
 from importlib.machinery import SourceFileLoader
@@ -166,9 +167,11 @@ class _Run:
             stopping.kill(self._children())  # some may have left the group
             result = served.exception() or self._completed(served.result())
             assert isinstance(result, Outcome | Exception)
-            self._channel.sendall(
-                sized(Reply(result, _unprepared(self._inherited, self._variables)))
-            )
+            if isinstance(result, Exception):  # pickling drops a traceback
+                result.add_note("".join(traceback.format_tb(result.__traceback__)))
+            connected = bool(self._server.admission.conversation.sessions)
+            unprepared = _unprepared(self._inherited, self._variables)
+            self._channel.sendall(sized(Reply(result, connected, unprepared)))
         finally:
             os._exit(0)
 
@@ -200,10 +203,10 @@ def _run_as_main(program: list[str]) -> None:
             exec(compile_file(main.__file__), vars(main))
 
 
-def _from_the_program(traceback: Any) -> Any:
-    while traceback and traceback.tb_frame.f_globals is globals():
-        traceback = traceback.tb_next
-    return traceback
+def _from_the_program(entry: Any) -> Any:
+    while entry and entry.tb_frame.f_globals is globals():
+        entry = entry.tb_next
+    return entry
 
 
 def _unprepared(inherited: int, variables: dict[str, str]) -> Unprepared:

@@ -8,8 +8,9 @@ import shutil
 import signal
 import socket
 import subprocess
-from collections.abc import Sequence
-from contextlib import AsyncExitStack, suppress
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -48,65 +49,106 @@ class Reply(NamedTuple):
     """What a fork sends back, after its process id."""
 
     result: Outcome | Exception
+    connected: bool  # to the local server
     unprepared: Unprepared
 
 
 class ForkServer:
+    """Forks share the imports of the client's libraries, unless that may be what makes one fail."""
+
     def __init__(
         self, command: Sequence[str], options: Options, scratch: Path, quiet: bool
     ) -> None:
-        self._python, self._program = split_command(command)
-        self._options, self._scratch, self._quiet = options, scratch, quiet
-        self._to_prepare: Unprepared | None = None
-        self._first = asyncio.Lock()
-        self._warm = False
-        self._prepared: set[str] = set()
+        self._new = partial(_Process, *split_command(command), (options, scratch, quiet), quiet)
+        self._stack, self._alone = AsyncExitStack(), asyncio.Lock()
+        self._shares: bool | None = None  # not known until a run has connected
+        self._bare: _Process | None = None
 
     async def __aenter__(self) -> Self:
-        async with AsyncExitStack() as stack:
-            self._control, theirs = map(stack.enter_context, socket.socketpair())
-            self._control.setblocking(False)
-            theirs.set_inheritable(True)
-            module = f"{__package__}.fork_server"
-            command = [*self._python, "-m", module, str(theirs.fileno()), *self._program]
-            unseen = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-            streams = unseen if self._quiet else {"stdout": STDERR}
-            environment = {"PYTHONHASHSEED": "0", **os.environ}  # a set keeps its order
-            self._process = await stack.enter_async_context(
-                runner.running(command, environment, **streams)
-            )
-            theirs.close()
-            await self._handshake()
-            self._stack = stack.pop_all()
+        self._usual = await self._stack.enter_async_context(self._new().running())
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        async with self._stack:
-            self._control.close()  # on which it ends
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._process.wait(), runner.GRACE)
+        await self._stack.aclose()
 
     async def play(self, job: Job, virtual: bool) -> Outcome:
-        """The first run goes alone, to learn what the others can have imported for them."""
-        if not self._warm:
-            async with self._first:
-                if not self._warm:
-                    outcome = await self._fork(job, virtual)
-                    self._warm = True
-                    return outcome
-        return await self._fork(job, virtual)
+        reply = await self._reply(job, virtual)
+        if isinstance(reply.result, Exception):
+            raise reply.result
+        return reply.result
+
+    async def _reply(self, job: Job, virtual: bool) -> Reply:
+        async with self._alone:  # the first run shows what the others can have imported for them
+            if self._shares is None and virtual:
+                reply = await self._usual.fork(job, virtual)
+                if reply.connected:
+                    self._shares = True
+                    self._usual.prepare(reply.unprepared)
+                return reply
+        if self._shares and virtual:
+            reply = await self._usual.fork(job, virtual)
+            if reply.connected:
+                self._usual.prepare(reply.unprepared)
+                return reply
+            empty(job)
+        async with self._alone:
+            if self._shares is not None and self._bare is None:
+                self._bare = await self._stack.enter_async_context(self._new().running())
+        reply = await (self._bare or self._usual).fork(job, virtual)
+        if virtual and reply.connected:  # a library's native code does not survive a fork
+            self._shares = False
+        return reply
+
+
+def empty(job: Job) -> None:
+    """So that it can be run again."""
+    shutil.rmtree(job.options.folder)
+    job.options.folder.mkdir(mode=0o700)
+
+
+class _Process:
+    def __init__(self, python: list[str], program: list[str], orders: object, quiet: bool) -> None:
+        self._python, self._program, self._orders, self._quiet = python, program, orders, quiet
+        self._to_prepare: Unprepared | None = None
+        self._prepared: set[str] = set()
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[Self]:
+        self._control, theirs = socket.socketpair()
+        self._control.setblocking(False)
+        theirs.set_inheritable(True)
+        module = f"{__package__}.fork_server"
+        command = [*self._python, "-m", module, str(theirs.fileno()), *self._program]
+        unseen = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+        streams = unseen if self._quiet else {"stdout": STDERR}
+        environment = {"PYTHONHASHSEED": "0", **os.environ}  # a set keeps its order
+        with self._control, theirs:
+            async with runner.running(command, environment, **streams) as process:
+                theirs.close()
+                await self._handshake()
+                try:
+                    yield self
+                finally:
+                    self._control.close()  # on which it ends
+                    with suppress(TimeoutError):
+                        await asyncio.wait_for(process.wait(), runner.GRACE)
+
+    def prepare(self, wanted: Unprepared) -> None:
+        """Before its next fork."""
+        if new := {*wanted.libraries, *wanted.sources} - self._prepared:
+            self._prepared |= new
+            self._to_prepare = wanted
 
     async def _handshake(self) -> None:
         loop = asyncio.get_running_loop()
         with suppress(OSError):  # TimeoutError is one
             async with asyncio.timeout(_START_SECONDS):
-                start = pickle.dumps((self._options, self._scratch, self._quiet))
-                await loop.sock_sendall(self._control, start)
+                await loop.sock_sendall(self._control, pickle.dumps(self._orders))
                 if await loop.sock_recv(self._control, 1):
                     return
         raise CannotFork("the client's Python cannot import this tracekit and google-genai")
 
-    async def _fork(self, job: Job, virtual: bool) -> Outcome:
+    async def fork(self, job: Job, virtual: bool) -> Reply:
         wanted, self._to_prepare = self._to_prepare, None
         ours, theirs = socket.socketpair()
         reader, writer = await asyncio.open_unix_connection(sock=ours)
@@ -119,20 +161,14 @@ class ForkServer:
             size = int.from_bytes(await reader.readexactly(NUMBER_BYTES))
             reply: Reply = pickle.loads(await reader.readexactly(size))
         except (OSError, EOFError):
-            raise CannotFork(
-                "the client's process died", for_good=not (self._warm and pid)
-            ) from None
+            for_good = not (self._prepared and pid)
+            raise CannotFork("the client's process died", for_good) from None
         finally:
             writer.close()
             if pid:
                 with suppress(ProcessLookupError, PermissionError):
                     os.killpg(pid, signal.SIGKILL)
-        if new := {*reply.unprepared.libraries, *reply.unprepared.sources} - self._prepared:
-            self._prepared |= new
-            self._to_prepare = reply.unprepared
-        if isinstance(reply.result, Exception):
-            raise reply.result
-        return reply.result
+        return reply
 
 
 def sized(value: object) -> bytes:
