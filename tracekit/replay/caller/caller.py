@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Coroutine, Iterable
 from contextlib import suppress
+from itertools import cycle
 from typing import Any
 
 from websockets.exceptions import ConnectionClosed
@@ -20,6 +21,7 @@ from tracekit.replay.caller.speech import Speech, encode, now_ms
 from tracekit.replay.caller.templates import Frames
 
 _CLOSE_SECONDS = 1.0  # for the app to answer a close
+_JITTER = (0, 1.5, 0)  # by how many frames those of a second caller are late
 _TICK = 0.001  # a wait of less might not move the clock
 
 
@@ -143,9 +145,11 @@ class Caller:
         due, in_utterance = time.monotonic(), False
         # A page that marks each utterance sends audio only within one.
         always_on = not (self.dialect.before or self.dialect.after)
+        # Two callers in step would take turns at a queue that they share, and never be mixed up.
+        delays = cycle(_JITTER if any(self._speech.board.others(self.leg)) else [0])
         while not self.closed:
             due += frame_ms / 1000
-            await asyncio.sleep(due - time.monotonic())
+            await asyncio.sleep(due + next(delays) * frame_ms / 1000 - time.monotonic())
             if self.ready and (self.speaking or always_on):
                 if self.speaking and not in_utterance:
                     in_utterance = True

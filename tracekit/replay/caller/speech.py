@@ -11,15 +11,12 @@ import time
 from bisect import bisect_left
 from functools import lru_cache
 from itertools import count
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from tracekit.protocol.audio import MODEL_RATE
 from tracekit.protocol.caller.coding import Coding, from_alaw, from_mulaw
-from tracekit.protocol.caller.leg import Switchboard
+from tracekit.protocol.caller.leg import Leg, Switchboard
 from tracekit.protocol.shape import Json
-
-if TYPE_CHECKING:
-    from tracekit.replay.caller.caller import Caller
 
 _PEAK = 8000
 _LOWEST_HZ, _HIGHEST_HZ = 250, 600
@@ -76,6 +73,12 @@ class Hum:
         return ahead[:size]
 
 
+class Listener(Protocol):
+    """A `Caller`."""
+
+    leg: Leg
+
+
 class Speech:
     """All that is said in one run, by any caller or session."""
 
@@ -89,7 +92,7 @@ class Speech:
     def hum(self, coding: Coding) -> Hum:
         return Hum(self.next_number(), coding)
 
-    def voice(self, caller: "Caller | None", conn: int) -> "Voice":
+    def voice(self, caller: Listener | None, conn: int) -> "Voice":
         """`conn` is the session's number in the trace of the caller whom it serves."""
         return Voice(self, caller, conn)
 
@@ -97,8 +100,8 @@ class Speech:
 class Voice:
     """The audio of one session with the model, in both directions."""
 
-    def __init__(self, speech: Speech, caller: "Caller | None", conn: int) -> None:
-        self._leg, self._conn = caller and caller.leg, conn
+    def __init__(self, speech: Speech, caller: Listener | None, conn: int) -> None:
+        self._leg, self._conn = caller.leg if caller else None, conn
         self._board, self._hum = speech.board, speech.hum(Coding("pcm16", MODEL_RATE))
 
     def say(self, ms: float) -> bytes:

@@ -116,7 +116,7 @@ class TalkedOver(PlaybackRule):
         if heard <= self.threshold_ms or barge_in.stalled or unsure:
             return None
         if barge_in.refused:
-            why, evidence, place = "The flush was malformed", barge_in.refused, "other"
+            why, evidence, place = "The flush was malformed", barge_in.refused, "flush"
         elif sent_late and barge_in.flush and sent_late.seq > barge_in.flush.seq:
             why, evidence, place = "The app sent more of it after its flush", sent_late, "audio"
         elif barge_in.flush:
@@ -128,7 +128,7 @@ class TalkedOver(PlaybackRule):
             f"The caller interrupted {at(barge_in.event)}, and heard {duration(heard)} more of "
             f"the old reply. {why}.",
             evidence,
-            culprit=self.places.get(place),
+            culprit=self.places.get(place) or self.places.get("other"),
             help=self._help(),
             since=0,
         )
