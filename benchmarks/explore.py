@@ -5,12 +5,15 @@ import os
 import sys
 import time
 from pathlib import Path
+from statistics import mean
 
 import orjson
 
+import tracekit
 from benchmarks.processes import python
 from benchmarks.rows import Row
 from tracekit.cli.recording import ready_to_record
+from tracekit.protocol.caller.dialects import PCM, TWILIO, Dialect
 from tracekit.replay.explore.generate import Generator
 from tracekit.replay.explore.grammar import Grammar
 from tracekit.replay.explore.moves import possible_calls
@@ -25,8 +28,9 @@ from tracekit.settings import Settings
 
 CLIENT = (sys.executable, str(Path(__file__).parents[1] / "samples" / "clients" / "agent.py"))
 TOOLS = (Tool("refund", {"invoice_id": "INV-1"}), Tool("lookup_invoice", {"invoice_id": "INV-2"}))
+BRIDGE = (sys.executable, str(Path(__file__).parents[1] / "samples" / "bridges" / "bridge.py"))
 CORES = os.cpu_count() or 1
-ORDERS, ROUNDS, FEW_RUNS = 8, 10, 60
+ORDERS, ROUNDS, FEW_RUNS, BRIDGE_ORDERS = 8, 10, 60, 40
 
 
 async def _seconds_each(scratch: Path, virtual: bool, rounds: int, jobs: int) -> float:
@@ -47,6 +51,30 @@ async def _seconds_each(scratch: Path, virtual: bool, rounds: int, jobs: int) ->
 
         times = await asyncio.gather(*map(timed, orders * rounds))
     return sum(times) / len(times)
+
+
+async def _bridge_seconds_each(scratch: Path, dialect: Dialect) -> tuple[float, float]:
+    """For an order on one core, and the length of the call that it plays."""
+    generator = Generator(Grammar(False, has_caller=True, dialled=True), [], seed=1)
+    orders = [Script("order", generator.order()) for _ in range(BRIDGE_ORDERS + 2)]
+    async with Runner(BRIDGE, ready_to_record(scratch, None, None, None), timeout=20) as runner:
+        tester, times, lengths = Tester(runner, Directions(caller=dialect), Settings()), [], []
+        for order in orders:
+            began = time.perf_counter()
+            verdict = await tester.run(order, scratch / "traces", follow_changes=False)
+            times.append(time.perf_counter() - began)
+            assert verdict.result is not Result.FAIL and verdict.outcome.virtual, verdict
+            lengths.append(tracekit.load(verdict.outcome.traces[0]).events[-1].t_ms / 1000)
+    return mean(times[2:]), mean(lengths[2:])  # the first runs import the app's libraries
+
+
+def _bridge_rows(scratch: Path) -> list[Row]:
+    rows = []
+    for dialect in (PCM, TWILIO):
+        seconds, length = asyncio.run(_bridge_seconds_each(scratch, dialect))
+        what = f"`explore`, a FastAPI bridge, {dialect.name} ({1 / seconds:.1f} orders a second)"
+        rows.append(Row(f"{what}, against real time", seconds * 1000, length * 1000, "ms", None))
+    return rows
 
 
 def run(scratch: Path) -> list[Row]:
@@ -74,6 +102,7 @@ def run(scratch: Path) -> list[Row]:
             "ms",
             0.01,
         ),
+        *_bridge_rows(scratch),
         Row(f"{scale}: time", many.seconds, few.seconds, "s", 10),
         Row(f"{scale}: peak memory of any one process", many.megabytes, few.megabytes, "MB", 1.5),
     ]

@@ -22,6 +22,7 @@ def test_the_demo_finds_a_fault_names_a_line_and_finds_the_next(cli):
         found[tags.get("agent"), tags.get("task")] = set(rules_of(path))
     assert found["naive", "invoice"] >= {"reset-on-turn-complete", "pending-call-at-idle"}
     assert found["correct", "invoice"] == found["correct", "refund"] == set()
+    assert re.search(r"error\[stale-playback\].*\n  --> tracekit/demo/phone.py", result.stdout)
     assert "error[reset-on-turn-complete]" in result.stdout
     assert "--> tracekit/demo/agents.py:" in result.stdout
     assert "|         amount = INVOICES[invoice_id]" in result.stdout

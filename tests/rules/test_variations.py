@@ -560,6 +560,7 @@ def test_every_rule_has_a_session_that_fires_it():
     rows = (*FIRES.values(), *ROWS.values())
     fired |= {finding.split()[1] for _, *findings in rows for finding in findings if finding}
     fired |= {rule.name for rule in GROUPS["Caller"]}  # tests/rules/caller has theirs
+    fired |= {rule.name for rule in GROUPS["Testing"]}  # and tests/rules/test_testing.py
     fired.add("invalid-request")  # tests/rules/test_fields.py has its sessions
     assert fired == {name for name, rule in RULES.items() if not rule.on_request}
 

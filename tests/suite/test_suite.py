@@ -50,7 +50,7 @@ def test_twelve_tasks_on_both_models(cli):
 
     assert tasks("tool_calls", "stage = 'TIMED_OUT'") == [("timeout", 2)]
     assert tasks("tool_calls", "stage = 'CANCELLED'") == [("cancellation-during-tool", 2)]
-    assert ("tool-error", 2) in tasks("tool_calls", "outcome = 'failure'")
+    assert ("tool-error", 2) in tasks("tool_calls", "tool_calls.outcome = 'failure'")
     assert ("three-second-lookup", 2) in tasks("tool_calls", "responded_ms - issued_ms > 2990")
     assert ("correction-while-speaking", 2) in tasks("interactions", "barge_in_stop_ms >= 0")
     assert tasks("findings", "severity = 'error'") == [("long-conversation-with-disconnect", 2)]

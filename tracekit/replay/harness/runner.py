@@ -12,7 +12,7 @@ from typing import Protocol, Self
 from tracekit.capture.recorder.options import Options
 from tracekit.errors import TracekitError
 from tracekit.replay.harness.command import Command
-from tracekit.replay.harness.forking import CannotFork, ForkServer
+from tracekit.replay.harness.forking import CannotFork, ForkServer, empty
 from tracekit.replay.harness.hosted import TURNED_OFF
 from tracekit.replay.harness.job import Job
 from tracekit.replay.harness.outcome import Outcome
@@ -136,7 +136,7 @@ class Runner:
             except CannotFork as error:
                 why = str(error)
                 self._cannot_fork = why if error.for_good else None
-                _empty(job)
+                empty(job)
         return replace(await self._anew.play(job), why_real_time=why if virtual else TURNED_OFF)
 
     async def _play_forked(self, job: Job, virtual: bool) -> Outcome:
@@ -144,12 +144,7 @@ class Runner:
             outcome = await self._forks.play(replace(job, server_records=False), virtual)
             if outcome.tapped or not outcome.observed.started:
                 return outcome
-            _empty(job)
+            empty(job)
         outcome = await self._forks.play(job, virtual)
         self._records_itself = outcome.tapped and outcome.observed.started
         return outcome
-
-
-def _empty(job: Job) -> None:
-    shutil.rmtree(job.options.folder)
-    job.options.folder.mkdir(mode=0o700)

@@ -174,14 +174,16 @@ class Player:
                 to.meet_next(_REFUSED, step.attempts)
             case s.DelaySetup():
                 to.meet_next(s.Opening(step.seconds))
-            case _ if callers.first or not self._script.verbatim:
+            case s.Speak() if callers.first:
+                callers.first.speak(step.seconds * 1000)
+            case _ if callers.dialled or not self._script.verbatim:
                 await self._as_the_caller(step)
 
     async def _as_the_caller(self, step: s.Step) -> None:
         callers = self._callers
         match step:
             case s.Speak():
-                (callers.first or callers.one_who_dialled()).speak(step.seconds * 1000)
+                callers.one_who_dialled().speak(step.seconds * 1000)
             case s.HangUp():
                 await callers.put_through(self._conversation.timeout)
                 await callers.one_who_dialled().hang_up(step.how == "politely")

@@ -1,6 +1,7 @@
 """What the caller of a recorded call did, as steps."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 from tracekit.lifecycle import caller as reducer
 from tracekit.protocol import parts as p
@@ -11,12 +12,23 @@ from tracekit.trace.source import Source
 _SECOND_CALL_SECONDS = 1.5
 
 
-def callers_moves(source: Source) -> list[tuple[Event, s.Step]]:
-    """Each with its event, dated when it happened, which is before it was written. In order."""
+class CallersMoves(NamedTuple):
+    """Events here are dated when they happened, which is before they were written."""
+
+    dialect: str | None
+    opened: Event
+    moves: list[tuple[Event, s.Step]]  # in the order of time
+
+
+def callers_moves(source: Source) -> CallersMoves | None:
+    """None if the trace has no caller's leg."""
+    found = None
     moves: dict[object, tuple[Event, s.Step]] = {}
     caller, ready, crossed = reducer.Caller(), None, False
     for event in (item for item in source.events_and_runs() if isinstance(item, Event)):
         match part := next(iter(event.parts), None):
+            case p.CallerOpen() if found is None:
+                found = CallersMoves(part.dialect, event._replace(t_ms=part.when(event)), [])
             case p.CallerAudio():
                 for stretch in part.stretches:
                     caller = reducer.spoke(caller, replace(part, stretches=(stretch,)), event)
@@ -37,4 +49,4 @@ def callers_moves(source: Source) -> list[tuple[Event, s.Step]]:
     if crossed and ready:  # the trace does not say when the other call began
         just_after = ready._replace(t_ms=(ready.t_ms or 0) + 0.01)
         moves[s.SecondCaller.key] = just_after, s.SecondCaller(_SECOND_CALL_SECONDS)
-    return sorted(moves.values(), key=lambda move: move[0].t_ms or 0)
+    return found and found._replace(moves=sorted(moves.values(), key=lambda one: one[0].t_ms or 0))

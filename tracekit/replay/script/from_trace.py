@@ -54,19 +54,20 @@ class Recording:
 def read_recording(source: Source, models: Mapping[str, str] = {}) -> Recording:
     """`models` are those that the settings declare."""
     reader = _Reader(source, models)
-    moves = deque(callers_moves(source))
+    moves: deque[tuple[Event, s.Step]] = deque()
+    if caller := callers_moves(source):
+        reader.answer(caller.dialect, caller.opened)
+        moves += caller.moves
     for event in source.events():
-        while moves and (moves[0][0].t_ms or 0) <= (event.t_ms or 0) and reader.on_the_line:
+        while moves and (moves[0][0].t_ms or 0) < (event.t_ms or 0):
             reader.caller(*moves.popleft())
         if not reader.read(event):
             break
+    for move in moves:
+        reader.caller(*move)
     if not (reader.sent or reader.met):
         raise TracekitError(f"{source.path}: it holds nothing from the server to replay")
     return reader.finished(source.trace_id)
-
-
-def _awaits_a_connection(step: s.Step) -> bool:
-    return isinstance(step, s.Await) and step.what is For.CONNECTION
 
 
 def _label(call: Call) -> str:
@@ -90,6 +91,8 @@ class _Reader:
         self._responses: Counter[int] = Counter()
         self._previous: Event | None = None  # that of the latest step
         self._last: Event | None = None
+        self._hung_up = False
+        self._connecting: tuple[s.Await, Event] | None = None
         self._two_sided = self._any_input = self._voice = self._asked = self._refused = False
 
     @property
@@ -98,41 +101,32 @@ class _Reader:
 
     def read(self, event: Event) -> bool:
         """False once the caller has hung up, or at the end of a test."""
-        if self._steps and isinstance(self._steps[-1], s.HangUp):
+        if self._hung_up:
             return False
         before = self._state
         self._checker.feed(event)
         self._last = self._last if event.dir == "recorder" else event
-        if isinstance(opened := next(iter(event.parts), None), p.CallerOpen):
-            self._script, self._previous = replace(self._script, dialect=opened.dialect), event
-        elif event.dir == "player":
+        if event.dir == "player":
             self._player(event, event.parts[0])
         elif event.dir in ("client", "server", "app"):
             self._on_the_models_leg(event, before)
         return event.kind != player.ScriptEnd.kind
 
-    @property
-    def on_the_line(self) -> bool:
-        return self._state.caller.opened is not None and self._script.dialect != "device"
+    def answer(self, dialect: str | None, opened: Event) -> None:
+        self._script, self._previous = replace(self._script, dialect=dialect), opened
 
     def caller(self, moment: Event, step: s.Step) -> None:
-        connecting = len(self._began) > len(self._openings) and not isinstance(step, s.SecondCaller)
-        # The wait for a connection ends with its setup, and the caller does not wait for that.
-        waits = (
-            [self._steps.pop()]
-            if connecting and self._steps and _awaits_a_connection(self._steps[-1])
-            else []
-        )
-        if waits and not self._steps:
-            self._previous = self._previous and self._previous._replace(
-                t_ms=self._state.caller.opened_ms
-            )
+        """The caller does not wait for the app to connect."""
+        if self._hung_up:
+            return
+        self._hung_up, self._last = isinstance(step, s.HangUp), moment
+        connecting, self._connecting = self._connecting, None
         self._add(step, moment, keeps_gap=True)
-        self._steps += () if isinstance(step, s.HangUp) else waits
-        if waits and isinstance(step, s.HangUp):
-            self._openings[len(self._began)] = s.Opening(
-                _seconds(self._began[len(self._began)], moment) + _MARGIN
-            )
+        if not self._hung_up:
+            self._connecting = connecting
+        elif connecting:
+            delay = _seconds(connecting[1], moment) + _MARGIN
+            self._openings[self._state.connection.generation] = s.Opening(delay)
         self.met = True
 
     def finished(self, name: str) -> Recording:
@@ -156,9 +150,16 @@ class _Reader:
 
     def _add(self, step: s.Step, event: Event, keeps_gap: bool = False) -> None:
         """A step `keeps_gap` unless it is the client that decides when it comes."""
+        self._connected()
         gap = _seconds(self._previous, event) if keeps_gap else 0
         self._steps.append(replace(step, gap=gap, seq=event.seq))
         self._previous = event
+
+    def _connected(self) -> None:
+        """Add the wait for the connection being made, after the caller's moves meanwhile."""
+        connecting, self._connecting = self._connecting, None
+        if connecting:
+            self._await(*connecting)
 
     def _await(self, step: s.Await, event: Event, since: Event | None = None) -> None:
         took = _seconds(since or self._previous, event)
@@ -206,11 +207,14 @@ class _Reader:
             self._client(event, before, was)
 
     def _connection(self, event: Event, before: State) -> None:
-        last = next((one for one in reversed(before.connections) if one.generation), None)
+        last = next(
+            (one for one in before.connections[::-1] if one.generation in self._began), None
+        )
         cut = last and last.close and last.close.by != "client" and not self._was_refused(last)
         # A client that has been turned away may give up.
         forced = last is None or last.go_away or (cut and last.generation in self._underway)
-        self._await(s.Await(For.CONNECTION, optional=not forced), event)
+        self._connected()
+        self._connecting = s.Await(For.CONNECTION, optional=not forced), event
         self._began[self._state.connection.generation] = event
 
     def _was_refused(self, connection: Connection) -> bool:
@@ -240,6 +244,7 @@ class _Reader:
 
     def _open(self, event: Event, close: p.Close | None) -> None:
         generation = self._state.connection.generation
+        self._connected()
         self._openings[generation] = s.Opening(_seconds(self._began[generation], event), close)
         self._previous = event
 

@@ -1,0 +1,114 @@
+"""Playing both ends of a server."""
+
+import json
+import sys
+from pathlib import Path
+from unittest.mock import patch
+
+import pytest
+from websockets.asyncio.server import serve
+
+from tests.logs import ROOT
+from tracekit.errors import TracekitError
+from tracekit.replay.explore.generate import Generator
+from tracekit.replay.explore.grammar import Grammar
+from tracekit.replay.script.scenarios import as_yaml, load_scenario
+from tracekit.replay.script.steps import Script
+
+FOLDER = ROOT / "samples" / "bridges"
+SAME_NAMES = ("right", "wrong")  # as in samples/clients
+with patch.object(sys, "path", [str(FOLDER), *sys.path]):
+    clients = {name: sys.modules.pop(name) for name in SAME_NAMES if name in sys.modules}
+    import plain_websockets
+    import wrong
+
+    del sys.modules["right"], sys.modules["wrong"]
+    sys.modules |= clients
+
+
+def bridge(kind):
+    async def answer(socket):
+        await kind(plain_websockets.Browser(socket)).run()
+
+    return listening(answer)
+
+
+def listening(answer):
+    async def app(sdk_client=None):
+        async with serve(answer, "127.0.0.1", 8765) as server:
+            await server.serve_forever()
+
+    return app
+
+
+@pytest.mark.parametrize(
+    ("scenario", "kind", "rule"),
+    [
+        ("caller-interrupts", wrong.NeverFlushes, "stale-playback"),
+        ("caller-hangs-up", wrong.OutlivesTheCaller, "session-outlives-caller"),
+        ("hangs-up-at-once", wrong.OutlivesTheCaller, "session-outlives-caller"),
+        ("model-is-gone", wrong.SilentWhenTheModelIsGone, "caller-left-in-silence"),
+        ("several-parts", wrong.PlaysOnlyTheFirstPart, "speech-lost"),
+        ("speaks-at-once", wrong.LosesTheFirstWords, "caller-audio-lost"),
+        ("second-caller", wrong.SpeaksToTheNewestCaller, "crossed-calls"),
+    ],
+)
+async def test_a_scenario_and_the_replay_of_its_trace_tell_a_wrong_bridge_from_a_right_one(
+    tracekit_server, scenario, kind, rule
+):
+    with pytest.raises(pytest.fail.Exception, match=rule) as failure:
+        async with tracekit_server.scenario(scenario):
+            await bridge(kind)()
+    trace = str(failure.value).partition("Trace: ")[2].splitlines()[0]
+    with pytest.raises(pytest.fail.Exception, match=f"still there: {rule}"):
+        async with tracekit_server.replay(trace, strict=True):
+            await bridge(kind)()
+    for block in (tracekit_server.scenario(scenario), tracekit_server.replay(trace, strict=True)):
+        async with block:
+            await bridge(wrong.Call)()
+
+
+async def test_an_app_that_ignores_the_caller_is_told_what_was_sent_and_what_came_back(
+    tracekit_server,
+):
+    async def wants_json(socket):
+        await socket.recv()
+        await socket.send('{"error": "send start first"}')
+        await socket.close(1003)
+
+    said = "never connected.*binary frame of 3,?200 bytes.*send start first.*1003.*--caller"
+    with pytest.raises(TracekitError, match=said):
+        async with tracekit_server.scenario("long-reply"):
+            await listening(wants_json)()
+
+
+def test_routes_are_listed_with_their_commands_and_what_cannot_apply_is_left_out(cli):
+    app = ("--", sys.executable, FOLDER / "bridge.py")
+    several = cli("test", *app)
+    assert several.exit_code == 2
+    assert "\n  tracekit test --call /twilio --caller twilio -- " in several.stderr
+    Path("pyproject.toml").write_text('[tool.tracekit]\ncall = "/ws"\n')
+    kept = ("delayed-success", "tool-failure", "undeclared-tool")
+    others = [one["name"] for one in json.loads(cli("test", "--list", "--format", "json").stdout)]
+    skip = ",".join(name for name in others if name not in kept)
+    result = cli("test", "--skip", skip, "--strict", "--format", "json", *app)
+    found = json.loads(result.stdout)
+    assert (result.exit_code, [one["result"] for one in found["scenarios"]]) == (0, ["pass"])
+    assert [one["name"] for one in found["not_applicable"]] == [*kept[1:]]
+
+
+def test_the_search_makes_the_callers_moves_only_for_a_server_and_can_save_them():
+    def keys(grammar):
+        generator, found = Generator(grammar, [], 1), set()
+        for number in range(40):
+            order = generator.order()
+            assert grammar.repaired(order) == order
+            if not (own := {step.key for step in order}) <= found:
+                Path(f"{number}.yaml").write_text(as_yaml(Script("saved", order, "Saved.")))
+                assert load_scenario(Path(f"{number}.yaml")).steps == order
+            found |= own
+        return found
+
+    moves = {"speak", "hang_up", "second_caller", "read_slowly", "refuse", "delay_setup"}
+    assert keys(Grammar(False, has_caller=True, dialled=True)) >= moves
+    assert not keys(Grammar(False, has_caller=True)) & moves
