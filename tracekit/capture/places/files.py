@@ -30,7 +30,8 @@ _HIDDEN = (
     "sounddevice.",
 )
 _OURS = str(Path(__file__).parents[2]) + os.sep  # whatever a module there is called, even __main__
-_DEMO_AGENTS = f"{_OURS}demo{os.sep}agents.py"  # they stand for the user's code
+# They stand for the user's code.
+_DEMO_APPS = {f"{_OURS}demo{os.sep}{name}.py" for name in ("agents", "phone")}
 _FRAMEWORKS = (
     "pipecat.",
     "livekit.",
@@ -60,7 +61,7 @@ def origin(frame: FrameType) -> Origin:
 
 def origin_of(file: str, module: object) -> Origin:
     name = f"{module}."
-    if file == _DEMO_AGENTS:
+    if file in _DEMO_APPS:
         return Origin.APP
     if name.startswith(_HIDDEN) or file.startswith(_OURS):
         return Origin.HIDDEN

@@ -350,7 +350,7 @@ class Player:
 
     def _summed_up(self) -> Observed:
         observed, conversation = self._observed, self._conversation
-        observed.started = any(session.ready for session in conversation.sessions)
+        observed.started = any(one.ready for one in conversation.sessions) or self._callers.hung_up
         observed.mute &= not conversation.turns.had_input
         observed.had_audio = conversation.turns.had_audio
         observed.reached = self._reached[-1][1] if self._reached else 0
