@@ -1,5 +1,7 @@
 """For each line of input, runs two `tracekit ship ARGUMENTS` at once and kills them at work.
 
+The kill comes while they upload traces, send rows or merge them.
+
 They are forked, since 200 starts of Python would take most of the time.
 """
 
@@ -13,7 +15,7 @@ import genai_prices.data  # noqa: F401
 import obstore.store  # noqa: F401
 
 from tracekit.cli import main, ship  # noqa: F401
-from tracekit.ship import shipper
+from tracekit.ship import rows, shipper
 
 
 def start():
@@ -28,6 +30,7 @@ def start():
         upload(*arguments)
 
     shipper.upload = announced
+    rows.FEWEST_MERGED = 2
     try:
         main(["ship", *sys.argv[1:]])
     finally:
@@ -39,7 +42,7 @@ for _ in sys.stdin:
     killed = 0
     for pid, pipe in [start(), start()]:
         os.read(pipe, 1)
-        time.sleep(dice.expovariate(1 / 0.02))
+        time.sleep(dice.expovariate(1 / dice.choice([0.02, 0.2])))
         os.kill(pid, signal.SIGKILL)
         killed += os.WIFSIGNALED(os.waitpid(pid, 0)[1])
         os.close(pipe)

@@ -1,40 +1,33 @@
 """Shipping to a real MinIO and a real Prometheus, both on loopback, and triage at full size."""
 
+import io
 import json
 import os
 import shutil
-import socket
 import subprocess
 import sys
-import urllib.request
-from contextlib import contextmanager, suppress
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from urllib.parse import quote
 
+import pyarrow.parquet
 import pytest
 import zstandard
 
 import tracekit
-from tests.bucket.s3 import use_endpoint
+from benchmarks.minio import Minio, fetch, free_port
+from tests.bucket.s3 import s3, use_endpoint  # noqa: F401
 from tests.index.calls import dropped, healthy, write_call, write_releases
 from tests.index.fleet import wait_until
 from tests.logs import SAMPLES
 from tracekit.bucket.cache import Bucket
+from tracekit.bucket.objects import CloudStore
 
 URL = "s3://calls/voice"
 KILLS = 200
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
-def fetch(url):
-    with suppress(OSError), urllib.request.urlopen(url, timeout=5) as answer:
-        return answer.read() or b"ok"
-    return None
 
 
 @contextmanager
@@ -54,40 +47,9 @@ def program(name):
     return shutil.which(name) or pytest.fail(f"{name} is missing; integration/run installs it")
 
 
-class Minio:
-    def __init__(self):
-        self.address, self.console = (f"127.0.0.1:{free_port()}" for _ in range(2))
-        self.endpoint = f"http://{self.address}"
-        self.process = None
-
-    def start(self):
-        own = {
-            "MINIO_ROOT_USER": "dummy-user",
-            "MINIO_ROOT_PASSWORD": "dummy-password",
-            "MINIO_UPDATE": "off",
-            "MINIO_BROWSER": "off",
-            "HOME": str(Path.cwd()),
-        }
-        addresses = "--address", self.address, "--console-address", self.console
-        command = [program("minio"), "server", "minio", "--quiet", *addresses]
-        self.process = subprocess.Popen(command, env=os.environ | own, stdout=subprocess.DEVNULL)
-        wait_until(lambda: fetch(f"{self.endpoint}/minio/health/cluster"))
-
-    def stop(self):
-        self.process.kill()
-        self.process.wait()
-
-    def put(self, path, body=""):
-        """For what only an administrator does. curl signs the request."""
-        signed = "--aws-sigv4", "aws:amz:us-east-1:s3", "--user", "dummy-user:dummy-password"
-        unsigned_body = "-H", "x-amz-content-sha256: UNSIGNED-PAYLOAD", "--data-binary", body
-        request = ["curl", "-fsS", "-X", "PUT", *signed, *unsigned_body, f"{self.endpoint}/{path}"]
-        subprocess.run(request, check=True)
-
-
 @pytest.fixture
 def minio(monkeypatch, tmp_path):
-    server = Minio()
+    server = Minio(tmp_path)
     use_endpoint(monkeypatch, server.endpoint)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     try:
@@ -104,7 +66,7 @@ def as_json(cli, *arguments, exit_code=0):
     return json.loads(result.stdout)
 
 
-def test_kills_and_an_outage_leave_every_trace_in_the_bucket_once(minio, cli):
+def test_kills_and_an_outage_leave_every_trace_and_every_row_in_the_bucket_once(minio, cli):
     faulty, numbers = {}, count()
     flags = "--delete", "--sample", "0"
     killer = sys.executable, Path(__file__).with_name("killed_shippers.py"), URL, *flags
@@ -130,8 +92,41 @@ def test_kills_and_an_outage_leave_every_trace_in_the_bucket_once(minio, cli):
     stored = {path.name: path.read_bytes() for path in Bucket(URL).folder.rglob("*.zst")}
     unzip = zstandard.ZstdDecompressor().decompressobj
     assert {name: unzip().decompress(data) for name, data in stored.items()} == faulty
-    triaged = as_json(cli, "triage", "--dir", URL)
-    assert (triaged["calls"], triaged["groups"][0]["share"]) == (next(numbers), 0.75)
+    calls = next(numbers)
+    query = """SELECT count(*), count(DISTINCT trace_id), (SELECT count(*) FROM tool_calls),
+        (SELECT count(*) FROM findings), (SELECT count(*) FROM interactions) FROM sessions"""
+    for _ in ("as shipped", "merged"):
+        assert tracekit.connect(URL).sql(query).fetchall() == [
+            (calls, calls, calls / 4, len(faulty), calls)
+        ]
+        triaged = as_json(cli, "triage", "--dir", URL)
+        assert (triaged["calls"], triaged["groups"][0]["share"]) == (calls, 0.75)
+        assert as_json(cli, "index", "--dir", URL)["stored"] == 0  # the shippers sent all rows
+    assert stored_records() == calls
+
+
+def stored_records():
+    bucket = Bucket(URL)
+    files = (io.BytesIO(bucket.store.read(one.key)) for one in bucket.row_files)
+    return sum(pyarrow.parquet.read_metadata(file).num_rows for file in files)
+
+
+def test_a_versioned_bucket_is_not_called_erased(minio, cli):
+    enabled = "<VersioningConfiguration><Status>Enabled</Status></VersioningConfiguration>"
+    minio.put("calls?versioning=", enabled)
+    write_call(healthy(), 1, tags={"customer": "c-1"})
+    cli("ship", URL)
+    result = cli("prune", "--dir", URL, "--tag", "customer=c-1")
+    assert (result.exit_code, "old versions of 1 call" in result.stderr) == (2, True)
+
+
+def test_a_transfer_may_take_longer_than_thirty_seconds(s3):  # noqa: F811
+    s3.put("voice/slow", b"data")
+    s3.before = lambda method, key: time.sleep(33)
+    store = CloudStore(URL)
+    with ThreadPoolExecutor() as pool:
+        read, written = pool.submit(store.read, "slow"), pool.submit(store.write, "new", b"data")
+    assert (read.result(), written.result()) == (b"data", True)
 
 
 @pytest.mark.parametrize("scheme", ["s3", "gs"])
@@ -142,6 +137,7 @@ def test_ship_read_and_erase(scheme, minio, cli, monkeypatch):
         anyone["Resource"] = ["arn:aws:s3:::calls", "arn:aws:s3:::calls/*"]
         minio.put("calls?policy=", json.dumps({"Version": "2012-10-17", "Statement": [anyone]}))
         monkeypatch.setenv("STORAGE_EMULATOR_HOST", minio.endpoint)
+        # It takes no notice of the header that makes an upload create-only there.
         monkeypatch.setenv("GOOGLE_BEARER_TOKEN", "dummy")
     url = f"{scheme}://calls/voice"
     for number in range(4):
@@ -167,16 +163,19 @@ def test_a_wrong_password_or_bucket_is_one_line_and_deletes_nothing(minio, cli, 
         monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "another-dummy")
 
 
-def test_dask_workers_read_the_bucket_themselves(minio, cli, tmp_path):
+def test_dask_workers_remake_the_rows_from_the_bucket_itself(minio, cli, tmp_path):
     write_releases("traces", 50)
     cli("ship", URL)
+    Path("pyproject.toml").write_text("[tool.tracekit.thresholds]\nslow-call = 500")
     node = sys.executable, "-P", Path(__file__).with_name("dask_node.py")
     own = os.environ | {"XDG_CACHE_HOME": "/dev/null", "DASK_TEMPORARY_DIRECTORY": str(tmp_path)}
     with running(*node, stdout=subprocess.PIPE, env=own) as scheduler:
         address = scheduler.stdout.readline().decode().strip()
         with running(*node, address, env=own):
-            assert as_json(cli, "index", "--dir", URL, "--cluster", address)["read"] == 50
-    query = "SELECT * EXCLUDE (path) FROM events ORDER BY trace_id, seq"
+            assert as_json(cli, "index", "--dir", URL, "--cluster", address)["stored"] == 50
+    shutil.rmtree(Bucket(URL).cache / "records")
+    query = "SELECT * EXCLUDE (path) FROM findings ORDER BY trace_id, seq, rule"
+    assert "slow-call" in str(as_json(cli, "sql", query))
     assert as_json(cli, "sql", query, "--dir", URL) == as_json(cli, "sql", query)
     assert not list(Bucket(URL).folder.iterdir())
 

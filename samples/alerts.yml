@@ -10,6 +10,14 @@ groups:
         for: 10m
         annotations:
           summary: More than one call in twenty has an error. Run `tracekit triage --since 1h`.
+      - alert: VoiceCallsEndBadly
+        expr: >-
+          sum(increase(tracekit_outcomes_total{outcome!="completed"}[15m]))
+          / sum(increase(tracekit_outcomes_total[15m])) > 0.1
+          and sum(increase(tracekit_outcomes_total[15m])) >= 20
+        for: 10m
+        annotations:
+          summary: More than one call in ten ends badly. Run `tracekit triage --since 1h`.
       - alert: NewKindOfVoiceError
         expr: >-
           sum by (rule) (increase(tracekit_findings_total{severity="error"}[1h])) >= 5

@@ -33,13 +33,22 @@ class S3(ThreadingHTTPServer):
         self.objects, self.times = {}, {}  # by key, with the prefix
         self.downloads, self.listings, self.uploads = [], [], []
         self.failing = None  # "before" or "after" it has done what was asked
+        self.denies = lambda method, key: False
+        self.versioned, self.page = False, 1000
+        self.sent = 0  # bytes
+        self.before = lambda method, key: None
 
     def traces(self):
         return sorted(key for key in self.objects if ".jsonl" in key)
 
-    def put(self, key, data):
+    def rows(self):
+        return sorted(key for key in self.objects if key.endswith(".parquet"))
+
+    def put(self, key, data, days_ago=0):
         self.objects[key] = data
-        self.times[key] = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+        self.times[key] = time.strftime(
+            "%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() - days_ago * 86400)
+        )
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -51,8 +60,20 @@ class _Handler(BaseHTTPRequestHandler):
             dict(parse_qsl(url.query)),
         )
         status, answer = (503, b"") if s3.failing == "before" else self.answer(key, query, body)
+        if status == 200 and (span := self.headers["Range"]):
+            start, end = map(int, span.removeprefix("bytes=").split("-"))
+            status, span, answer = (
+                206,
+                f"bytes {start}-{end}/{len(answer)}",
+                answer[start : end + 1],
+            )
+        s3.sent += len(answer)
         self.send_response(503 if s3.failing else status)
         self.send_header("Content-Length", len(answer))
+        if status == 206:
+            self.send_header("Content-Range", span)
+        if s3.versioned:
+            self.send_header("x-amz-version-id", "v1")
         self.send_header("ETag", '"1"')
         self.send_header("Last-Modified", self.date_time_string())
         self.end_headers()
@@ -62,6 +83,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def answer(self, key, query, body):
         s3 = self.server
+        s3.before(self.command, key)
+        if s3.denies(self.command, key):
+            return 403, b"<Error><Code>AccessDenied</Code></Error>"
         if self.command == "PUT":
             if self.headers["If-None-Match"] and key in s3.objects:
                 return 412, b""
@@ -75,17 +99,24 @@ class _Handler(BaseHTTPRequestHandler):
             deleted = "".join(f"<Deleted><Key>{one}</Key></Deleted>" for one in keys)
             return 200, f"<DeleteResult>{deleted}</DeleteResult>".encode()
         if key:
+            if (data := s3.objects.get(key)) is None:
+                return 404, b""
             s3.downloads.append(key)
-            return (200, s3.objects[key]) if key in s3.objects else (404, b"")
+            return 200, data
         s3.listings.append(prefix := query.get("prefix", ""))
+        after = query.get("continuation-token") or query.get("start-after", "")
+        keys = [key for key in sorted(s3.objects) if key.startswith(prefix) and key > after]
         found = set()
-        for key in (key for key in list(s3.objects) if key.startswith(prefix)):
+        if len(keys) > s3.page and "delimiter" not in query:
+            del keys[s3.page :]
+            found.add(f"<NextContinuationToken>{keys[-1]}</NextContinuationToken>")
+        for key in keys:
             folder, slash, _ = key.removeprefix(prefix).partition("/")
             if slash and "delimiter" in query:
                 found.add(f"<CommonPrefixes><Prefix>{prefix}{folder}/</Prefix></CommonPrefixes>")
             else:
                 found.add(
-                    f"<Contents><Key>{escape(key)}</Key><Size>{len(s3.objects[key])}</Size>"
+                    f"<Contents><Key>{escape(key)}</Key><Size>{len(s3.objects.get(key, ''))}</Size>"
                     f"<LastModified>{s3.times[key]}</LastModified></Contents>"
                 )
         return 200, f"<ListBucketResult>{''.join(sorted(found))}</ListBucketResult>".encode()

@@ -1,4 +1,6 @@
+import gzip
 import json
+import subprocess
 import sys
 from pathlib import Path
 
@@ -6,9 +8,11 @@ import pytest
 
 import tracekit
 from tests.bucket.s3 import URL
-from tests.index.calls import dropped, healthy, write_call
+from tests.index.calls import START, dropped, healthy, write_call
 from tests.index.fleet import on_disk
+from tracekit.bucket import cache
 from tracekit.bucket.cache import Bucket
+from tracekit.bucket.layout import Window
 
 
 @pytest.fixture
@@ -36,38 +40,106 @@ def test_the_commands_read_a_bucket(keys, cli):
     assert tracekit.connect(URL).sql("SELECT count(*) FROM sessions").fetchall() == [(3,)]
 
 
-def test_one_trace_is_all_that_show_downloads(keys, s3, cli):
+def traces_among(keys):
+    return sorted(key for key in keys if ".jsonl" in key)
+
+
+def test_a_call_is_opened_by_its_id_or_its_url_with_no_listing(keys, s3, cli):
+    s3.downloads.clear(), s3.listings.clear()
+    assert "1011" in cli("show", "00000001" * 2, "--dir", URL).stdout
+    assert (
+        "tool2"
+        in cli("why", f"s3://calls/{keys[3]}").stdout + cli("show", f"s3://calls/{keys[3]}").stdout
+    )
+    assert (sorted({*traces_among(s3.downloads)}), s3.listings) == (keys[1:], [])
     assert "1011" in cli("show", "00000001", "--dir", URL).stdout
-    assert sorted(s3.downloads) == keys[1:3]
-    s3.listings.clear()
-    assert "tool2" in cli("show", f"s3://calls/{keys[3]}").stdout
-    assert s3.listings == ["voice/", "voice/2026-03-03/"]
+    assert s3.listings == ["voice/ids/0000/"]
     for given, cause in (("0000000", "3 trace ids start"), ("ff", "no such trace id")):
         assert cause in cli("show", given, "--dir", URL).stderr
 
 
-def test_only_new_objects_are_downloaded_and_old_days_are_not_listed(keys, s3, sql, cli):
-    def count(*more):
+def test_queries_read_rows_once_and_by_date_and_only_events_fetches_traces(keys, s3, sql, cli):
+    def count(*more, table="sessions"):
         s3.downloads.clear(), s3.listings.clear()
-        return sql("SELECT count(*) AS n FROM sessions", "--dir", URL, *more)[0]["n"]
+        return sql(f"SELECT count(*) AS n FROM {table}", "--dir", URL, *more)[0]["n"]
 
-    assert (count(), sorted(s3.downloads)) == (3, keys)
+    assert (count(), sorted(s3.downloads)) == (3, s3.rows())
     write_call(healthy(), 3, hours=50)
-    cli("ship", URL)
-    assert (count("--since", "2026-03-03T01:00"), s3.downloads) == (1, s3.traces()[-1:])
+    cli("ship", URL, "--sample", 0)
+    assert (count("--since", "2026-03-03T01:00"), len(s3.downloads)) == (1, 1)
     assert s3.listings == ["voice/", "voice/2026-03-03/"]
-    assert (count(), s3.downloads) == (4, [])
-    assert json.loads(cli("index", "--dir", URL, "--format", "json").stdout)["read"] == 0
+    assert (count(table="tool_calls"), s3.downloads) == (3, [])
+    for command in ("triage", "compare", "ls", "index"), ("sql close-codes", "sql where-time-goes"):
+        assert [cli(*one.split(), "--dir", URL).exit_code for one in command] == [0] * len(command)
+    assert traces_among(s3.downloads) == []
+    result = cli("sql", "SELECT count(*) FROM events", "--dir", URL, "--since", "2026-03-03")
+    assert "only kept calls: 1 of 2 calls" in result.stderr
+    assert traces_among(s3.downloads) == keys[3:]
+
+
+def test_a_notebook_fetches_traces_when_a_statement_names_events(keys, s3):
+    with tracekit.connect(URL) as db:
+        [(events,)] = db.sql("SELECT sum(events) FROM sessions").fetchall()
+        db.execute("CREATE TABLE mine AS SELECT events FROM sessions ORDER BY events")
+        assert traces_among(s3.downloads) == []
+        assert db.cursor().table("events").count("*").fetchall() == [(events,)]
 
 
 def test_the_copy_is_private_and_holds_nothing_that_the_bucket_has_lost(keys, s3, sql):
-    sql("FROM sessions", "--dir", URL)
+    sql("FROM events", "--dir", URL)
     cache = Bucket(URL).cache
     assert not [path for path in (cache, *cache.rglob("*")) if path.stat().st_mode & 0o77]
-    del s3.objects[keys[0]]
+    del s3.objects[keys[0]], s3.objects[s3.rows()[0]]
     assert len(sql("FROM sessions", "--dir", URL)) == 2
     assert len(list(cache.rglob("*.zst"))) == 3
-    assert "tool0" not in on_disk(Bucket(URL).index)
+    assert "tool0" not in on_disk(Bucket(URL).index) + on_disk(cache / "rows")
+
+
+def test_the_copy_keeps_to_its_limit_once_a_command_ends(keys, monkeypatch):
+    monkeypatch.setenv("TRACEKIT_CACHE_SIZE", "2.5kB")
+    command = [sys.executable, "-m", "tracekit", "verify", "--dir", URL]
+    assert subprocess.run(command, capture_output=True, check=True).stdout.count(b"ok") == 3
+    assert 0 < sum(path.stat().st_size for path in Path("cache").rglob("*.zst")) <= 2500
+
+
+def test_a_busy_day_is_listed_by_the_hour_and_only_inside_the_window(s3, monkeypatch):
+    monkeypatch.setattr(cache, "_PAGE", 2)
+    keys = [f"2026-03-01/20260301T{hour:02}3000-id.jsonl.zst" for hour in range(24)]
+    for key in (*keys, "2026-03-01/1.jsonl", "2026-03-01/mine.jsonl"):
+        s3.put(f"voice/{key}", b"")
+    assert len(Bucket(URL).objects) == 26
+    s3.listings.clear()
+    window = Window(START.replace(hour=5, minute=40), START.replace(hour=7, minute=40))
+    assert list(Bucket(URL, window).objects)[1:-1] == keys[6:8]
+    assert len(s3.listings) == 6
+
+
+@pytest.mark.parametrize(
+    "key", ["/x", "2026-03-02//x", "2026-03-02/rows//x", "logs/a/../b", "a//b"]
+)
+def test_a_key_that_is_no_path_does_not_break_the_listing(key, keys, s3, cli):
+    s3.put(f"voice/{key}", b"?")
+    assert len(json.loads(cli("verify", "--dir", URL, "--format", "json").stdout)) == 3
+    assert len(Bucket(URL).row_files) == 3
+
+
+def test_one_refused_or_damaged_object_is_named_and_the_rest_is_read(keys, s3, cli):
+    s3.put(s3.rows()[0], b"PAR1 damaged")
+    s3.put(
+        "voice/sampled-out-0123456789abcdef.counts.gz",
+        gzip.compress(
+            json.dumps(
+                {"version": 1, "calls": [{"trace_id": "x", "events": "many", "faults": []}]}
+            ).encode()
+        ),
+    )
+    s3.denies = lambda method, key: key == keys[0]
+    result = cli("ls", "--dir", URL, "--format", "json")
+    assert (result.exit_code, len(json.loads(result.stdout))) == (2, 2)
+    assert (result.stderr.count("is damaged"), result.stderr.count("AccessDenied")) == (2, 1)
+    assert len(json.loads(cli("verify", "--dir", URL, "--format", "json").stdout)) == 2
+    s3.denies = lambda method, key: False
+    assert len(json.loads(cli("ls", "--dir", URL, "--format", "json").stdout)) == 3
 
 
 def test_other_objects_are_left_alone_and_a_bad_trace_is_named(keys, s3, cli):

@@ -119,12 +119,16 @@ def test_an_unknown_tag_lists_the_known_ones(cli):
 def test_percentiles_are_duckdbs_and_the_intervals_are_the_textbooks():
     values = [float(n * n % 97) for n in range(40)]
     query = "SELECT quantile_cont(x, [0.5, 0.95]) FROM (SELECT unnest(?) AS x)"
-    found = statistics.spread(values)
+
+    def spread(values):
+        return statistics.spreads(
+            duckdb.connect(), f"SELECT '' AS name, unnest({values}) AS value"
+        )[""]
+
+    found = spread(values)
     assert [found.p50, found.p95] == pytest.approx(duckdb.execute(query, [values]).fetchone()[0])
-    assert statistics.spread(range(1, 101)).interval == (40, 61)
-    assert statistics.rate([1] * 10 + [0] * 90).interval == pytest.approx(
-        (0.0552, 0.1744), abs=1e-4
-    )
+    assert spread([*range(1, 101)]).interval == (40, 61)
+    assert statistics.share(10, 100).interval == pytest.approx((0.0552, 0.1744), abs=1e-4)
 
 
 def attempt(

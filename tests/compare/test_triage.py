@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 
 from tests.index.calls import (
-    START,
     answers_twice,
     dropped,
     healthy,
@@ -13,7 +12,7 @@ from tests.index.calls import (
     write_call,
 )
 from tests.logs import STANDARD, Log
-from tracekit.compare import releases, statistics
+from tracekit.compare import choosing, releases, statistics
 from tracekit.compare.releases import Releases
 
 
@@ -126,11 +125,14 @@ def test_fishers_test_gives_the_textbook_figure():
     ("by_first_call", "expected"),
     [
         (["1.10", "1.9.2", "1.9"], ["1.9", "1.9.2", "1.10"]),
+        (
+            ["1.5.0", "v1.5.0-rc10", "1.5.0rc2", "1.4.0"],
+            ["1.4.0", "1.5.0rc2", "v1.5.0-rc10", "1.5.0"],
+        ),
         (["build-12", "build-9"], ["build-9", "build-12"]),
         (["f3a9c01", "0b77e12"], ["f3a9c01", "0b77e12"]),
         (["9137710", "1270331"], ["9137710", "1270331"]),
     ],
 )
 def test_versions_go_by_their_numbers_and_commits_by_time(by_first_call, expected):
-    first_calls = {name: START.replace(day=day) for day, name in enumerate(by_first_call, 1)}
-    assert releases._in_order(first_calls) == expected
+    assert (choosing.by_version(by_first_call) or by_first_call) == expected

@@ -33,6 +33,16 @@ def dropped(reason="Internal error encountered."):
     return Log(STANDARD).user().wait(300).say().turn().close("server", 1011, reason)
 
 
+def tool_fails(tool="refund"):
+    log = Log(STANDARD).user().call(name=tool).wait(100).result(name=tool, ok=False)
+    return log.wait(300).say().turn().close()
+
+
+def billed(log, tokens=1000):
+    details = [{"modality": "AUDIO", "tokenCount": tokens}]
+    return log.server({"usageMetadata": {"promptTokensDetails": details}})
+
+
 def answers_twice():
     return Log(STANDARD).user().call().result().result().wait(300).say().turn().close()
 

@@ -46,8 +46,8 @@ def on_disk(folder=INDEX):
     """Everything in a folder as text, with Parquet decompressed."""
     return "".join(
         str(pyarrow.parquet.ParquetFile(path).read().to_pylist())
-        if path.suffix == ".parquet"
-        else path.read_text()
+        if ".parquet" in path.name
+        else path.read_text(errors="replace")
         for path in Path(folder).rglob("*")
         if path.is_file()
     )

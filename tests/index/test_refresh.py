@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import tracekit
 from tests.index.fleet import INDEX, indexed_rows, known_sessions, on_disk, rebuilt_rows, rows
 from tests.logs import CASES, SAMPLES, STANDARD, Log, imported
-from tracekit.index import parquet_writer, refresh
+from tracekit.index import parquet_writer, records, refresh
 from tracekit.index.connection import connect
 from tracekit.index.refresh import forget
 from tracekit.trace import limits
@@ -88,7 +88,7 @@ def test_new_settings_or_a_new_version_rebuild_it(cli, sql, monkeypatch):
     Path("pyproject.toml").write_text("[tool.tracekit.thresholds]\nslow-call = 1000")
     assert sql("SELECT rule FROM findings") == [{"rule": "slow-call"}]
     assert read_now(cli) == 0
-    monkeypatch.setattr(refresh, "__version__", "99")
+    monkeypatch.setattr(records, "__version__", "99")
     assert read_now(cli) == 1
     assert len(list(INDEX.glob("part-*"))) == 1
 

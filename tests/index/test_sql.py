@@ -41,6 +41,15 @@ NAMED = {
     ],
     "cost-by-modality": [[STANDARD, "in", "audio", 2000, 0.006]],
     "close-codes": [["client", 1000, 1, 1, None], ["server", 1011, 1, 1, "deadline"]],
+    "how-calls-end": [["completed", 1, 0.5, 250, 0.006], ["dropped", 1, 0.5, 3450, None]],
+    "where-time-goes": [
+        ["tool", "slow", 1, 3.0, 0.831, 3000, 3000],
+        ["model", None, 2, 0.4, 0.1136, 205, 381],
+        ["model_after_tool", "quick", 1, 0.1, 0.0249, 90, 90],
+        ["tool", "quick", 1, 0.1, 0.0277, 100, 100],
+        ["model_after_tool", "slow", 1, 0.0, 0.0028, 10, 10],
+    ],
+    "why-cost-grows": [[STANDARD, 1, 1, 2000, 2000, 0, 0.006, 0.006]],
     "calls-open-at-idle": [
         [6, "slow", "c1", THINKING, "RESULT_RECEIVED", 3000, "traces/slow.jsonl"]
     ],

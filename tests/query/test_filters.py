@@ -1,9 +1,11 @@
 import json
+import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
 
+import tracekit
 from tests.index.calls import dropped, healthy, write_call
 from tests.logs import STANDARD, THINKING, Log
 from tracekit.query.filters import parse_moment
@@ -103,6 +105,40 @@ def test_digest_in_sql_gives_what_a_trace_stores(sql):
     assert row["count"] == digest_token(ensure_key("digest"), "number", "7")
 
 
+def test_digest_is_never_silent_about_another_key(cli):
+    query = "SELECT count(*) AS n FROM tool_calls WHERE contains(args, digest('INV-1'))"
+    write_call(healthy(args={"id": "INV-1"}), 1, keys=Keys.throwaway())
+    for answer in ("", "n\n1\n"):
+        result = cli("sql", query)
+        assert (result.exit_code, result.stdout) == (2, answer)
+        assert "cannot match 1 call recorded with another digest key" in result.stderr
+        write_call(healthy(args={"id": "INV-1"}), 2)
+    assert cli("sql", "FROM sessions").exit_code == 0
+    with pytest.warns(UserWarning, match="another digest key"):
+        tracekit.connect().close()
+
+
+@pytest.fixture
+def in_tokyo(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("TZ", "JST-9")
+        time.tzset()
+        yield
+    time.tzset()
+
+
+def test_a_time_of_day_and_yesterday_are_local_and_the_window_is_printed(in_tokyo, calls, cli):
+    now = datetime.now(UTC)
+    for text in ("14:00", "0:05", "23:59:59"):
+        assert timedelta(0) <= now - parse_moment(text) < timedelta(days=1)
+    assert parse_moment("14:00").hour == parse_moment("Yesterday 14:00").hour == 5
+    assert parse_moment("today") - parse_moment("yesterday") == timedelta(days=1)
+    since = parse_moment("0:00")
+    assert parse_moment("23:59:59", after=since) - since == timedelta(days=1, seconds=-1)
+    said = cli("ls", "--since", "2026-03-02").stderr
+    assert said.startswith("Calls that began from 2026-03-02 00:00:00 UTC (09:00 JST) to now")
+
+
 def test_an_age_counts_back_from_now():
     assert abs(datetime.now(UTC) - parse_moment(" 1.5H ") - timedelta(minutes=90)).seconds < 60
 
@@ -112,6 +148,7 @@ def test_an_age_counts_back_from_now():
     [
         ("--tag", "release", "KEY=VALUE"),
         ("--since", "01/02/2026", "such as 2026-10-15"),
+        ("--since", "25:00", "14:00 or yesterday"),
         ("--until", "6M", "m (minutes)"),
         ("--since", "999999999w", "such as 2026-10-15"),
         ("--rule", "abnormal-clse", "abnormal-close"),

@@ -34,6 +34,7 @@ def test_every_call_is_measured_once_kept_or_not_and_through_an_outage(s3):
     assert (value("backlog_traces"), value("upload_failures_total")) == (0, 2)
     assert [value("calls_total", model=STANDARD, worst=one) for one in ("none", "error")] == [1, 1]
     assert [value("traces_total", outcome=one) for one in ("shipped", "sampled_out")] == [1, 1]
+    assert [value("outcomes_total", outcome=one) for one in ("completed", "dropped")] == [1, 1]
     assert value("findings_total", rule="abnormal-close", severity="error") == 1
     assert value("tool_seconds_sum", tool="lookup") == 0.7
     assert value("first_audio_seconds_sum", model=STANDARD) == pytest.approx(1.01 + 0.3)

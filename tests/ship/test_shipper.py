@@ -1,7 +1,12 @@
+import gzip
 import json
 import os
+import sqlite3
 import threading
+import time
+from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import zstandard
@@ -10,9 +15,10 @@ import tracekit
 from tests.bucket.s3 import URL
 from tests.index.calls import answers_twice, dropped, healthy, write_call
 from tests.logs import STANDARD, Log
+from tracekit.bucket import objects
 from tracekit.bucket.objects import CloudStore, FolderStore
 from tracekit.settings import Settings
-from tracekit.ship import calls, following
+from tracekit.ship import calls, following, rows
 from tracekit.ship.shipper import Policy, Shipper
 from tracekit.trace import keys, limits
 from tracekit.trace.format.sealing import public_seal_key
@@ -49,7 +55,7 @@ def test_each_trace_goes_once_under_its_day_byte_for_byte(ship, s3):
     assert [ship(URL), ship(URL)] == [{"shipped": 3}, {}]
     days = ("01", "01", "02")
     keys = [f"voice/2026-03-{day}/{path.name}.zst" for day, path in zip(days, paths, strict=True)]
-    assert sorted(s3.uploads) == keys
+    assert sorted(key for key in s3.uploads if ".jsonl" in key) == keys
     assert [unzipped(s3.objects[key]) for key in keys] == [path.read_bytes() for path in paths]
     assert left() == paths
 
@@ -73,7 +79,7 @@ def test_nothing_is_deleted_until_the_store_has_said_yes(failing, ship, s3):
     assert left() == paths
     s3.failing = None
     assert ship(URL, "--delete") == {"shipped": 2}
-    assert (left(), len(s3.uploads)) == ([], 2)
+    assert (left(), sum(".jsonl" in key for key in s3.uploads)) == ([], 2)
 
 
 def test_what_an_earlier_run_shipped_is_confirmed_before_it_is_deleted(ship):
@@ -90,7 +96,7 @@ def test_it_ships_even_if_it_cannot_keep_its_journal(cli):
     Path("traces/.tracekit-ship/journal.sqlite").write_text("damaged " * 100)
     result = cli("ship", "out", "--delete", "--sample", "0")
     assert (result.exit_code, "going on without" in result.stderr, left()) == (0, True, [])
-    assert sorted(path.suffix for path in Path("out").glob("2026*/*")) == [".gz", ".zst"]
+    assert sorted(path.suffix for path in Path("out").glob("2026*/**/*.*")) == [".parquet", ".zst"]
 
 
 def test_two_shippers_at_once(s3, sql):
@@ -102,7 +108,7 @@ def test_two_shippers_at_once(s3, sql):
     for step in (threading.Thread.start, threading.Thread.join):
         list(map(step, threads))
     assert (left(), [one.tally["refused"] for one in shippers]) == ([], [0, 0])
-    query = "SELECT (SELECT count(*) FROM sessions) AS kept, count(*) AS counted FROM sampled_out()"
+    query = "SELECT count_if(kept) AS kept, count_if(NOT kept) AS counted FROM sessions"
     assert sql(query, "--dir", URL) == [{"kept": 30, "counted": 10}]
 
 
@@ -171,8 +177,8 @@ def test_a_sampled_out_call_that_goes_on_to_fail_is_kept_whole_and_counted_once(
     assert ship("out", "--sample", "0") == {"sampled_out": 1}
     later.rename(first.with_suffix(".part2.jsonl"))
     assert ship("out", "--sample", "0") == {"shipped": 1}
-    query = "SELECT events, (SELECT count(*) FROM sampled_out()) AS counted FROM sessions"
-    assert sql(query, "--dir", "out") == [{"events": len(log.lines), "counted": 0}]
+    query = "SELECT events, kept FROM sessions"
+    assert sql(query, "--dir", "out") == [{"events": len(log.lines), "kept": True}]
 
 
 def test_a_sampled_out_call_stays_on_the_disk_while_it_may_be_resumed():
@@ -200,14 +206,72 @@ def test_in_a_long_outage_healthy_calls_go_first_and_all_are_counted(ship, s3, c
     assert (triaged["calls"], group["calls"], group["trace_id"]) == (6, 3, "00000002" * 2)
 
 
-def test_a_sidecar_uploads_the_calls_that_do_not_end_in_time_and_keeps_them(monkeypatch):
-    path = write_call(healthy(), 1, finished=False)
-    monkeypatch.setattr(following, "OPEN_CALLS_S", 0)
-    shipper = Shipper(Path("traces"), FolderStore(Path("out")), Policy(delete=True), Settings())
-    for waits_for_calls in (False, True):
-        (stop := following.Stop()).ask(waits_for_calls)
-        assert following.follow(shipper, stop).open == 1
-        assert (left(), len(shipped())) == ([path], waits_for_calls)
+def test_a_sidecar_waits_for_an_open_call_and_meanwhile_stores_it_as_cut_off(sql, monkeypatch):
+    whole = (path := write_call(healthy(), 1)).read_bytes()
+    path.write_bytes(b"".join(whole.splitlines(keepends=True)[:5]))
+    shipper = Shipper(Path("traces"), FolderStore(Path("out")), Policy(True, 0), Settings())
+    (stop := following.Stop()).ask(waits_for_calls=False)
+    assert (following.follow(shipper, stop).open, shipped()) == (1, [])
+    query, seen = "SELECT outcome, finished, kept FROM sessions", []
+
+    def meanwhile(_):
+        seen.extend(sql(query, "--dir", "out"))
+        path.write_bytes(whole)
+
+    monkeypatch.setattr(
+        following, "time", SimpleNamespace(sleep=meanwhile, monotonic=time.monotonic)
+    )
+    stop.ask(waits_for_calls=True)
+    assert (following.follow(shipper, stop).open, left()) == (0, [])
+    seen += sql(query, "--dir", "out")
+    assert [tuple(row.values()) for row in seen] == [
+        ("cut_off", False, True),
+        ("completed", True, True),
+    ]
+    assert unzipped(shipped()[0].read_bytes()) == whole
+
+
+def test_one_refused_object_is_no_outage(ship, s3):
+    paths = [write_call(dropped(), number) for number in range(3)]
+    s3.denies = lambda method, key: paths[0].name in key
+    assert ship(URL, "--delete", exit_code=2) == {"shipped": 2, "refused": 1, "waiting": 1}
+    assert (left(), len(s3.rows())) == (paths[:1], 1)
+
+
+def test_it_needs_only_the_rights_to_put_and_to_get(ship, s3, monkeypatch):
+    """S3 then refuses a listing, a deletion, and a request for a key that is not there."""
+    monkeypatch.setattr(rows, "FEWEST_MERGED", 2)
+    s3.denies = lambda method, key: method != "PUT" and key not in s3.objects
+    for number in range(3):
+        write_call(dropped(), number)
+        assert ship(URL, "--delete") == {"shipped": 1}
+    assert len(s3.rows()) == 3
+    s3.denies = lambda method, key: False
+    write_call(dropped(), 3)
+    ship(URL)
+    assert len(s3.rows()) == 1
+
+
+def test_a_failing_upload_is_retried_by_one_layer(s3, monkeypatch):
+    monkeypatch.setitem(objects._RETRY, "max_retries", 2)
+    s3.failing = "after"
+    with pytest.raises(objects.StoreError):
+        CloudStore(URL).write("key", b"", replace=True)
+    assert len(s3.uploads) == 3
+
+
+def test_counts_that_an_earlier_release_had_yet_to_send_are_sent(ship, sql):
+    counts = next(Path(__file__).parents[1].glob("bucket/first_release/*-01/*.gz"))
+    [call] = json.loads(gzip.decompress(counts.read_bytes()))["calls"]
+    Path("traces/.tracekit-ship").mkdir(parents=True)
+    with closing(sqlite3.connect("traces/.tracekit-ship/journal.sqlite")) as db, db:
+        db.execute("CREATE TABLE counts (target, trace_id, day, record)")
+        row = FolderStore(Path("out")).identity, call["trace_id"], "2026-03-01", json.dumps(call)
+        db.execute("INSERT INTO counts VALUES (?, ?, ?, ?)", row)
+    ship("out")
+    assert sql("SELECT tokens, kept FROM sessions", "--dir", "out") == [
+        {"tokens": 1000, "kept": False}
+    ]
 
 
 @pytest.mark.parametrize(

@@ -1,43 +1,102 @@
-"""Where things are in a bucket.
+"""Where things are in a bucket. All that is known of a call is under the day that it began.
 
-2026-10-15/20261015T091500-431c3cda9b1e77f0.jsonl.zst    a trace, under the day that it began
-2026-10-15/sampled-out-8c1f02d4a7be9013.counts.gz        calls that were counted and not kept
+2026-10-15/20261015T091500-431c3cda9b1e77f0.jsonl.zst   a trace. Up to the dot, the call's name
+2026-10-15/rows/LEVEL-FIRST-LAST-SCHEMA-DIGEST.parquet  the rows of some calls, kept or not
+2026-10-15/erased/000001                                a marker: see `erasures`
+2026-10-15/sampled-out-8c1f02d4a7be9013.counts.gz       what stood for rows before there were any
+ids/431c/431c3cda9b1e77f0                               the key of that trace
+last-erasure                                            changes whenever anything is erased
 
-A file of counts is JSON: a `version`, and `calls`, each a row of `sessions` with its `faults`.
+A file of rows never changes. FIRST and LAST are the times of day at which its calls began. LEVEL is
+above that of every file that was merged into it. It therefore sorts after them, and a listing that
+comes too late to see them cannot miss it.
 """
 
-import gzip
 import hashlib
+import os
 import re
-import zlib
-from collections.abc import Iterable
-from datetime import UTC, date, datetime
+from datetime import UTC, datetime
+from functools import lru_cache
+from itertools import compress, pairwise
+from pathlib import Path
 from typing import NamedTuple
 
-import orjson
-
-from tracekit.errors import TracekitError
-from tracekit.protocol.shape import Json
-from tracekit.trace import conversation, limits
+from tracekit.trace import conversation
 from tracekit.trace.folder import file_name
 from tracekit.trace.header import Header
 
-UNDATED = "undated"
+UNDATED, IDS, ROWS, ERASED, LAST_ERASURE = "undated", "ids", "rows", "erased", "last-erasure"
+DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _COUNTS = re.compile(r"(?:^|/)sampled-out-[0-9a-f]{16}\.counts\.gz$")
-_DAY = re.compile(r"\d{4}-\d\d-\d\d")
-_TRACE = re.compile(r"(?:^|/)\d{4}-\d\d-\d\d/(\d{8}T\d{6})-[^/]+\.jsonl\.zst$")
+_MARKER = re.compile(r"(?:^|/)erased/\d{6}$")
+_PART = re.compile(r"\.part([0-9]+)\.jsonl(?:\.zst|\.gz)?$")
+_ROWS = re.compile(r"(?:(.*)/)?rows/(\d{6})-(\d{6})-(\d{6})-([0-9a-f]{8})-([0-9a-f]{16})\.parquet")
+_TRACE = re.compile(r"(?:^|/)\d{4}-\d\d-\d\d/(\d{8}T\d{6})-[^/]+\.jsonl(?:\.zst)?$")
 
 
-class Days(NamedTuple):
-    """A range of days, with both ends in it."""
+class RowsName(NamedTuple):
+    folder: str
+    level: int
+    first: str  # HHMMSS
+    last: str
+    schema: str  # equal for files with the same columns
+    digest: str  # of its content
 
-    first: date = date.min
-    last: date = date.max
+    @classmethod
+    def of(cls, key: str) -> "RowsName":
+        match = _ROWS.fullmatch(key)
+        assert match, key
+        return cls(match[1] or "", int(match[2]), match[3], match[4], match[5], match[6])
+
+    @property
+    def key(self) -> str:
+        name = f"{self.level:06}-{self.first}-{self.last}-{self.schema}-{self.digest}.parquet"
+        return inside(self.folder, f"{ROWS}/{name}")
+
+
+class Window(NamedTuple):
+    """The calls that began at `since` or later, and before `until`. Both are in UTC."""
+
+    since: datetime | None = None
+    until: datetime | None = None
 
     def may_hold(self, key: str) -> bool:
-        """False only for what is filed under a day outside the range."""
+        """False only for an object, or a day's folder, whose name puts it outside the window."""
+        if not (self.since or self.until) or not DAY.fullmatch(day := key.partition("/")[0]):
+            return True
+        day = day.replace("-", "")
+        first, last = f"{day}T000000", f"{day}T235959"
+        if trace := _TRACE.search(key):
+            first = last = trace[1]
+        elif rows := _ROWS.fullmatch(key):
+            first, last = f"{day}T{rows[3]}", f"{day}T{rows[4]}"
+        return self._overlaps(first, last)
+
+    def hours_after(self, key: str) -> list[tuple[str, str]]:
+        """What remains of a day's folder after `key`, as ranges of keys that are worth listing."""
         day = key.partition("/")[0]
-        return not _DAY.fullmatch(day) or self.first.isoformat() <= day <= self.last.isoformat()
+        stamps = [f"{day.replace('-', '')}T{hour:02}" for hour in range(25)]
+        edges = [f"{day}/{edge}" for edge in ("", *stamps, "\U0010ffff")]
+        wanted = [True, *(self._overlaps(f"{one}0000", f"{one}5959") for one in stamps[:-1]), True]
+        ranges = compress(pairwise(edges), wanted)
+        return [(max(start, key), end) for start, end in ranges if end > key]
+
+    def _overlaps(self, first: str, last: str) -> bool:
+        since, until = _stamp(self.since or datetime.min), _stamp(self.until or datetime.max)
+        return last >= since and first <= until
+
+
+@lru_cache
+def _stamp(moment: datetime) -> str:
+    return moment.isoformat()[:19].replace("-", "").replace(":", "")
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]
+
+
+def inside(folder: str, name: str) -> str:
+    return f"{folder}/{name}" if folder else name
 
 
 def day_of(started_at: str | None) -> str:
@@ -46,6 +105,23 @@ def day_of(started_at: str | None) -> str:
 
 def trace_key(header: Header) -> str:
     return f"{day_of(header.started_at)}/{file_name(header)}.zst"
+
+
+def folder_of(key: str) -> str:
+    """The folder of the calls that this object is about."""
+    folder = key.rpartition("/")[0]
+    return folder.rpartition("/")[0] if is_rows(key) or is_marker(key) else folder
+
+
+def call_of(key: str) -> tuple[str, str]:
+    """The folder and the name of a trace's call."""
+    folder, _, file = key.rpartition("/")
+    return folder, conversation.name_of(file)
+
+
+def part_of(key: str) -> int:
+    """Which of its call's files this is, from 1."""
+    return int(match[1]) if ".part" in key and (match := _PART.search(key)) else 1
 
 
 def started_at(key: str) -> datetime | None:
@@ -59,7 +135,7 @@ def started_at(key: str) -> datetime | None:
 
 def trace_id(key: str) -> str:
     """The id that `trace_key` put in this key."""
-    return re.sub(r"^\d{8}T\d{6}-", "", conversation.name_of(key.rpartition("/")[2]))
+    return re.sub(r"^\d{8}T\d{6}-", "", call_of(key)[1])
 
 
 def is_trace(key: str) -> bool:
@@ -67,22 +143,30 @@ def is_trace(key: str) -> bool:
     return key.endswith((".jsonl.zst", ".jsonl", ".jsonl.gz"))
 
 
+def is_shipped(key: str) -> bool:
+    """Whether it is a trace under the key that `ship` gives one."""
+    undated = folder_of(key).endswith(UNDATED) and key.endswith(".jsonl.zst")
+    return undated or _TRACE.search(key) is not None
+
+
+def is_rows(key: str) -> bool:
+    return key.endswith(".parquet") and _ROWS.fullmatch(key) is not None
+
+
 def is_counts(key: str) -> bool:
-    return _COUNTS.search(key) is not None
+    return key.endswith(".gz") and _COUNTS.search(key) is not None
 
 
-def pack_counts(calls: Iterable[Json]) -> tuple[str, bytes]:
-    """The name and the content of a file of sampled-out calls. Equal calls give an equal name."""
-    text = orjson.dumps({"version": 1, "calls": list(calls)})
-    name = f"sampled-out-{hashlib.sha256(text).hexdigest()[:16]}.counts.gz"
-    return name, gzip.compress(text, mtime=0)
+def is_marker(key: str) -> bool:
+    return key[-1:].isdigit() and _MARKER.search(key) is not None
 
 
-def unpack_counts(data: bytes) -> list[Json]:
-    try:
-        stored = orjson.loads(zlib.decompressobj(wbits=31).decompress(data, 4 * limits.LINE_BYTES))
-        if stored["version"] != 1:
-            raise TracekitError("a newer tracekit wrote these counts; upgrade tracekit")
-        return [{"trace_id": str(call["trace_id"]), **call} for call in stored["calls"]]
-    except (zlib.error, ValueError, TypeError, KeyError):
-        raise TracekitError("this file of sampled-out calls is damaged") from None
+def is_destination(folder: Path) -> bool:
+    """Whether `ship` has written into this folder, or into one below it."""
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        last = os.path.basename(parent)  # noqa: PTH119 (Path is too slow for each file)
+        for key in (f"{last}/{name}" for name in names if not name.endswith(".jsonl")):
+            if is_rows(key) or is_counts(key) or is_marker(key) or is_shipped(key):
+                return True
+    return False

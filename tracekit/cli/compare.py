@@ -119,11 +119,6 @@ def _notes(comparison: Comparison) -> list[str]:
     ]
     if any(line.verdict == "n too small" for line in comparison.lines):
         notes.insert(0, f"n too small to tell: each group needs {ENOUGH} values or more.")
-    if comparison.sampled_out:
-        notes.append(
-            f"Latencies leave out {counted(comparison.sampled_out, 'sampled-out call')}, "
-            "so they lean towards calls with faults."
-        )
     if comparison.unpriced_tokens:
         notes.append(
             f"Cost leaves out {counted(comparison.unpriced_tokens, 'token')} with no price."

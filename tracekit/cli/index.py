@@ -1,17 +1,22 @@
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 
 import click
 import duckdb
 
+from tracekit.bucket.cache import as_bucket
 from tracekit.cli import options
 from tracekit.cli.output import print_json
 from tracekit.cli.progress import Shown
-from tracekit.index import cluster, database
-from tracekit.index.refresh import Runner
+from tracekit.index import cluster, database, upkeep
+from tracekit.index.connection import one_line_errors
+from tracekit.index.refresh import Runner, on_this_machine
+from tracekit.index.shipped import Shipped
 from tracekit.query.selection import Selection
 from tracekit.text import counted
+
+_TOTALS = "SELECT count(*), coalesce(sum(events), 0) FROM"
 
 
 @contextmanager
@@ -48,19 +53,31 @@ def command(address: str | None, output: str, traces: Selection) -> None:
 
     `sql`, `compare` and `export` do this by themselves. Run it ahead of them on a large folder.
 
+    In a bucket, it remakes the rows of kept calls that have none, or that other rules or settings
+    made, stores them for everyone, and merges small files.
+
     \b
     Example:
       tracekit index --dir traces
     """
-    run = partial(cluster.run, address) if address else None
-    with indexed(traces, run) as (db, shown):
-        [(count, events)] = db.sql(
-            "SELECT count(*), coalesce(sum(events), 0) FROM sessions"
-        ).fetchall()
-    if output == "json":
-        print_json({"traces": count, "events": events, "read": shown.read, "skipped": shown.bad})
+    run = partial(cluster.run, address) if address else on_this_machine
+    done = None
+    if bucket := as_bucket(traces.place):
+        with Shown() as shown, ExitStack() as held, one_line_errors(bucket):
+            shipped = Shipped(bucket, shown, run, held, traces="outdated")
+            [(count, events)] = shipped.db.sql(f"{_TOTALS} shipped.private_calls").fetchall()
+            done = upkeep.maintain(shipped, shown)
     else:
-        click.echo(
-            f"The index has {counted(count, 'trace')} and {counted(events, 'event')}: "
-            f"{shown.read:,} read now, {len(shown.bad):,} skipped."
-        )
+        with indexed(traces, run) as (db, shown):
+            [(count, events)] = db.sql(f"{_TOTALS} sessions").fetchall()
+    if output == "json":
+        found = {"traces": count, "events": events, "read": shown.read, "skipped": shown.bad}
+        print_json(found | (done._asdict() if done else {}))
+        return
+    click.echo(
+        f"The index has {counted(count, 'trace')} and {counted(events, 'event')}: "
+        f"{shown.read:,} read now, {len(shown.bad):,} skipped."
+    )
+    if done and any(done):
+        stored, merged = counted(done.stored, "call"), counted(done.merged, "file")
+        click.echo(f"Stored the rows of {stored}, and merged {merged}.")

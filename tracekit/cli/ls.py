@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from tracekit.analysis.run import Analysis, Summary
+from tracekit.bucket.cache import as_bucket
 from tracekit.cli import options
 from tracekit.cli.output import print_json, print_table, say
 from tracekit.cli.paths import Batch, nothing_in
@@ -33,23 +34,29 @@ def command(paths: tuple[str, ...], output: str, traces: Selection) -> None:
       tracekit ls --tag release=1.4 --since 2h --value INV-2041
     """
     batch = Batch(paths, traces)
-    if batch.selection.filters or batch.selection.bucket:
-        found = _from_the_index(batch)
+    selection, sampled_out = batch.selection, set[str]()
+    if selection.filters or (selection.only is None and as_bucket(selection.place)):
+        found, sampled_out = _from_the_index(batch)
     else:  # which needs no index, and so works on Windows too
         settings = load_settings()
         found = list(batch.each(lambda path: Analysis(open_source(path), settings).run().summary()))
     summaries = sorted(found, key=lambda summary: summary.started_at or "")
     if output == "json":
-        print_json([*map(asdict, summaries)])
+        print_json([asdict(one) | {"kept": one.path not in sampled_out} for one in summaries])
     elif summaries:
-        print_table((*_HEADINGS, "tags"), map(_row, summaries))
-        bad = [one for one in summaries if one.outcome != Outcome.COMPLETED]
-        verb, latest = ("why", bad[-1]) if bad else ("view", summaries[-1])
-        say(f"Next: tracekit {verb} {shlex.quote(latest.path)}")
+        print_table((*_HEADINGS, "tags"), (_row(one, one.path in sampled_out) for one in summaries))
+        if sampled_out:
+            say(f"* {counted(len(sampled_out), 'call')} sampled out by `ship`, with no trace.")
+        kept = [one for one in summaries if one.path not in sampled_out]
+        if bad := [one for one in kept if one.outcome not in (Outcome.COMPLETED, None)]:
+            say(f"Next: tracekit why {shlex.quote(bad[-1].path)}")
+        elif kept:
+            say(f"Next: tracekit view {shlex.quote(kept[-1].path)}")
     raise SystemExit(batch.exit_code())
 
 
-def _from_the_index(batch: Batch) -> list[Summary]:
+def _from_the_index(batch: Batch) -> tuple[list[Summary], set[str]]:
+    """Also the paths of those that have no trace."""
     from tracekit.cli.index import indexed
 
     columns = ", ".join(field.name for field in fields(Summary))
@@ -59,19 +66,17 @@ def _from_the_index(batch: Batch) -> list[Summary]:
     """
     with indexed(batch.selection) as (db, shown):
         summaries = [Summary(*row) for row in db.execute(query).fetchall()]
-        [(dropped,)] = db.execute("SELECT count(*) FROM sampled_out()").fetchall()
+        dropped = db.execute("SELECT path FROM sessions WHERE NOT kept").fetchall()
     batch.add_skipped(shown)
     if not summaries:
         say(f"tracekit: {nothing_in(batch.selection)}")
-    if dropped:
-        say(f"Not listed: {counted(dropped, 'call')} that `ship` counted and did not keep.")
-    return summaries
+    return summaries, {path for (path,) in dropped}
 
 
-def _row(summary: Summary) -> tuple[object, ...]:
+def _row(summary: Summary, sampled_out: bool) -> tuple[object, ...]:
     named_by_id = summary.trace_id in Path(summary.path).name
     return (
-        summary.trace_id if named_by_id else summary.path,
+        (summary.trace_id if named_by_id else summary.path) + " *" * sampled_out,
         summary.started_at and summary.started_at[:19].replace("T", " "),
         summary.model,
         None if summary.duration_ms is None else duration(summary.duration_ms),

@@ -9,8 +9,9 @@ from typing import Any, TypeVar
 import click
 
 from tracekit.bucket.cache import Bucket, place_of
+from tracekit.cli.output import say
 from tracekit.protocol.shape import fold
-from tracekit.query.filters import Filters, parse_moment
+from tracekit.query.filters import Filters, describe, parse_moment
 from tracekit.query.selection import Selection
 from tracekit.settings import CONTENT_LEVELS, parse_tags
 
@@ -100,6 +101,12 @@ def _outcomes(context: object, parameter: object, given: tuple[str, ...]) -> tup
         raise click.BadParameter(f"expected one of {', '.join(Outcome)}") from None
 
 
+def _moment(given: str) -> str:
+    """It stays text for now, since what --until means can depend on --since."""
+    parse_moment(given)
+    return given
+
+
 def _model(given: str) -> str:
     return _text(given).lower().rpartition("/")[2]
 
@@ -116,13 +123,14 @@ _FILTERS = (
     click.option(
         "--since",
         metavar="WHEN",
-        callback=parsed_by(parse_moment),
-        help="Only calls that began then or later: 2h, 7d, 2026-10-15 or 2026-10-15T09:30, in UTC.",
+        callback=parsed_by(_moment),
+        help="Only calls that began then or later: 2h, 7d, 14:00 or yesterday in local time, or "
+        "2026-10-15 or 2026-10-15T09:30 in UTC.",
     ),
     click.option(
         "--until",
         metavar="WHEN",
-        callback=parsed_by(parse_moment),
+        callback=parsed_by(_moment),
         help="Only calls that began before then.",
     ),
     click.option(
@@ -155,7 +163,7 @@ _FILTERS = (
         multiple=True,
         metavar="TEXT",
         callback=parsed_by(_text),
-        help="Only calls in which a tool's argument or result was exactly this. Repeatable.",
+        help="Only calls with exactly this in a tool's data, a mark or a tag. Repeatable.",
     ),
     click.option(
         "--limit", type=click.IntRange(min=1), metavar="N", help="Only the newest N calls."
@@ -168,7 +176,11 @@ def filtered_traces(command: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(command)
     def with_selection(traces: Selection, **given: Any) -> Any:
+        given["since"] = given["since"] and parse_moment(given["since"])
+        given["until"] = given["until"] and parse_moment(given["until"], after=given["since"])
         filters = Filters(**{field.name: given.pop(field.name) for field in fields(Filters)})
+        if filters.since or filters.until:
+            say(describe(filters.window))
         return command(traces=Selection(traces.place, filters).at(traces.place), **given)
 
     decorated = traces(with_selection)

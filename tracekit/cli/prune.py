@@ -40,8 +40,9 @@ class _RequiredWithoutFilters(click.Option):
 def command(older_than: float | None, dry_run: bool, output: str, traces: Selection) -> None:
     """Delete the traces whose call ended longer ago than AGE and that pass the filters.
 
-    Their rows in the index and their downloaded copies go too. Files that tracekit did not write
-    are never touched.
+    Their rows and their downloaded copies go too, and a marker keeps shippers from uploading them
+    again. In a bucket, age counts from the upload. Files that tracekit did not write are never
+    touched. Exits 2 if anything could not be searched, read or truly removed.
 
     \b
     Examples:
@@ -54,15 +55,17 @@ def command(older_than: float | None, dry_run: bool, output: str, traces: Select
         raise TracekitError(f"{traces.place}: no such folder")
     with Shown() as shown:
         doomed = prunable(traces, None if older_than is None else time.time() - older_than, shown)
-    if not dry_run:
-        erase(traces, doomed)
+        if not dry_run:
+            erase(traces, doomed, shown)
     if output == "json":
         print_json(doomed.traces)
     else:
         for path in doomed.traces:
             click.echo(plain(path))
     what = counted(len(doomed.traces), "trace")
-    if calls := sum(map(len, doomed.counts.values())):
+    if calls := max(0, len(doomed.calls) - len(doomed.traces)):
         what += f" and the record of {counted(calls, 'sampled-out call')}"
     say(f"{'Would delete' if dry_run else 'Deleted'} {what}.")
+    if shown.bad:
+        say(f"This may not be all: see the {counted(len(shown.bad), 'problem')} above.")
     raise SystemExit(2 if shown.bad else 0)

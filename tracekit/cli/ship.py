@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,7 +14,8 @@ from typing import Any
 import click
 
 from tracekit.analysis.run import validate
-from tracekit.bucket.objects import CloudStore, FolderStore, bucket_url
+from tracekit.bucket.objects import CloudStore, FolderStore, ObjectStore, bucket_url
+from tracekit.bucket.room import parse_size
 from tracekit.cli import complain, main, options
 from tracekit.cli.output import print_json, say
 from tracekit.cli.progress import Shown
@@ -27,15 +29,6 @@ from tracekit.text import counted
 from tracekit.trace.folder import require_folder
 
 _UNDER_RECORD = "_TRACEKIT_SHIP_UNDER_RECORD"
-_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
-_BINARY_UNITS = {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
-
-
-def _size(text: str) -> int:
-    match = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) ?([kmgt]i?|)b?", text.strip().lower())
-    if match is None:
-        raise ValueError("expected a size such as 500MB or 2Gi")
-    return int(float(match[1]) * (_UNITS | _BINARY_UNITS)[match[2]])
 
 
 def _share(text: str) -> float:
@@ -83,23 +76,21 @@ class _Log(Observer):
 
 @click.command("ship", context_settings={"auto_envvar_prefix": "TRACEKIT_SHIP"})
 @click.argument("dest")
-@click.option(
-    "--follow", is_flag=True, help=f"Keep going. SIGTERM ends it in {following.DRAIN_S} s."
-)
+@click.option("--follow", is_flag=True, help="Keep going. After SIGTERM, it waits for open calls.")
 @click.option("--delete", is_flag=True, help="Delete each trace once its upload is confirmed.")
 @click.option(
     "--sample",
     default="1",
     metavar="SHARE",
     callback=options.parsed_by(_share),
-    help="Keep each call with a warning or an error, and this share of the rest. All are counted.",
+    help="Keep each call with a fault or a bad outcome, and this share of the rest.",
 )
 @click.option(
     "--disk-budget",
     default="1GB",
     show_default=True,
     metavar="SIZE",
-    callback=options.parsed_by(_size),
+    callback=options.parsed_by(parse_size),
     help="With --delete, the most that may wait out an outage. Healthy calls are deleted first.",
 )
 @click.option("--with-content", is_flag=True, help="Ship masked and full traces too.")
@@ -123,7 +114,7 @@ def command(
     output: str,
     folder: Path,
 ) -> None:
-    """Upload finished traces to s3://BUCKET/PREFIX, gs://BUCKET/PREFIX or a folder.
+    """Upload finished calls to s3://BUCKET/PREFIX, gs://BUCKET/PREFIX or a folder.
 
     Each option can be a variable too, such as TRACEKIT_SHIP_SAMPLE, which is how to give it to
     `record --ship`.
@@ -145,10 +136,12 @@ def command(
         policy = Policy(delete, sample, with_content, disk_budget)
         shipper = Shipper(folder, store, policy, settings, _Log(None if follow else shown, metrics))
         backlog = _follow(shipper, f"{folder} to {dest}") if follow else shipper.ship()
+        if not (follow or backlog.outage):
+            shipper.merge()
     _conclude(shipper, backlog, dest, output)
 
 
-def _destination(dest: str, folder: Path) -> CloudStore | FolderStore:
+def _destination(dest: str, folder: Path) -> ObjectStore:
     if url := bucket_url(dest):
         return CloudStore(url)
     if not dest.strip():  # most likely a variable that is not set
@@ -164,8 +157,11 @@ def _follow(shipper: Shipper, what: str) -> Backlog:
     def enforce_deadline() -> None:
         """An upload may hang. To leave at any moment is safe."""
         stop.sleep(float("inf"))
-        threading.Event().wait(following.DRAIN_S - 1)
-        complain(f"stopped after {following.DRAIN_S} s; what is not uploaded is still on the disk")
+        while time.monotonic() < stop.deadline - 1:
+            if shipper.has_open_calls and stop.waits_for_calls:
+                stop.extend()
+            time.sleep(0.2)
+        complain("stopped waiting for the store; what is not uploaded is still on the disk")
         os._exit(2)
 
     def stop_with_record() -> None:
@@ -187,6 +183,7 @@ def _conclude(shipper: Shipper, backlog: Backlog, dest: str, output: str) -> Non
         "sampled_out": (tally["sampled_out"], "sampled out"),
         "over_budget": (tally["over_budget"], "deleted for the disk budget"),
         "refused": (tally["refused"], "refused"),
+        "erased": (tally["erased"], "left out, having been erased"),
         "waiting": (backlog.waiting, "not uploaded yet"),
         "open": (backlog.open, "still being recorded"),
     }

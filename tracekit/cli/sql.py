@@ -13,8 +13,10 @@ from tracekit.cli import options
 from tracekit.cli.index import indexed
 from tracekit.cli.output import print_json, print_table, say
 from tracekit.errors import TracekitError
+from tracekit.index import digest
 from tracekit.index.connection import add_comments
 from tracekit.index.named import named_queries
+from tracekit.index.on_demand import ready_for
 from tracekit.index.tables import TABLES
 from tracekit.query.results import Answer
 from tracekit.query.selection import Selection
@@ -67,8 +69,13 @@ def command(
     else:
         text = _statement(_read(file or sys.stdin.buffer) if query in (None, "-") else str(query))
         with indexed(traces) as (db, _):
+            uses_digest = re.search(r"(?i)\bdigest\b", text)
+            unmatched = digest.allow_some_other_keys(db) if uses_digest else None
             add_comments(db, only_for=text)
+            ready_for(db, text)  # on this thread, where Ctrl-C stops a download
             _interruptibly(db, lambda: _print(Answer(db, text), output))
+        if unmatched:
+            raise TracekitError(unmatched)
 
 
 def _interruptibly(db: duckdb.DuckDBPyConnection, job: Callable[[], None]) -> None:

@@ -1,9 +1,10 @@
 """Summaries of a sample, with 95% intervals that assume nothing about its shape."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
+
+import duckdb
 
 ENOUGH = 20  # with fewer, not even one value lies beyond the 95th percentile
 
@@ -30,20 +31,27 @@ class Rate:
 Summary: TypeAlias = Spread | Rate
 
 
-def spread(values: Sequence[float]) -> Spread:
-    ordered, n = sorted(values), len(values)
-    if not n:
-        return Spread(0)
+def spreads(db: duckdb.DuckDBPyConnection, values: str) -> dict[str, Spread]:
+    """For each `name`, of a query's `value`. Those are too many to leave DuckDB."""
+    at = "ordered[1 + {0}({1} * (n - 1))::BIGINT]".format
+    p50, p95 = (
+        f"{at('floor', q)} + ({at('ceil', q)} - {at('floor', q)}) * ({q} * (n - 1) % 1)"
+        for q in (0.5, 0.95)
+    )
     # How many values fall below the true median is binomial, which bounds its rank.
-    outside = max(0, math.floor((n - _Z * math.sqrt(n)) / 2) - 1)
-    interval = (ordered[outside], ordered[-1 - outside]) if n >= ENOUGH else None
-    mean = math.fsum(ordered) / n
-    return Spread(n, _percentile(ordered, 0.5), _percentile(ordered, 0.95), mean, interval)
-
-
-def rate(outcomes: Sequence[float]) -> Rate:
-    """Of ones among zeros."""
-    return share(int(sum(outcomes)), len(outcomes))
+    outside = f"greatest(0, floor((n - {_Z} * sqrt(n)) / 2) - 1)::BIGINT"
+    query = f"""
+        SELECT name, n, {p50}, {p95}, list_avg(ordered),
+            ordered[1 + {outside}], ordered[n - {outside}]
+        FROM (
+            SELECT name, count(*) AS n, list_sort(list(value::DOUBLE)) AS ordered
+            FROM ({values}) WHERE value IS NOT NULL GROUP BY name
+        )
+    """
+    return {
+        name: Spread(n, median, slow, mean, (low, high) if n >= ENOUGH else None)
+        for name, n, median, slow, mean, low, high in db.execute(query).fetchall()
+    }
 
 
 def share(count: int, n: int) -> Rate:
@@ -60,18 +68,16 @@ def chance_of_rise(before: Rate, after: Rate) -> float:
     """How often luck alone gives `after` this many of the cases, or more: Fisher's exact test."""
     cases = before.count + after.count
     every_way = _log_choose(before.n + after.n, cases)
-    return math.fsum(
-        math.exp(_log_choose(after.n, late) + _log_choose(before.n, cases - late) - every_way)
-        for late in range(after.count, min(cases, after.n) + 1)
-    )
+    if after.count * before.n <= before.count * after.n:
+        return 1.0  # there is no rise
+    chance = 0.0
+    for late in range(after.count, min(cases, after.n) + 1):
+        ways = _log_choose(after.n, late) + _log_choose(before.n, cases - late)
+        chance += (term := math.exp(ways - every_way))
+        if term <= chance * 1e-12:  # and each after it is smaller
+            break
+    return chance
 
 
 def _log_choose(n: int, k: int) -> float:
     return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
-
-
-def _percentile(ordered: list[float], fraction: float) -> float:
-    """As DuckDB's quantile_cont has it, so that SQL gives the same figure."""
-    at = fraction * (len(ordered) - 1)
-    below, above = ordered[math.floor(at)], ordered[math.ceil(at)]
-    return below + (above - below) * (at % 1)

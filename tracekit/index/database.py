@@ -10,7 +10,7 @@ import duckdb
 import orjson
 
 from tracekit.errors import TracekitError
-from tracekit.index.tables import FRAMES, RUNS, STORED, Table
+from tracekit.index.tables import FRAMES, RECORDS, RUNS, STORED, Column, Table
 
 
 def database(spill: Path | str, **settings: str | int) -> duckdb.DuckDBPyConnection:
@@ -52,8 +52,26 @@ def pattern(path: Path) -> str:
     return literal(glob.escape(str(path)))
 
 
-def read_parquet(paths: Iterable[Path]) -> str:
-    return f"read_parquet([{', '.join(map(pattern, paths))}], hive_partitioning = false)"
+def read_parquet(paths: Iterable[Path], *options: str) -> str:
+    files = f"[{', '.join(map(pattern, paths))}]"
+    return f"read_parquet({', '.join((files, 'hive_partitioning = false', *options))})"
+
+
+def read_json(path: Path, columns: Iterable[Column], longest_line: int = 0) -> str:
+    types = ", ".join(f"{literal(column.name)}: {literal(column.type)}" for column in columns)
+    return f"""read_json(
+        {pattern(path)}, format = 'newline_delimited', columns = {{{types}}},
+        maximum_object_size = {max(1 << 21, 2 * longest_line)}, hive_partitioning = false
+    )"""
+
+
+def no_rows(columns: Iterable[Column]) -> str:
+    nulls = (f'NULL::{column.type} AS "{column.name}"' for column in columns)
+    return f"SELECT {', '.join(nulls)} WHERE false"
+
+
+def names(columns: Iterable[Column]) -> str:
+    return ", ".join(f'"{column.name}"' for column in columns)
 
 
 def file_of(table: Table, part: Path) -> Path:
@@ -61,8 +79,8 @@ def file_of(table: Table, part: Path) -> Path:
 
 
 def write_parquet(db: duckdb.DuckDBPyConnection, query: str, table: Table, part: Path) -> None:
-    """A row group is held in memory until it is full, and a row of RUNS is hundreds of values."""
-    path, rows = file_of(table, part), 2048 if table is RUNS else 16_384
+    """A row group is held in memory until it is full, and some rows are hundreds of values."""
+    path, rows = file_of(table, part), 2048 if table in (RUNS, RECORDS) else 16_384
     db.execute(f"COPY ({query}) TO {literal(path)} (FORMAT parquet, ROW_GROUP_SIZE {rows})")
     path.chmod(0o600)
 

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,7 +21,7 @@ _COMPRESSION = 6  # about how many times larger a trace is than its compressed f
 
 
 class Item(NamedTuple):
-    """A conversation, in one file or several, or a file of sampled-out calls."""
+    """A conversation, in one file or several."""
 
     files: list[str]  # relative to the folder
     stamp: Stamp
@@ -36,7 +36,7 @@ class Item(NamedTuple):
 class Listing:
     folder: Path  # where the files are, or are downloaded to
     prefix: str  # what goes before an item's name when it is shown
-    items: dict[str, Item]
+    items: Mapping[str, Item]
     url: str | None = None
     covers: Callable[[str], bool] = lambda name: True  # else nothing is known about that name
 
@@ -81,18 +81,46 @@ def of_files(paths: Iterable[Path]) -> Listing:
 
 
 def of_bucket(bucket: Bucket) -> Listing:
-    items = {}
-    for keys in _named_alike(bucket.objects):
-        objects = tuple(bucket.objects[key] for key in keys)
+    url = bucket.url if isinstance(bucket.where, str) else None
+    items = _Stored(bucket.objects)
+    return Listing(bucket.folder.resolve(), bucket.prefix, items, url, bucket.window.may_hold)
+
+
+class _Stored(Mapping[str, Item]):
+    """A bucket's conversations, by their first keys. Of millions, few are ever looked at."""
+
+    def __init__(self, objects: Mapping[str, Object]) -> None:
+        self._objects = objects
+        self._later = defaultdict(list)
+        for key in sorted((key for key in objects if layout.part_of(key) > 1), key=layout.part_of):
+            self._later[layout.call_of(key)].append(key)
+
+    def __getitem__(self, key: str) -> Item:
+        if not self._is_first(key):
+            raise KeyError(key)
+        later = self._later.get(layout.call_of(key), ())
+        objects = tuple(self._objects[one] for one in dict.fromkeys((key, *later)))
         stamp = [sum(one.size for one in objects), *(one.modified_ns for one in objects)]
-        items[keys[0]] = Item(keys, stamp, objects)
-    return Listing(bucket.folder, f"{bucket.url}/", items, bucket.url, bucket.days.may_hold)
+        return Item([one.key for one in objects], stamp, objects)
+
+    def __iter__(self) -> Iterator[str]:
+        return filter(self._is_first, self._objects)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def _is_first(self, key: str) -> bool:
+        if layout.part_of(key) == 1 or key not in self._objects:
+            return key in self._objects
+        call = layout.call_of(key)
+        firsts = (f"{layout.inside(*call)}.jsonl{zipped}" for zipped in ("", ".zst", ".gz"))
+        return key == self._later[call][0] and not any(one in self._objects for one in firsts)
 
 
 def _is_indexed(parent: str, name: str) -> bool:
     if name.startswith("."):
         return False
-    return layout.is_trace(name) or layout.is_counts(name) or looks_readable(Path(parent, name))
+    return layout.is_trace(name) or looks_readable(Path(parent, name))
 
 
 def _named_alike(files: Iterable[str]) -> Iterable[list[str]]:

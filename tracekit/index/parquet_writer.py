@@ -6,7 +6,7 @@ from pathlib import Path
 import duckdb
 import orjson
 
-from tracekit.index.database import literal, pattern, write_parquet
+from tracekit.index.database import read_json, write_parquet
 from tracekit.index.rows import Row, TraceRows
 from tracekit.index.tables import EVENTS, FRAMES, RUNS, STORED, Table
 from tracekit.protocol.event import Event
@@ -32,11 +32,7 @@ class RowFile:
     def finish(self, db: duckdb.DuckDBPyConnection, part: Path) -> None:
         self._file.close()
         if self._longest:
-            types = ", ".join(f"{literal(c.name)}: {literal(c.type)}" for c in self._table.columns)
-            query = f"""FROM read_json(
-                {pattern(self._path)}, format = 'newline_delimited', columns = {{{types}}},
-                maximum_object_size = {max(1 << 21, 2 * self._longest)}, hive_partitioning = false
-            )"""
+            query = f"FROM {read_json(self._path, self._table.columns, self._longest)}"
             write_parquet(db, query, self._table, part)
 
 
@@ -63,7 +59,7 @@ class PartWriter:
                 runs.add({**context, "seq": first, "times": times, "frames": frames})
                 del times[:], frames[:]
 
-        for item, state in trace.analysis.steps(trace.items):
+        for item, state in trace.steps():
             now = item.conn, state.server, state.connection.turn.interaction
             if now != was or item.seq != first + len(frames) or len(frames) >= LONGEST_RUN:
                 end_run()

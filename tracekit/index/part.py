@@ -13,15 +13,16 @@ import duckdb
 
 from tracekit._version import __version__
 from tracekit.analysis.batch import no_cycle_collection
-from tracekit.bucket import layout
 from tracekit.bucket.cache import Bucket
 from tracekit.errors import TracekitError
-from tracekit.index import database
+from tracekit.index import database, records
 from tracekit.index.listing import Item, trace_name
 from tracekit.index.parquet_writer import PartWriter
-from tracekit.index.rows import TraceRows, counted_rows
+from tracekit.index.rows import TraceRows
+from tracekit.index.tables import RECORDS
 from tracekit.settings import Settings
-from tracekit.trace import keys
+from tracekit.trace import conversation, keys
+from tracekit.trace.writers import writer_is_alive
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Job:
     settings: Settings
     digest_key_id: str  # the key itself never travels
     url: str | None = None  # of the bucket from which to fill the folder first
+    as_records: bool = False  # as `ship` stores them, and with no events
     version: str = __version__
 
 
@@ -40,6 +42,7 @@ class Built:
     draft: Path
     traces: list[str]
     skipped: dict[str, str]  # why, by trace
+    unsettled: set[str]  # to be read again though unchanged: still being written, or refused
 
 
 class _WrongKey(Exception):
@@ -51,11 +54,11 @@ def build(job: Job) -> Built:
         raise TracekitError(f"a worker has tracekit {__version__}, and this is {job.version}")
     if not job.drafts.is_dir():
         raise TracekitError(f"a worker cannot see {job.folder}; it needs the same path and user")
-    if job.url:
-        Bucket(job.url).download((one for item in job.items for one in item.objects), job.folder)
+    objects = (one for item in job.items for one in item.objects)
+    refused = Bucket(job.url).download(objects, job.folder) if job.url else {}
     try:
         with database.for_writing() as db:
-            return _build(db, job)
+            return _build(db, job, refused)
     except duckdb.Error as error:
         raise database.failure(error) from None
     except _WrongKey:
@@ -64,7 +67,7 @@ def build(job: Job) -> Built:
         ) from None
 
 
-def _build(db: duckdb.DuckDBPyConnection, job: Job) -> Built:
+def _build(db: duckdb.DuckDBPyConnection, job: Job, refused: dict[str, str]) -> Built:
     @cache
     def digest_key() -> bytes:
         key = keys.stored_key("digest")
@@ -72,27 +75,32 @@ def _build(db: duckdb.DuckDBPyConnection, job: Job) -> Built:
             raise _WrongKey
         return key
 
-    built = Built(Path(tempfile.mkdtemp(dir=job.drafts)), [], {})
+    denied = {item.file: refused[key] for item in job.items for key in refused.keys() & item.files}
+    built = Built(Path(tempfile.mkdtemp(dir=job.drafts)), [], dict(denied), set(denied))
     scratch = Path(tempfile.mkdtemp(dir=job.drafts))
     writer = PartWriter(scratch)
     spoiled = False
-    for item in job.items:
+    for item in (item for item in job.items if item.file not in denied):
         path, name, trace = job.folder / item.file, trace_name(item.file), None
         try:
-            if layout.is_counts(name):
-                rows = list(counted_rows(path))
-            else:
-                trace = TraceRows(path, job.settings, digest_key)
-                with no_cycle_collection():
+            trace = TraceRows(path, job.settings, digest_key, earlier_known=job.as_records)
+            with no_cycle_collection():
+                if job.as_records:
+                    record = records.record_of(trace, name, len(item.files), job.settings)
+                    stored_ns = max(one.modified_ns for one in item.objects)
+                    rows = [(RECORDS, record | {"stored_at": stored_ns / 1e9})]
+                else:
                     writer.add_events(trace, name)
-                rows = list(trace.results())
+                    rows = list(trace.results())
         except TracekitError as error:
             built.skipped[name] = trace_name(str(error).removeprefix(f"{path}: "))
-            spoiled |= trace is not None
+            spoiled |= trace is not None and not job.as_records
             continue
         for table, row in rows:
             writer.files[table.name].add(row | {"path": name})
         built.traces.append(name)
+        if not trace.seen.finished and writer_is_alive(conversation.files(path)[-1]):
+            built.unsettled.add(name)
     for file in writer.files.values():
         file.finish(db, built.draft)
     shutil.rmtree(scratch)

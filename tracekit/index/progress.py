@@ -12,6 +12,15 @@ class Progress:
     def downloaded(self, done: int, total: int) -> None:
         """Counted in files, from 1."""
 
+    def fetched(self, done: int, total: int) -> None:
+        """Counted in files of rows, from 1."""
+
+    def merged(self, done: int, total: int) -> None:
+        """Counted in days, from 1."""
+
+    def note(self, text: str) -> None:
+        """Something to know about the answer."""
+
     def indexed(self, done: int, total: int) -> None:
         """Counted in traces, from 0."""
 

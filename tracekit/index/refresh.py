@@ -1,25 +1,23 @@
 """Brings a store up to date. A trace that changed in any way is read again from its start."""
 
-import hashlib
 import os
+import shutil
 import time
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping
 from contextlib import closing
-from dataclasses import replace
-from functools import cache, partial
 from itertools import starmap
 from pathlib import Path
 from typing import TypeAlias
 
 from tracekit import workers
-from tracekit._version import __version__
 from tracekit.analysis.run import validate
-from tracekit.bucket.cache import Bucket
-from tracekit.index.listing import Item, Listing, of_bucket, of_folder, weight
+from tracekit.bucket.cache import SHIPPED
+from tracekit.index import records
+from tracekit.index.listing import Item, Listing, Stamp, of_folder, weight
 from tracekit.index.part import Built, Job, build
 from tracekit.index.progress import Progress
 from tracekit.index.store import FOLDER, Part, Snapshot, Store
-from tracekit.settings import Settings, load_settings
+from tracekit.settings import load_settings
 from tracekit.trace import keys
 
 Runner: TypeAlias = Callable[[list[Job]], Generator[Built, None, None]]
@@ -32,19 +30,28 @@ _LOOSE_PARTS = 8  # how many small parts may gather before they are merged
 _SAVE_EVERY_S = 1.0
 
 
-def refresh(store: Store, listing: Listing, progress: Progress, run: Runner) -> Snapshot:
-    """Make a locked store agree with the listing."""
+def refresh(
+    store: Store,
+    listing: Listing,
+    progress: Progress,
+    run: Runner,
+    only: Collection[str] | None = None,
+    as_records: bool = False,
+) -> Snapshot:
+    """Make a locked store agree with the listing. With `only`, no other item is added."""
     settings = load_settings()
     validate(settings)
     key_id = keys.key_id(keys.ensure_key("digest"))
-    old, made_with = store.current(), _made_with(listing.folder, settings, key_id)
+    # The folder counts because a log's trace id comes from its path.
+    made_with = ascii((records.made_with(settings), key_id, listing.folder))
+    old, names = store.current(), listing.items if only is None else only
     snapshot = store.still_true(old, listing) if old.made_with == made_with else Snapshot(made_with)
     known = snapshot.traces().keys() | snapshot.skipped.keys()
-    wanted = [item for name, item in listing.items.items() if name not in known]
+    wanted = [listing.items[name] for name in names if name not in known]
     if wanted:
         store.drafts.mkdir(mode=0o700, exist_ok=True)
         jobs = [
-            Job(listing.folder, batch, store.drafts, settings, key_id, listing.url)
+            Job(listing.folder, batch, store.drafts, settings, key_id, listing.url, as_records)
             for batch in _batches(wanted)
         ]
         done, saved = 0, time.monotonic()
@@ -61,7 +68,7 @@ def refresh(store: Store, listing: Listing, progress: Progress, run: Runner) -> 
         _compact(store, snapshot)
         store.publish(snapshot)
     for name, (_, why) in sorted(snapshot.skipped.items()):
-        if listing.covers(name):
+        if name in names:
             progress.skipped(listing.prefix + name, why)
     return snapshot
 
@@ -70,42 +77,19 @@ def on_this_machine(jobs: list[Job]) -> Generator[Built, None, None]:
     return workers.run(build, jobs)
 
 
-def forget(place: Path | Bucket) -> None:
+def forget(folder: Path) -> None:
     """Remove the rows of every trace that is no longer there, however and whenever it went.
 
     Any folder above or below may have been queried, so each of them may have an index.
     """
-    if isinstance(place, Bucket):
-        _forget(place.index, partial(of_bucket, place))
-        place = place.folder
-    below = [Path(parent) for parent, folders, _ in os.walk(place) if FOLDER in folders]
-    above = {*place.resolve().parents, *place.absolute().parents}
+    below = [Path(parent) for parent, folders, _ in os.walk(folder) if FOLDER in folders]
+    above = {*folder.resolve().parents, *folder.absolute().parents}
     # One further up may be another user's.
-    for folder in below + [one for one in above if os.access(one / FOLDER, os.W_OK)]:
-        _forget(folder / FOLDER, partial(of_folder, folder))
-
-
-def _forget(root: Path, listing: Callable[[], Listing]) -> None:
-    if root.is_dir():
-        store = Store(root)
+    for one in below + [one for one in above if os.access(one / FOLDER, os.W_OK)]:
+        shutil.rmtree(one / FOLDER / SHIPPED, ignore_errors=True)
+        store = Store(one / FOLDER)
         with store.locked():
-            store.forget(listing())
-
-
-def _made_with(folder: Path, settings: Settings, key_id: str) -> str:
-    judging = replace(settings, content="", seal_to=None, fail_on="")
-    # The folder counts because a log's trace id comes from its path.
-    everything = __version__, _code(), judging, key_id, folder
-    return hashlib.sha256(ascii(everything).encode()).hexdigest()
-
-
-@cache
-def _code() -> str:
-    """Two installs from git can have one version number and different rules."""
-    digest = hashlib.sha256()
-    for path in sorted(Path(__file__).parent.parent.rglob("*.py")):
-        digest.update(path.read_bytes())
-    return digest.hexdigest()
+            store.forget(of_folder(one))
 
 
 def _batches(items: list[Item]) -> Iterator[tuple[Item, ...]]:
@@ -121,12 +105,14 @@ def _batches(items: list[Item]) -> Iterator[tuple[Item, ...]]:
             start, size = end, 0
 
 
-def _add(store: Store, snapshot: Snapshot, built: Built, files: dict[str, Item]) -> None:
+def _add(store: Store, snapshot: Snapshot, built: Built, files: Mapping[str, Item]) -> None:
     # The stamps are from before the reading, so a trace that grew meanwhile is read again.
+    def stamp(name: str) -> Stamp:
+        return files[name].stamp[:1] if name in built.unsettled else files[name].stamp
+
     if built.traces:
-        stamps = {name: files[name].stamp for name in built.traces}
-        snapshot.parts.append(store.adopt(built.draft, stamps))
-    snapshot.skipped |= {name: (files[name].stamp, why) for name, why in built.skipped.items()}
+        snapshot.parts.append(store.adopt(built.draft, {one: stamp(one) for one in built.traces}))
+    snapshot.skipped |= {name: (stamp(name), why) for name, why in built.skipped.items()}
 
 
 def _compact(store: Store, snapshot: Snapshot) -> None:

@@ -1,37 +1,53 @@
 """One trace as rows. Whatever the file holds, they hold what a `hashed` trace of it would."""
 
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
+from statistics import fmean
 from typing import TypeAlias
 
 import orjson
 
+from tracekit._version import __version__
 from tracekit.analysis.records import place_records, wait_records
 from tracekit.analysis.run import Analysis, Report
-from tracekit.bucket import layout
 from tracekit.errors import TracekitError
 from tracekit.index import tables
+from tracekit.index.faults import faults_of
+from tracekit.index.particulars import Particulars
 from tracekit.lifecycle.calls import Call
+from tracekit.lifecycle.outcome import Outcome
+from tracekit.lifecycle.state import State
 from tracekit.protocol import parts as p
 from tracekit.protocol.describe import describe
 from tracekit.protocol.event import Entry, Event, elapsed, parse
-from tracekit.rules.engine.rule import Finding, Severity
+from tracekit.protocol.runs import Run
+from tracekit.rules.engine.finding import Severity
 from tracekit.settings import Settings
+from tracekit.trace import conversation
+from tracekit.trace.header import predecessor_of
 from tracekit.trace.keys import key_id
-from tracekit.trace.redaction.redactor import TOKEN, Redactor
+from tracekit.trace.redaction.redactor import Redactor
 from tracekit.trace.source import open_source
 
 Row: TypeAlias = dict[str, object]
 
-# Digests, ids and counts, which differ between two closes with one cause.
-_PARTICULARS = re.compile(r"[\w-]*\d(?:[\w-]|[.:]\d)*")
-
 
 class TraceRows:
-    """Feed `analysis` the `items`, then take the `results`. It never unseals."""
+    """Take all the `steps`, and then the `results`. It never unseals.
 
-    def __init__(self, path: Path, settings: Settings, digest_key: Callable[[], bytes]) -> None:
+    With `earlier_known`, a call's later files are read as its rest: the earlier ones, which are
+    missing, have rows of their own, and leave no gap.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        settings: Settings,
+        digest_key: Callable[[], bytes],
+        earlier_known: bool = False,
+    ) -> None:
         try:
             source = open_source(path)
         except OSError as error:
@@ -44,17 +60,42 @@ class TraceRows:
         self.trace_id = header.trace_id
         self._key_id = header.keys.get("digest") if redactor is None else key_id(digest_key())
         self.analysis = Analysis(source, settings)
-        self.items = source.events_and_runs(redactor)
-        self.finished = True
+        self.seen = Particulars()
+        self.is_rest = earlier_known and bool(predecessor_of(conversation.header_line(source.path)))
+        self._items = source.events_and_runs(redactor)
+        self._latest: tuple[Event, Event] | None = None  # an event, and its hashed form
         self.stored_hashed = redactor is None
         # A trace is judged as it is, like `check` does, and hashed only on its way into a row.
         self._redactor = redactor if source.is_trace else None
 
+    def steps(self) -> Iterator[tuple[Event | Run, State]]:
+        for item, state in self.analysis.steps(self._items):
+            self.seen.observe(item if isinstance(item, Run) else self.hashed(item))
+            yield item, state
+
     def hashed(self, event: Event) -> Event:
         if self._redactor is None:
             return event
-        entry = Entry(event.t_ms, event.conn, event.dir, event.name, event.body, event.read)
-        return parse(event.seq, self._redactor.entry(entry))
+        if self._latest is None or self._latest[0] is not event:
+            entry = Entry(event.t_ms, event.conn, event.dir, event.name, event.body, event.read)
+            self._latest = event, parse(event.seq, self._redactor.entry(entry))
+        return self._latest[1]
+
+    @cached_property
+    def report(self) -> Report:
+        report = self.analysis.report()
+        if not self.is_rest:
+            return report
+        found = [one for one in report.findings if (one.blames, one.seq) != ("recorder", 1)]
+        return replace(report, findings=found)
+
+    @cached_property
+    def outcome(self) -> Outcome | None:
+        """None for a rest that is only marks, which do not change how the call ended."""
+        if not self.is_rest:
+            return self.analysis.outcome()
+        outcome = self.analysis.outcome() if self.seen.has_frames else None
+        return Outcome.DROPPED if outcome is Outcome.REFUSED else outcome
 
     def content(self, event: Event) -> Row:
         """The columns of `events` that depend neither on when it came nor on the state."""
@@ -73,8 +114,6 @@ class TraceRows:
                 row["call_id"] = part.id
             elif isinstance(part, p.Close):
                 row |= {"close_code": part.code, "closed_by": part.by}
-            elif isinstance(part, p.NoFooter):
-                self.finished = False
             elif call_id := getattr(part, "call_id", None):
                 row["call_id"] = call_id
         return row
@@ -83,10 +122,14 @@ class TraceRows:
         return ((table, row | {"trace_id": self.trace_id}) for table, row in self._results())
 
     def _results(self) -> Iterator[tuple[tables.Table, Row]]:
-        analysis, report = self.analysis, self.analysis.report()
-        yield tables.SESSIONS, session_row(analysis, report, self.finished)
-        yield tables.DIGEST_KEYS, {"key_id": self._key_id}
-        for measures in analysis.measures():
+        analysis, report = self.analysis, self.report
+        interactions = analysis.measures()
+        means = {
+            "reply_ms": _mean(one.first_audio_ms for one in interactions),
+            "answer_ms": _mean(one.first_substantive_ms for one in interactions),
+        }
+        yield tables.CALLS, self._session() | means
+        for measures in interactions:
             yield tables.INTERACTIONS, _named(tables.INTERACTIONS, measures)
         for call in analysis.state.calls:
             yield tables.TOOL_CALLS, self._call(call)
@@ -94,12 +137,37 @@ class TraceRows:
             cause = finding.caused_by and finding.caused_by._asdict()
             more = {"at": place_records(finding.at), "caused_by": cause}
             yield tables.FINDINGS, _named(tables.FINDINGS, finding) | more
-        for fault in fault_rows(analysis, report):
-            yield tables.FAULTS, fault
+        for fault in faults_of(analysis, report.findings, self.outcome, self.seen):
+            yield tables.FAULTS, fault._asdict() | {"at": place_records(fault.at)}
+        for close in self.seen.closes:
+            yield tables.CLOSES, close
+        for value in sorted(self.seen.values):
+            yield tables.VALUES, {"value": value}
         for charge in analysis.meter.charges:
             yield tables.USAGE, _named(tables.USAGE, charge) | {"cost_usd": charge.usd}
         for wait in wait_records(analysis.silences()):
             yield tables.WAITS, wait
+
+    def _session(self) -> Row:
+        analysis, seen = self.analysis, self.seen
+        summary, state = analysis.summary(), analysis.state
+        row = _named(tables.SESSIONS, analysis.source.header) | vars(summary)
+        if self.is_rest:
+            row["events"] = summary.events - 1
+            row["warnings"] = sum(one.severity == Severity.WARNING for one in self.report.findings)
+            row["reconnects_tried"] = sum(bool(one.setup) for one in state.connections)
+            row["reconnects_succeeded"] = sum(one.ready for one in state.connections)
+        return row | {
+            "outcome": self.outcome,
+            "finished": seen.finished,
+            "not_checked": [one.rule for one in self.report.not_checked if not one.in_part],
+            "kept": True,
+            "checked_by": __version__,
+            "key_id": self._key_id,
+            "searchable": seen.searchable,
+            "connection_ms": seen.oldest_connection_ms,
+            "traits": sorted(seen.traits),
+        }
 
     def _call(self, call: Call) -> Row:
         state = self.analysis.state
@@ -141,55 +209,9 @@ class TraceRows:
         return args and orjson.loads(args)
 
 
-def session_row(analysis: Analysis, report: Report, finished: bool) -> Row:
-    session = _named(tables.SESSIONS, analysis.source.header) | vars(analysis.summary())
-    not_checked = [one.rule for one in report.not_checked if not one.in_part]
-    return session | {"finished": finished, "not_checked": not_checked}
-
-
-def fault_rows(analysis: Analysis, report: Report) -> list[Row]:
-    faults = [one for one in report.findings if one.severity != Severity.INFO]
-    known = {(one.rule, one.seq) for one in faults}
-    return [
-        {
-            **_named(tables.FAULTS, one),
-            "at": place_records(one.at),
-            "tool": _tool(one, analysis),
-            "close_reason": _close_reason(one),
-            "is_consequence": one.caused_by in known,
-        }
-        for one in faults
-    ]
-
-
-def counted_rows(path: Path) -> Iterator[tuple[tables.Table, Row]]:
-    """Of a file of sampled-out calls. Each is a `session_row`, with its `fault_rows` inside."""
-    try:
-        calls = layout.unpack_counts(path.read_bytes())
-    except OSError as error:
-        raise TracekitError(f"{path}: {error.strerror}") from None
-    for call in calls:
-        yield tables.SAMPLED_OUT, call
-        for fault in call.pop("faults", ()):
-            yield tables.FAULTS, fault | {"trace_id": call["trace_id"]}
-
-
-def _tool(finding: Finding, analysis: Analysis) -> str | None:
-    """That of the call that the finding is about. A response may name a call that never was."""
-    if finding.links.call:
-        return analysis.state.calls[finding.links.call].name
-    parts = (part for event in finding.evidence for part in event.parts)
-    names = {part.name for part in parts if isinstance(part, p.ToolCall | p.ToolResponse)}
-    return names.pop() if len(names) == 1 else None
-
-
-def _close_reason(finding: Finding) -> str | None:
-    for event in finding.evidence:
-        for part in event.parts if event.seq == finding.seq else ():
-            if isinstance(part, p.Close) and part.by != "client":
-                reason = _PARTICULARS.sub("…", TOKEN.sub("0", part.reason))
-                return f"{part.code or ''} {reason}".strip() or None
-    return None
+def _mean(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None
 
 
 def _tool_calls(event: Event) -> list[p.ToolCall]:

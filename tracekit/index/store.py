@@ -22,6 +22,7 @@ from typing import BinaryIO
 import duckdb
 import orjson
 
+from tracekit.bucket.cache import INDEX
 from tracekit.errors import TracekitError
 from tracekit.index import database
 from tracekit.index.listing import Listing, Stamp
@@ -29,7 +30,7 @@ from tracekit.index.listing import Listing, Stamp
 if sys.platform != "win32":
     import fcntl
 
-FOLDER = ".tracekit-index"
+FOLDER = INDEX
 _OURS = ("snapshot-", "part-", "drafts-", "swept-")
 
 

@@ -57,6 +57,8 @@ SESSIONS = _table(
     ("not_checked", "VARCHAR[]", "The rules that lacked their evidence"),
     ("outcome", "VARCHAR", "completed, tool_failed, gave_up, dropped, refused or cut_off"),
     ("estimated_tokens", "BIGINT", "Tokens with no modality, which cost_usd prices as text"),
+    ("kept", "BOOLEAN", "False if only its rows were shipped, so that there is no file at path"),
+    ("checked_by", "VARCHAR", "The version of tracekit that made its rows"),
 )
 
 EVENTS = _table(
@@ -190,31 +192,70 @@ WAITS = _table(
 
 TABLES = (SESSIONS, EVENTS, INTERACTIONS, TOOL_CALLS, FINDINGS, USAGE, WAITS)
 
-# The rest are table functions, as in `FROM sampled_out()`, to keep the tables few.
-SAMPLED_OUT = Table(
-    "sampled_out",
-    "One row for each call that `ship` counted and did not keep",
-    SESSIONS.columns,
+# The rest are table functions, as in `FROM private_calls()`. They serve tracekit's own commands.
+CALLS = _table(
+    "private_calls",
+    "The rows of sessions, with what else is known of each call",
+    *SESSIONS.columns[1:-1],
+    ("key_id", "VARCHAR", "The id of the key that made its digests"),
+    ("searchable", "BOOLEAN", "Whether private_values has all of its values"),
+    ("reply_ms", "DOUBLE", "The mean of its first_audio_ms"),
+    ("answer_ms", "DOUBLE", "The mean of its first_substantive_ms"),
+    ("connection_ms", "DOUBLE", "The age that its oldest connection reached"),
+    ("traits", "VARCHAR[]", "Its setup's fields, and the tools that it called"),
 )
-
-# These serve tracekit's own commands, and may change.
 FAULTS = _table(
     "private_faults",
-    "One row for each warning and error, also of calls that were counted and not kept",
+    "One row for each warning, error and bad outcome. An outcome stands in place of a rule",
     *(column for column in FINDINGS.columns if column.name in ("rule", "severity", "message")),
     _SEQ,
     _AT,
     ("tool", "VARCHAR", "The tool of the call that it is about"),
     ("close_reason", "VARCHAR", "If it is about a close: its code and reason, without particulars"),
-    ("is_consequence", "BOOLEAN", "Whether another warning or error explains it"),
+    ("is_consequence", "BOOLEAN", "Whether another of them explains it"),
+    ("connection_ms", "DOUBLE", "The age of its connection"),
 )
-DIGEST_KEYS = _table(
-    "private_digest_keys",
-    "One row for each trace",
-    ("key_id", "VARCHAR", "The id of the key that made its digests"),
+CLOSES = _table(
+    "private_closes",
+    "One row for each close of a connection",
+    *(column for column in EVENTS.columns if column.name in ("closed_by", "close_code")),
+    ("reason", "VARCHAR", "Its reason, as a hashed trace stores it"),
+)
+VALUES = _table(
+    "private_values",
+    "One row for each different value or key in a call's tool data and marks",
+    ("value", "BIGINT", "A digest of the form in which a hashed trace stores it"),
 )
 
-FUNCTIONS = (SAMPLED_OUT, FAULTS, DIGEST_KEYS)
+FUNCTIONS = (CALLS, FAULTS, CLOSES, VALUES)
+# Those with any number of rows for a call.
+LISTS = (FAULTS, CLOSES, FINDINGS, TOOL_CALLS, INTERACTIONS, WAITS, USAGE, VALUES)
+
+
+def _list_of(table: Table) -> tuple[str, str, str]:
+    fields = ", ".join(f'"{column.name}" {column.type}' for column in table.columns[1:-1])
+    return list_name(table), f"STRUCT({fields})[]", table.comment
+
+
+def list_name(table: Table) -> str:
+    return f"{table.name.removeprefix('private_')}_rows"
+
+
+# What `ship` stores, without the path. Every later release must read it: add columns, and change
+# the meaning of none.
+RECORDS = _table(
+    "records",
+    "One row for a call, or for the part of it that came after the rest had been shipped",
+    ("call", "VARCHAR", "The name that its files share"),
+    ("first_part", "BIGINT", "The first of its files that this is about, from 1"),
+    ("last_part", "BIGINT", "The last"),
+    ("last_ms", "DOUBLE", "The time of the last event in them"),
+    ("generation", "BIGINT", "How often `index` has remade it"),
+    ("made_with", "VARCHAR", "A digest of the rules and the settings that made it"),
+    ("stored_at", "DOUBLE", "When it reached the store, by the store's clock. NULL until merged"),
+    *(column for column in CALLS.columns[1:-1] if column.name != "kept"),
+    *map(_list_of, LISTS),
+)
 
 # The files named after `events` hold all but the routine frames. Its view adds those from these.
 _IN_COMMON = ("trace_id", "seq", "conn", "server", "interaction", "path")
@@ -236,4 +277,4 @@ FRAMES = Table(
     ),
 )
 
-STORED = (*TABLES, *FUNCTIONS, RUNS, FRAMES)
+STORED = (CALLS, EVENTS, *LISTS, RUNS, FRAMES, RECORDS)

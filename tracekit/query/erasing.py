@@ -1,109 +1,155 @@
-"""What `tracekit prune` deletes: traces, counts of sampled-out calls, and every row about them."""
+"""What `tracekit prune` deletes: traces, and every row about them."""
 
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
-from datetime import datetime
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from tracekit.bucket import layout
-from tracekit.bucket.objects import write_private
-from tracekit.errors import TracekitError
-from tracekit.index import listing
+from tracekit.bucket.cache import Bucket, as_bucket
+from tracekit.bucket.objects import StoreError
+from tracekit.index import listing, upkeep
+from tracekit.index.connection import one_line_errors
 from tracekit.index.progress import Progress
-from tracekit.index.refresh import forget
-from tracekit.protocol.shape import Json
+from tracekit.index.refresh import forget, on_this_machine
+from tracekit.index.shipped import Shipped
 from tracekit.query.selection import Selection
+from tracekit.text import counted
 from tracekit.trace import conversation
 from tracekit.trace.pruning import may_prune
 
+Call = tuple[str, str]  # its folder and its name
+
 _LONGEST_CALL_S = 86_400
+_ROUNDS = 8  # of looking again, while merges move the rows about
+_NOT_OURS = "it passes the filters, but is a log or a link; delete it yourself"
 
 
 class Doomed(NamedTuple):
     traces: list[str]  # paths or URLs
-    counts: dict[str, set[str]]  # the ids of sampled-out calls, by the file that counts them
+    bucket: Bucket | None = None  # None for a folder with nothing of `ship`'s in it
+    calls: frozenset[Call] = frozenset()  # in a bucket: those, and the ones that have only rows
 
 
 def prunable(traces: Selection, cutoff: float | None, progress: Progress) -> Doomed:
-    """What passes the filters and, with a `cutoff`, ended before it."""
-    paths = traces.paths(progress)
-    sure: set[str] = set()
-    if traces.bucket:
-        # A shipped trace's name says when it began, so that few have to be downloaded to tell.
-        starts = {path: at.timestamp() for path in paths if (at := layout.started_at(path))}
-        if cutoff is not None:
-            paths = [path for path in paths if starts.get(path, 0) < cutoff]
-        sure = {path for path, at in starts.items() if not cutoff or at < cutoff - _LONGEST_CALL_S}
-    unsure = [path for path in paths if path not in sure]
-    files = zip(unsure, traces.local(unsure, progress), strict=True)
-    sure |= {path for path, file in files if may_prune(file, cutoff)}
-    if traces.filters and cutoff is None:
-        for path in (path for path in paths if path not in sure):
-            progress.skipped(
-                path, "it passes the filters, but is a log or a link; delete it yourself"
-            )
-    return Doomed([path for path in paths if path in sure], _counts(traces, cutoff))
+    """What passes the filters and, with a `cutoff`, is older than that."""
+    if bucket := as_bucket(traces.place, traces.filters.window):
+        return _in_bucket(traces, bucket, cutoff, progress)
+    doomed = []
+    for path in traces.paths(progress):
+        if may_prune(Path(path), cutoff):
+            doomed.append(path)
+        elif cutoff is None:
+            progress.skipped(path, _NOT_OURS)
+    return Doomed(doomed)
 
 
-def erase(traces: Selection, doomed: Doomed) -> None:
-    bucket = traces.bucket
+def erase(traces: Selection, doomed: Doomed, progress: Progress) -> None:
+    """What could not be truly removed is told to `progress`."""
     try:
-        if bucket:
-            listed = listing.of_bucket(bucket)
-            items = (listed.items[url.removeprefix(listed.prefix)] for url in doomed.traces)
-            bucket.delete([one.key for item in items for one in item.objects])
+        if doomed.bucket:
+            _erase_shipped(doomed.bucket, doomed.calls, progress)
         else:
             for path in doomed.traces:
                 for file in reversed(conversation.files(Path(path))):
                     file.unlink(missing_ok=True)
-        for path, calls in _counted(traces, list(doomed.counts)):
-            left = [call for call in calls if call["trace_id"] not in doomed.counts[path]]
-            _replace_counts(traces, path, left)
     finally:
-        forget(traces.place)
+        if isinstance(traces.place, Path):
+            forget(traces.place)
 
 
-def _counts(traces: Selection, cutoff: float | None) -> dict[str, set[str]]:
-    """It reads the files, since the index shows one record of a call that was counted twice."""
-    listed = listing.of(traces.place, None)
-    paths = [listed.prefix + name for name in listed.items if layout.is_counts(name)]
-    passing = None
-    if paths and traces.filters:
-        with traces.connect(Progress()) as db:
-            query = "SELECT trace_id FROM sampled_out() UNION SELECT trace_id FROM sessions"
-            passing = {conversation.name_of(f"{one}.jsonl") for (one,) in db.sql(query).fetchall()}
-    found = defaultdict(set)
-    for path, calls in _counted(traces, paths):
-        for call in calls:
-            if (passing is None or call["trace_id"] in passing) and _ended_before(call, cutoff):
-                found[path].add(call["trace_id"])
-    return found
+def _in_bucket(
+    traces: Selection, bucket: Bucket, cutoff: float | None, progress: Progress
+) -> Doomed:
+    calls: set[Call] = set()
+    if traces.filters:
+        with traces.connect(progress) as db:
+            paths = db.execute("SELECT path FROM sessions").fetchall()
+        calls = {layout.call_of(path.removeprefix(bucket.prefix)) for (path,) in paths}
+    if cutoff is not None:
+        old = _older(bucket, cutoff, progress)
+        calls = calls & old if traces.filters else old
+    items, kept = listing.of_bucket(bucket).items, []
+    for key in [key for key in items if layout.call_of(key) in calls]:
+        if not (ours := layout.is_shipped(key)):
+            bucket.download(items[key].objects)
+            ours = may_prune(bucket.folder / key, cutoff)
+        if ours:
+            kept.append(bucket.prefix + key)
+        else:
+            calls.discard(layout.call_of(key))
+            if cutoff is None:
+                progress.skipped(bucket.prefix + key, _NOT_OURS)
+    return Doomed(kept, bucket, frozenset(calls))
 
 
-def _counted(traces: Selection, paths: list[str]) -> Iterator[tuple[str, list[Json]]]:
-    for path, file in zip(paths, traces.local(paths), strict=True):
-        with suppress(TracekitError, FileNotFoundError):  # the index names a damaged one
-            yield path, layout.unpack_counts(file.read_bytes())
+def _older(bucket: Bucket, cutoff: float, progress: Progress) -> set[Call]:
+    """By when they reached the store. A call's own date is from a pod, whose clock may be wrong."""
+    with _rows_alone(bucket, progress) as shipped:
+        arrivals = upkeep.arrivals(shipped, cutoff)
+    of_traces: dict[Call, float] = defaultdict(float)
+    for key, one in bucket.objects.items():
+        call = layout.call_of(key)
+        of_traces[call] = max(of_traces[call], one.modified_ns / 1e9)
+    arrivals |= of_traces
+    early = (
+        layout.started_at(f"{layout.inside(*call)}.jsonl")
+        for call, at in arrivals.items()
+        if at >= cutoff
+    )
+    if spared := sum(bool(at and at.timestamp() < cutoff - _LONGEST_CALL_S) for at in early):
+        progress.note(
+            f"kept {counted(spared, 'call')} dated earlier than that but uploaded since; "
+            "--until goes by the calls' own dates"
+        )
+    return {call for call, at in arrivals.items() if at < cutoff}
 
 
-def _ended_before(call: Json, cutoff: float | None) -> bool:
-    if cutoff is None or not call.get("started_at"):
-        return cutoff is None
-    began = datetime.fromisoformat(call["started_at"]).timestamp()
-    return bool(began + (call.get("duration_ms") or 0) / 1000 < cutoff)
+def _erase_shipped(bucket: Bucket, calls: frozenset[Call], progress: Progress) -> None:
+    names = defaultdict(list)
+    for folder, name in calls:
+        names[folder].append(name)
+    for folder in names:
+        bucket.erasures.add(folder, names[folder])
+    # Also with no calls, since an earlier erasure may have been stopped, and now hides its own.
+    found, left, why = 0, 0, "they keep being written again"
+    for _ in range(_ROUNDS):
+        bucket.list_again()
+        with _rows_alone(bucket, progress) as shipped:
+            if not (left := upkeep.count_erased(shipped)):
+                break
+            found = max(found, left)
+            bucket.erasures.tell_caches()
+            try:
+                upkeep.scrub(shipped, progress)
+            except StoreError as error:
+                if why == str(error):
+                    break
+                why = str(error)
+    if left:
+        progress.skipped(counted(left, "call"), f"hidden from tracekit, but not deleted: {why}")
+    if found:
+        _conclude(bucket, found, progress)
 
 
-def _replace_counts(traces: Selection, path: str, calls: list[Json]) -> None:
-    """The new file is there before the old one goes, so that a kill loses no count."""
-    name, data = layout.pack_counts(calls)
-    if bucket := traces.bucket:
-        key = path.removeprefix(f"{bucket.url}/")
-        if calls:
-            bucket.store.write("".join(key.rpartition("/")[:2]) + name, data)
-        bucket.delete([key])
-    else:
-        if calls:
-            write_private(Path(path).with_name(name), data, sync=True)
-        Path(path).unlink(missing_ok=True)
+def _conclude(bucket: Bucket, calls: int, progress: Progress) -> None:
+    if bucket.store.keeps_versions(layout.LAST_ERASURE):
+        progress.skipped(
+            f"the old versions of {counted(calls, 'call')}",
+            "this bucket is versioned, so they remain until you delete its noncurrent versions",
+        )
+    elif bucket.url.startswith("gs://"):
+        progress.note("Cloud Storage keeps deleted objects for 7 days, unless soft delete is off")
+    bucket.erasures.tell_caches()
+    bucket.list_again()
+    with suppress(StoreError):
+        bucket.stored  # noqa: B018 (which empties this machine's cache of them)
+
+
+@contextmanager
+def _rows_alone(bucket: Bucket, progress: Progress) -> Iterator[Shipped]:
+    with ExitStack() as held, one_line_errors(bucket):
+        shipped = Shipped(bucket, progress, on_this_machine, held, traces="none")
+        with shipped.db:
+            yield shipped

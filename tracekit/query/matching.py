@@ -7,32 +7,31 @@ from contextlib import suppress
 import duckdb
 import orjson
 
-from tracekit.errors import TracekitError
 from tracekit.index.database import literal, one_of
+from tracekit.index.on_demand import OnDemand
+from tracekit.index.particulars import tool_values, value_id
 from tracekit.index.progress import Progress
-from tracekit.protocol import parts as p
-from tracekit.protocol.shape import fold
-from tracekit.protocol.values import fingerprint
 from tracekit.query.filters import Filters
 from tracekit.text import counted
 from tracekit.trace import keys
-from tracekit.trace.redaction.private_values import RESULT_KEYS
 from tracekit.trace.redaction.redactor import Redactor
 
 
-def matching(filters: Filters, progress: Progress, db: duckdb.DuckDBPyConnection) -> str:
-    """A query for the `path` and `trace_id` of the calls that pass, sampled-out ones too."""
-    where = " AND ".join(["true", *_conditions(filters)])
+def matching(
+    filters: Filters, kept_only: bool, progress: Progress, db: duckdb.DuckDBPyConnection
+) -> str | None:
+    """A query for the `path` of the calls that pass. None if the views show only those already."""
+    if isinstance(db, OnDemand) and filters == Filters(since=filters.since, until=filters.until):
+        return None
+    where = " AND ".join(["kept" if kept_only else "true", *_conditions(filters)])
     if filters.values:
-        where += f" AND path IN {one_of(_holding(db, filters.values, where, progress))}"
-    kept, dropped = (
-        f"SELECT path, trace_id, started_at FROM {table} WHERE {where}"
-        for table in ("sessions", "sampled_out()")
-    )
+        where += f" AND ({_holding(db, filters.values, where, progress)})"
+    query = f"SELECT path FROM private_calls() WHERE {where}"
     if filters.limit:
-        kept += f" ORDER BY started_at DESC NULLS LAST, path DESC LIMIT {min(filters.limit, 2**60)}"
-        dropped += f" AND started_at >= (SELECT min(started_at) FROM ({kept}))"
-    return f"({kept}) UNION ALL ({dropped})"
+        query += (
+            f" ORDER BY started_at DESC NULLS LAST, path DESC LIMIT {min(filters.limit, 2**60)}"
+        )
+    return query
 
 
 def _conditions(filters: Filters) -> Iterator[str]:
@@ -50,45 +49,44 @@ def _conditions(filters: Filters) -> Iterator[str]:
         yield f"outcome IN {one_of(filters.outcomes)}"
     if filters.rules:
         found = (
-            f"SELECT [path, trace_id] FROM {table} WHERE rule IN {one_of(filters.rules)}"
+            f"SELECT path FROM {table} WHERE rule IN {one_of(filters.rules)}"
             for table in ("findings", "private_faults()")
         )
-        yield f"[path, trace_id] IN ({' UNION '.join(found)})"
+        yield f"path IN ({' UNION '.join(found)})"
 
 
 def _holding(
     db: duckdb.DuckDBPyConnection, values: tuple[str, ...], where: str, progress: Progress
-) -> set[str]:
-    """The paths of the traces in which a tool's data has one of the values, whole, or as a key."""
-    key = keys.ensure_key("digest")
-    _require_key(db, keys.key_id(key), where, progress)
-    wanted = {form for value in values for form in _stored_forms(value, key)}
-    mentioned = " OR ".join(f"contains(message::VARCHAR, {literal(form)})" for form in wanted)
-    kinds = f"{literal(p.ToolCall.kind)}, {literal(p.ToolResponse.kind)}"
-    db.execute(f"SELECT path, message FROM events WHERE event IN ({kinds}) AND ({mentioned})")
-    return {
-        path
-        for path, message in iter(db.fetchone, None)
-        if not wanted.isdisjoint(_tool_values(orjson.loads(message)))
-    }
+) -> str:
+    """A condition on calls: that one of the values is a tag's, or in their data, whole.
 
-
-def _require_key(db: duckdb.DuckDBPyConnection, ours: str, where: str, progress: Progress) -> None:
-    """A trace that cannot be searched must not pass for one that does not hold the value."""
-    query = f"""
-        SELECT key_id, count(*) FROM sessions JOIN private_digest_keys() USING (path, trace_id)
-        WHERE {where} GROUP BY ALL ORDER BY ALL
+    A call that cannot be searched must not pass for one that does not hold the value.
     """
-    counts = dict(db.execute(query).fetchall())
-    for key_id, count in counts.items():
-        if key_id != ours:
+    key = keys.ensure_key("digest")
+    ours = keys.key_id(key)
+    wanted = {value_id(form) for value in values for form in _stored_forms(value, key)}
+    holds = f"""
+        list_has_any(coalesce(map_values(tags), []), [{", ".join(map(literal, values))}])
+        OR path IN (SELECT path FROM private_values() WHERE value IN {(*wanted, *wanted)})
+    """
+    query = f"""
+        SELECT key_id, count(*), count_if(NOT searchable) FROM private_calls()
+        WHERE {where} AND NOT ({holds}) GROUP BY key_id ORDER BY key_id
+    """
+    for key_id, others, in_part in db.execute(query).fetchall():
+        if key_id is None:
+            why = "--value cannot search what an earlier release sampled out; use --tag"
+            progress.skipped(counted(others, "call"), why)
+        elif key_id != ours:
             why = (
                 f"--value needs the digest key that recorded them, {key_id}, and yours is {ours}; "
                 "set TRACEKIT_DIGEST_KEY"
             )
-            if ours not in counts:
-                raise TracekitError(f"cannot search {counted(count, 'trace')}: {why}")
-            progress.skipped(counted(count, "trace"), why)
+            progress.skipped(counted(others, "trace"), why)
+        elif in_part:
+            why = "--value cannot search a result that was so large that it is stored as one digest"
+            progress.skipped(f"part of {counted(in_part, 'call')}", why)
+    return holds
 
 
 def _stored_forms(value: str, key: bytes) -> Iterator[str]:
@@ -101,17 +99,4 @@ def _stored_forms(value: str, key: bytes) -> Iterator[str]:
     masked = Redactor(key, "masked").frame("server", kept)
     hashed = (Redactor(key).frame("server", message) for message in (kept, masked))
     for message in (kept, *hashed):
-        yield from (form for form in _tool_values(message) if form != "null")
-
-
-def _tool_values(value: object, inside: bool = False) -> Iterator[str]:
-    if isinstance(value, dict):
-        for name, child in value.items():
-            if inside and name not in RESULT_KEYS:  # a tool may use a value as a key
-                yield fingerprint(name)
-            yield from _tool_values(child, inside or fold(name) in ("args", "response"))
-    elif isinstance(value, list):
-        for child in value:
-            yield from _tool_values(child, inside)
-    elif inside:
-        yield fingerprint(value)
+        yield from tool_values(message)

@@ -7,7 +7,7 @@ from os.path import lexists
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tracekit.bucket import layout
+from tracekit.bucket import ids, layout
 from tracekit.bucket.cache import Bucket
 from tracekit.bucket.objects import bucket_url
 from tracekit.errors import TracekitError
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
     from tracekit.index.refresh import Runner
+
+_NOT_KEPT = " (of a call that `ship` sampled out, there are only rows)"
 
 
 @dataclass(frozen=True)
@@ -41,60 +43,78 @@ class Selection:
 
     def at(self, place: Path | Bucket) -> "Selection":
         if isinstance(place, Bucket):
-            place = Bucket(place.url, self.filters.days)
+            place = Bucket(place.url, self.filters.window)
         return replace(self, place=place, only=None)
 
-    def connect(self, progress: Progress, run: "Runner | None" = None) -> "DuckDBPyConnection":
-        """The index, up to date, with the rows of these traces alone."""
+    def connect(
+        self, progress: Progress, run: "Runner | None" = None, kept_only: bool = False
+    ) -> "DuckDBPyConnection":
+        """The index, up to date, with the rows of these calls alone."""
         from tracekit.index.connection import open_index
         from tracekit.index.refresh import on_this_machine
         from tracekit.query.matching import matching
 
-        choose = partial(matching, self.filters, progress) if self.filters else None
-        return open_index(self.place, progress, run or on_this_machine, self.only, choose)
+        choose = partial(matching, self.filters, kept_only, progress) if self.filters else None
+        how = progress, run or on_this_machine, self.only, choose, self.filters.window
+        return open_index(self.place, *how)
 
     def paths(self, progress: Progress) -> list[str]:
-        """Each conversation's path or URL. Nothing is downloaded unless a filter needs it."""
+        """The path or URL of each conversation that has a trace. It downloads none needlessly."""
         if not self.filters and not isinstance(self.place, Bucket):
             return list(map(str, folder.walk(self.place) if self.only is None else self.only))
+        passing = None
+        if self.filters:
+            with self.connect(progress, kept_only=True) as db:
+                passing = {
+                    path for (path,) in db.sql("SELECT path FROM sessions WHERE kept").fetchall()
+                }
         listed = listing.of(self.place, self.only)
-        paths = [
-            listed.prefix + item.file
-            for item in listed.items.values()
-            if not layout.is_counts(item.file)
-        ]
-        if not self.filters:
-            return paths
-        with self.connect(progress) as db:
-            passing = {path for (path,) in db.execute("SELECT path FROM sessions").fetchall()}
-        return [path for path in paths if listing.trace_name(path) in passing]
+        paths = (listed.prefix + item.file for item in listed.items.values())
+        return [path for path in paths if passing is None or listing.trace_name(path) in passing]
 
     def files(self, progress: Progress) -> list[Path]:
         """The first file of each conversation, downloaded if need be."""
-        return self.local(self.paths(progress), progress)
+        paths = self.paths(progress)
+        if self.bucket is None:
+            return list(map(Path, paths))
+        files, refused = _downloaded(self.bucket, paths, progress)
+        for url, why in refused.items():
+            progress.skipped(url, why)
+        return [file for url, file in zip(paths, files, strict=True) if url not in refused]
 
     def local(self, paths: Iterable[str], progress: Progress | None = None) -> list[Path]:
         """The files for some values of the index's `path` column, downloaded if need be."""
         if self.bucket is None:
             return list(map(Path, paths))
-        return _downloaded(self.bucket, paths, progress or Progress())
+        if not self.bucket.is_listed:
+            return list(map(_fetched, paths))
+        files, refused = _downloaded(self.bucket, paths, progress or Progress())
+        for url, why in refused.items():
+            raise TracekitError(f"{url}: {why}")
+        return files
 
     def resolve(self, given: str, progress: Progress) -> list[Path]:
         """The files that a PATH means: a file, a folder, a URL, or a prefix of a trace's id."""
         if url := bucket_url(given):
             if not layout.is_trace(url):
-                return Selection(Bucket(url, self.filters.days)).files(progress)
-            return _downloaded(_bucket_of(url), [url], progress)
-        if not isinstance(self.place, Bucket) or lexists(given):
+                return Selection(Bucket(url, self.filters.window)).files(progress)
+            return [_fetched(url)]
+        if not isinstance(bucket := self.place, Bucket) or lexists(given):
             return folder.resolve(given, self.folder)
-        ids = {url: layout.trace_id(url) for url in Selection(self.place).paths(progress)}
-        urls = [url for url, one in ids.items() if one == given]
-        urls = urls or [url for url, one in ids.items() if one.startswith(given)]
-        if not urls:
-            raise TracekitError(f"{given}: no such file, and no such trace id in {self.place}")
-        if len(urls) > 1:
-            raise TracekitError(f"{given}: {len(urls)} trace ids start with this; give more of it")
-        return _downloaded(self.place, urls, progress)
+        keys = ids.look_up(bucket.store, given)
+        if len(keys) == 1 and (file := bucket.fetch(keys[0])):
+            return [file]
+        if len(keys) < 2:  # an earlier release's traces have no pointers
+            known = {key: layout.trace_id(key) for key in listing.of_bucket(bucket).items}
+            keys = [key for key, one in known.items() if one == given]
+            keys = keys or [key for key, one in known.items() if one.startswith(given)]
+        if not keys:
+            raise TracekitError(
+                f"{given}: no such file, and no such trace id in {bucket}{_NOT_KEPT}"
+            )
+        if len(keys) > 1:
+            raise TracekitError(f"{given}: {len(keys)} trace ids start with this; give more of it")
+        return Selection(bucket).local([bucket.prefix + keys[0]], progress)
 
     def one(self, given: str) -> Path:
         """For a command that takes a single trace."""
@@ -104,19 +124,25 @@ class Selection:
         return paths[0]
 
 
-def _bucket_of(url: str) -> Bucket:
-    """The least that must be listed to find this trace, with the same cache as the whole."""
-    parent, began = url.rpartition("/")[0], layout.started_at(url)
-    if began is None or parent.count("/") < 3:
-        return Bucket(parent)
-    return Bucket(parent.rpartition("/")[0], layout.Days(began.date(), began.date()))
+def _fetched(url: str) -> Path:
+    """With no listing, and into the same cache as the whole bucket."""
+    depth = 2 if layout.is_shipped(url) and url.count("/") > 3 else 1
+    root = url.rsplit("/", depth)[0]
+    if (file := Bucket(root).fetch(url.removeprefix(f"{root}/"))) is None:
+        raise TracekitError(f"{url}: no such trace{_NOT_KEPT}")
+    return file
 
 
-def _downloaded(bucket: Bucket, urls: Iterable[str], progress: Progress) -> list[Path]:
-    listed, items = listing.of_bucket(bucket), []
-    for url in urls:
+def _downloaded(
+    bucket: Bucket, urls: Iterable[str], progress: Progress
+) -> tuple[list[Path], dict[str, str]]:
+    """Also the store's reason for each URL that it refused."""
+    listed, items = listing.of_bucket(bucket), {}
+    for url in (urls := list(urls)):
         if (item := listed.items.get(url.removeprefix(listed.prefix))) is None:
-            raise TracekitError(f"{url}: no such trace")
-        items.append(item)
-    bucket.download((one for item in items for one in item.objects), progress=progress.downloaded)
-    return [bucket.folder / item.file for item in items]
+            raise TracekitError(f"{url}: no such trace{_NOT_KEPT}")
+        items[url] = item
+    objects = (one for item in items.values() for one in item.objects)
+    denied = bucket.download(objects, progress=progress.downloaded)
+    refused = {url: denied[key] for url in urls for key in items[url].files if key in denied}
+    return [bucket.folder / items[url].file for url in urls], refused

@@ -1,12 +1,14 @@
-"""Pass after pass until asked to stop, and then what time allows."""
+"""Pass after pass until asked to stop, and then for as long as calls go on."""
 
+import random
 import time
 
 from tracekit.ship.shipper import Backlog, Shipper
 
 POLL_S = 1.0
-DRAIN_S = 20  # Kubernetes kills a container 30 s after SIGTERM
-OPEN_CALLS_S = 12  # the part of that for which calls in progress may go on
+DRAIN_S = 20  # for the last uploads, once no call is open
+SAVE_OPEN_CALLS_S = 4  # how much of an open call a kill can cost, after SIGTERM
+MERGE_EVERY_S = 600  # on average, so that many shippers take turns
 _LONGEST_PAUSE_S = 15
 
 
@@ -16,9 +18,14 @@ class Stop:
     def __init__(self) -> None:
         self.at: float | None = None
         self.waits_for_calls = False
+        self.deadline = float("inf")
 
     def ask(self, waits_for_calls: bool) -> None:
         self.waits_for_calls, self.at = waits_for_calls, self.at or time.monotonic()
+        self.extend()
+
+    def extend(self) -> None:
+        self.deadline = time.monotonic() + DRAIN_S
 
     def sleep(self, seconds: float) -> None:
         until = time.monotonic() + seconds
@@ -27,22 +34,33 @@ class Stop:
 
 
 def follow(shipper: Shipper, stop: Stop) -> Backlog:
-    pause = POLL_S
+    pause, merge_at = POLL_S, _next_merge()
     while stop.at is None:
         began = time.process_time()
         outage = shipper.ship(patient=True).outage
         pause = min(2 * pause, _LONGEST_PAUSE_S) if outage else POLL_S
+        if not outage and stop.at is None and time.monotonic() > merge_at:
+            shipper.merge()
+            merge_at = _next_merge()
         # A folder that is never emptied takes ever longer to look through.
         stop.sleep(max(pause, min(time.process_time() - began, _LONGEST_PAUSE_S)))
-    return _drain(shipper, stop, stop.at)
+    return _drain(shipper, stop)
 
 
-def _drain(shipper: Shipper, stop: Stop, since: float) -> Backlog:
-    """A sidecar is told to stop when the app is, whose calls then end. The disk is about to go, so
-    those that do not end in time are uploaded as far as they have come."""
+def _next_merge() -> float:
+    return time.monotonic() + MERGE_EVERY_S * random.uniform(0.5, 1.5)
+
+
+def _drain(shipper: Shipper, stop: Stop) -> Backlog:
+    """A sidecar is told to stop when the app is, whose calls then end. It cannot know how long it
+    is allowed, so it waits until it is killed, and keeps uploading what they have so far."""
+    save_at = 0.0
     while True:
-        late = time.monotonic() - since > OPEN_CALLS_S
-        backlog = shipper.ship(open_calls_too=late and stop.waits_for_calls)
-        if late or not (backlog.outage or (backlog.open and stop.waits_for_calls)):
+        saving = stop.waits_for_calls and time.monotonic() >= save_at
+        backlog = shipper.ship(open_calls_too=saving)
+        save_at = time.monotonic() + SAVE_OPEN_CALLS_S if saving else save_at
+        if backlog.open and stop.waits_for_calls:
+            stop.extend()
+        elif not backlog.outage or time.monotonic() > stop.deadline - DRAIN_S / 3:
             return backlog
         time.sleep(POLL_S / 4)

@@ -3,6 +3,7 @@
 from typing import get_args
 
 from tracekit.errors import TracekitError
+from tracekit.lifecycle.outcome import Outcome as Ending
 from tracekit.protocol.event import elapsed
 from tracekit.rules.catalogue import RULES
 from tracekit.rules.engine.rule import Severity
@@ -50,6 +51,7 @@ class Metrics(Observer):
             return Gauge(f"tracekit_{name}", about, registry=registry)
 
         self._calls = counter("calls", "Calls that ended, by their worst finding", "model", "worst")
+        self._outcomes = counter("outcomes", "Calls that ended, by how", "outcome")
         self._findings = counter("findings", "Findings of each rule", "rule", "severity")
         self._gaps = counter("recorder_gaps", "Places where the recorder lost part of a call")
         self._cost = counter("cost_usd", "Estimated cost in US dollars", "model")
@@ -63,6 +65,8 @@ class Metrics(Observer):
         # `increase` cannot see the first step of a series that did not start at 0.
         for rule in RULES.values():
             self._findings.labels(rule.name, rule.severity.value)
+        for ending in Ending:
+            self._outcomes.labels(ending.value)
         for outcome in get_args(Outcome):
             self._traces.labels(outcome)
 
@@ -86,9 +90,15 @@ class Metrics(Observer):
                 (s.value for s in (Severity.ERROR, Severity.WARNING) if s in severities), ""
             )
             self._calls.labels(self._model(analysis.summary().model), worst or "none").inc()
+        # A call that was resumed, and then ended badly, is counted a second time.
+        is_new = not (seen or call.is_rest)
+        went_on = any(
+            one.setup and one.closed and one.closed.seq > seen for one in analysis.state.connections
+        )
+        if call.outcome and (is_new or (went_on and call.outcome is not Ending.COMPLETED)):
+            self._outcomes.labels(call.outcome.value).inc()
         for finding in findings:
-            # The rest of a call starts with a gap, where its shipped files were.
-            if finding.seq > (1 if call.is_rest else seen):
+            if finding.seq > seen:
                 self._findings.labels(finding.rule, finding.severity.value).inc()
                 self._gaps.inc(finding.blames == "recorder")
         for one in analysis.measures():

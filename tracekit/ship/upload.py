@@ -6,18 +6,17 @@ from pathlib import Path
 
 import zstandard
 
-from tracekit.bucket import layout
-from tracekit.bucket.objects import CloudStore, FolderStore, StoreError
+from tracekit.bucket.objects import Denied, ObjectStore, StoreError
 from tracekit.errors import TracekitError
+from tracekit.ship.calls import key_of
 from tracekit.trace import conversation, limits, lines
-from tracekit.trace.header import read_header
 
 LEVEL = 6
 
 
-def upload(store: CloudStore | FolderStore, file: Path) -> None:
-    """Returns only when the store has confirmed that it holds all of the file."""
-    key = layout.trace_key(read_header(file, conversation.header_line(file)))
+def upload(store: ObjectStore, file: Path) -> str:
+    """Gives its key, and only when the store has confirmed that it holds all of the file."""
+    key = key_of(file)
     compressor = zstandard.ZstdCompressor(LEVEL, write_checksum=True).compressobj()
     size, pieces = 0, []
     for block in lines.blocks(file):
@@ -30,11 +29,13 @@ def upload(store: CloudStore | FolderStore, file: Path) -> None:
     if not _put(store, key, data, file):
         # Another trace has this id, as when a log was imported twice with different settings.
         own = hashlib.sha256(b"".join(lines.blocks(file))).hexdigest()[:8]
-        if not _put(store, f"-{own}.jsonl".join(key.rsplit(".jsonl", 1)), data, file):
+        key = f"-{own}.jsonl".join(key.rsplit(".jsonl", 1))
+        if not _put(store, key, data, file):
             raise TracekitError(f"{file}: {store.url} has a different trace under its name")
+    return key
 
 
-def _put(store: CloudStore | FolderStore, key: str, data: bytes, file: Path) -> bool:
+def _put(store: ObjectStore, key: str, data: bytes, file: Path) -> bool:
     """False if the key holds some other trace."""
     if store.write(key, data) or (stored := store.read(key)) == data:
         return True
@@ -44,7 +45,12 @@ def _put(store: CloudStore | FolderStore, key: str, data: bytes, file: Path) -> 
     ours = b"".join(lines.blocks(file))
     theirs = _start_of(stored, len(ours)) if key.endswith(".zst") else stored[: len(ours)]
     if theirs != ours and ours.startswith(theirs):
-        store.write(key, data, replace=True)
+        try:
+            store.write(key, data, replace=True)
+        except Denied:  # in Cloud Storage that takes the right to delete
+            if conversation.is_signed(file):
+                return False
+            raise
     return ours.startswith(theirs)
 
 

@@ -4,8 +4,7 @@ SELECT
     close_code,
     count(*) AS closes,
     count(DISTINCT path) AS traces,
-    mode(nullif(message ->> 'reason', '')) AS reason
-FROM events
-WHERE closed_by IS NOT NULL
+    first(reason ORDER BY reason IS NULL, alike DESC, reason) AS reason
+FROM (SELECT *, count(*) OVER (PARTITION BY closed_by, close_code, reason) AS alike FROM private_closes())
 GROUP BY ALL
 ORDER BY closes DESC, closed_by, close_code
