@@ -20,6 +20,8 @@ class Cursor:
         self.index = 0
         self.t_ms = scan.timeline.times[0] if scan.events else 0.0  # between events while playing
         self._chosen: Finding | None = None
+        self._matches: tuple[object, list[int]] = None, []  # a search, and an index for each row
+        self._filtered_with = 0  # findings
 
     @property
     def event(self) -> Event | None:
@@ -131,14 +133,25 @@ class Cursor:
 
     def search(self, text: str, direction: int) -> tuple[int, int] | None:
         """To the next row that has it, going round the end. Gives which of how many that is."""
-        events, matches = self.scan.events, searching(text, self.scan.rules_at)
-        hits = [index for index in self.rows.shown if matches(events[index])]
-        found = sorted({self.rows.number_of(index): index for index in reversed(hits)}.values())
+        scan, rows = self.scan, self.rows
+        asked = text, rows, len(rows), len(rows.shown), len(scan.findings)
+        if self._matches[0] != asked:
+            matches = searching(text, scan.rules_at)
+            hits = (index for index in reversed(rows.shown) if matches(scan.events[index]))
+            self._matches = asked, sorted({rows.number_of(one): one for one in hits}.values())
+        found = self._matches[1]
         if not found:
             return None
         index = nearest([found], self.index, direction)
         self.go(found[0 if direction > 0 else -1] if index is None else index)
         return found.index(self.index) + 1, len(found)
 
+    def catch_up(self) -> None:
+        """With the scan. A filter also looks in findings, which come after their events."""
+        if self.rows.filter.text and self._filtered_with != len(self.scan.findings):
+            self.filter(self.rows.filter.text)
+        self.rows.catch_up()
+
     def filter(self, text: str) -> None:
+        self._filtered_with = len(self.scan.findings)
         self.rows = Rows(self.scan.events, Filter(text), self.scan.rules_at)

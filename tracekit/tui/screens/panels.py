@@ -141,7 +141,7 @@ class Panels(Screen[None]):
 
     def _grown(self) -> None:
         before = self.cursor.index
-        self.cursor.rows.catch_up()
+        self.cursor.catch_up()
         self._place()
         if self.scan.problem:
             self.hints.say(self.scan.problem)
