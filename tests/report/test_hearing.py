@@ -57,7 +57,7 @@ def queued():
         (queued().interrupted().wait(2000).app("state", playback_ms=0), 4000, ["stale 2.0 s"]),
         (queued().app("state", playback_ms=0), 2000, ["cut off 2.0 s"]),
         (queued().wait(1810).app("state", playback_ms=0), 4000, []),  # the rest is in the speaker
-        (speaking(playback_ms=0).done().wait(5000).turn(), None, ["lost 3.0 s"]),
+        (speaking(playback_ms=0).done().wait(5000).turn(), None, ["lost"]),
     ],
 )
 def test_an_estimate_follows_the_apps_signals_and_the_hang_up(log, until, flaws):
@@ -68,13 +68,13 @@ def test_the_callers_leg_shows_speech_that_was_lost_late_stale_and_cut_off():
     timeline = scanned(bad_bridge().write()).timeline
     flaws = [(one.label, round(one.start_ms, -2)) for one in timeline.caller.flaws]
     assert flaws == [
-        ("lost 1.8 s", 5300),
+        ("lost", 5300),
         ("late by 1.6 s", 11_700),
         ("stale 2.5 s", 17_200),
         ("cut off 2.0 s", 22_300),
     ]
     said, was_heard, *_ = timeline.lanes([])
-    assert [(*span, one.label) for span, one in said.spans[1].spans(0)] == [(0, 1200, "lost 1.2 s")]
+    assert [(*span, one.label) for span, one in said.spans[1].spans(0)] == [(0, 1200, "lost")]
     assert was_heard.name == "caller heard"
 
 
@@ -82,6 +82,12 @@ def test_a_correct_bridge_has_only_the_speech_that_an_interruption_cut_off():
     app = Bridge("twilio").speaks(1200).waits(800).says(2000).done().paces(10).waits(500).turn()
     app.speaks(1000).waits(500).says(4000).plays().waits(500).speaks(500).interrupted().flushes()
     assert heard(app.turn().waits(3000)) == ([(2000, 4000), (6000, 7000)], ["cut off 3.0 s"])
+
+
+def test_speech_is_not_late_if_the_caller_would_not_read_it():
+    app = Bridge().waits(500).says(1000)
+    app.leg.note(app.t_ms, "caller_stalled", {"ms": 2000})
+    assert heard(app.waits(2000).plays().waits(2000)) == ([(2500, 3500)], [])
 
 
 def test_a_leg_in_which_the_speech_is_not_found_gives_an_estimate_and_no_loss():

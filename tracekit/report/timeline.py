@@ -216,6 +216,8 @@ def _mark(part: p.Part) -> tuple[str, str, str] | None:
     """Its lane, kind and label."""
     if isinstance(part, p.TurnEnd) and part.complete:
         return "model", "turn", "turnComplete"
+    if isinstance(part, p.Close) and part.ends_script:
+        return "connection", "close", "test ended"
     if isinstance(part, p.Close):
         return "connection", "close", f"closed {part.code or ''}".strip()
     if isinstance(part, p.CallerClose) and part.by != "test":

@@ -21,9 +21,10 @@ def timeline(
     lanes: Sequence[Lane], explanation: Explanation, basis: Basis | None, link: Link
 ) -> Html:
     """`basis` is None if the page has no audio."""
+    about = basis.value if basis else "With no audio, Play only moves the playhead."
     tools = el(
         "div.tools",
-        el("p.aside.basis", basis.value) if basis else None,
+        el("p.aside.basis", about),
         el("audio") if basis else None,
         button("play", "Play", "Play or pause (Space)"),
         el("span.clock"),

@@ -41,6 +41,9 @@ class Flaw(NamedTuple):
 
     @property
     def label(self) -> str:
+        """How much was lost is for the finding to say, which leaves out what it excuses."""
+        if self.kind == "lost":
+            return self.kind
         return f"{self.kind}{' by' * (self.kind == 'late')} {duration(self.ms)}"
 
 
@@ -89,7 +92,8 @@ def _late(hearing: Hearing) -> Iterator[Flaw]:
         if reply:
             reached = last.to_ms if last.conn == piece.conn else 0
             skipped = max(0, piece.from_ms - max(reply.from_ms, reached))  # such as a pause
-            ms = piece.start_ms - max(reply.arrival(piece.from_ms), last.end_ms) - skipped
+            due_ms = max(reply.arrival(piece.from_ms), last.end_ms)
+            ms = hearing.stalls.missing(due_ms, piece.start_ms) - skipped
             if ms >= LATE_MS:
                 yield Flaw(piece.start_ms, piece.end_ms, "late", ms, None, reply)
         last = piece

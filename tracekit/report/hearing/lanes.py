@@ -13,6 +13,7 @@ from tracekit.report.hearing.listener import Hearing, Listener
 from tracekit.report.hearing.queue import Piece
 from tracekit.report.tracks import LEVELS, Lane, Meaning, Track, level
 from tracekit.report.waits import shares
+from tracekit.rules.caller.intervals import Intervals
 from tracekit.rules.engine.finding import Finding
 from tracekit.text import duration
 
@@ -23,7 +24,7 @@ class CallerLanes:
     """Give `observe` each part. What was heard and the waits are there after `conclude`."""
 
     def __init__(self, timed: bool) -> None:
-        self.hearing = Hearing(False, {}, [], set(), [])
+        self.hearing = Hearing(False, {}, [], set(), [], Intervals())
         self.flaws: list[Flaw] = []  # in what was heard
         self.end_ms = float("-inf")  # of all that was heard, or would have been
         self._timed = timed

@@ -12,6 +12,7 @@ from tracekit.protocol.event import Event
 from tracekit.report.hearing.estimate import Estimate
 from tracekit.report.hearing.queue import Piece, Queue
 from tracekit.rules.caller.distorted import off_speed
+from tracekit.rules.caller.intervals import Intervals
 from tracekit.rules.caller.replies import Replies, Reply
 
 _ROUNDING_MS = 2
@@ -24,6 +25,7 @@ class Hearing(NamedTuple):
     other: list[Piece]  # the app's own sounds
     unplayed: set[Reply]  # by the app's own account
     stops: list[float]  # when the caller interrupted, the player was emptied or the call ended
+    stalls: Intervals  # when a simulated caller would not read
 
     def pieces(self) -> list[Piece]:
         """Of the model's speech, in the order in which they were played."""
@@ -43,6 +45,7 @@ class Listener:
         self._replies, self._old = Replies(), list[Reply]()
         self._player, self._estimate = Queue(), Estimate()
         self._stops: list[float] = []
+        self._stalls = Intervals()
 
     def observe(self, part: p.Part, event: Event, t_ms: float, before: State, after: State) -> None:
         was = before.others.get(event.conn, before.connection)
@@ -54,6 +57,8 @@ class Listener:
         elif isinstance(part, p.CallerPlayback):
             for played in after.caller.played:
                 self._play(played)
+        elif isinstance(part, p.CallerStalled):
+            self._stalls.add(part.when(event), part.when(event) + part.ms)
         elif isinstance(part, p.CallerPart):
             if empties_the_player(part):
                 self._player.flush(part.when(event))
@@ -71,10 +76,11 @@ class Listener:
         pieces, stops = self._player.pieces, sorted(self._stops)
         other = [piece for piece in pieces if piece.conn is None]
         if moments.line.heard is not None and not (other and len(other) == len(pieces)):
-            return Hearing(True, _by_reply(replies, pieces), other, set(), stops)
+            return Hearing(True, _by_reply(replies, pieces), other, set(), stops, self._stalls)
         unplayed = self._estimate.unplayed(replies)
         played = _by_reply(replies, self._estimate.pieces(moments.line.closed or moments.ending))
-        return Hearing(False, played | {reply: [] for reply in unplayed}, [], unplayed, stops)
+        played |= {reply: [] for reply in unplayed}
+        return Hearing(False, played, [], unplayed, stops, self._stalls)
 
     def _play(self, played: Played) -> None:
         span = played.span

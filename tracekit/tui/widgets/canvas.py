@@ -124,7 +124,7 @@ class Canvas:
             name = _FIGURE.sub("", label)
             forms = (label, name, label.partition(" ")[0].rstrip(",")) if label else ()
             padded = ((start + 1, f" {_ascii(words)} ") for words in forms)
-            bare = [(start, _ascii(name))] * (name != label)  # a wait or a flaw needs its name
+            bare = [(start, _ascii(name))] * (name != label or " " not in name)
             for cell, text in (*padded, *bare):
                 if cell + len(text) <= end and self.write(cell, text, style):
                     break
