@@ -35,7 +35,12 @@ def synthetic_call() -> Path:
     """A lookup goes well. Then the refund's task raises, and the caller gives up."""
     Path("agent").mkdir()
     Path("agent/billing.py").write_text("\n" * 86 + BILLING)
-    dice, log = random.Random(4), Log(THINKING)
+    tools = [{"name": name, "behavior": "NON_BLOCKING"} for name in ("lookup_invoice", "refund")]
+    config = {"responseModalities": ["AUDIO"], "thinkingConfig": {"thinkingLevel": "LOW"}}
+    setup = {"generationConfig": config, "tools": [{"functionDeclarations": tools}]}
+    setup |= {"inputAudioTranscription": {}, "outputAudioTranscription": {}}
+    setup["systemInstruction"] = {"parts": [{"text": "Help with invoices."}]}
+    dice, log = random.Random(4), Log(THINKING, **setup)
 
     def speak(ms: int, words: str, caller: bool = False) -> None:
         rate = 16_000 if caller else 24_000
@@ -73,7 +78,7 @@ def synthetic_call() -> Path:
 
 async def debugger(trace: Path) -> str:
     app = prepare(Selection(Path(), only=[trace]), [trace])
-    async with app.run_test(size=(140, 42)) as pilot:
+    async with app.run_test(size=(140, 46)) as pilot:
         await pilot.pause()
         svg = app.export_screenshot(title="tracekit view 431c3cda")
     # A picture in a README cannot fetch fonts, so use the reader's own.
@@ -85,10 +90,9 @@ def page(trace: Path) -> bytes:
     out = Path("call.html").resolve()
     write_call(out, trace, Calls(Settings(), with_content=True))
     with chromium() as browser:
-        tab = browser.new_page(viewport={"width": 1200, "height": 696})
+        tab = browser.new_page(viewport={"width": 1200, "height": 800})
         tab.goto(out.as_uri())
         tab.wait_for_selector(".call[data-step]")
-        tab.wait_for_timeout(500)  # for the audio control to show the length
         return tab.screenshot()
 
 
