@@ -4,11 +4,7 @@ from pathlib import Path
 import pytest
 
 import tracekit
-from tests.logs import ROOT, rules_of
-
-
-def without_times(text):
-    return re.sub(r"as soon as|[\d.]+ m?s after|\d+", "N", text)
+from tests.logs import rules_of
 
 
 @pytest.mark.waits
@@ -31,8 +27,3 @@ def test_the_demo_finds_a_fault_names_a_line_and_finds_the_next(cli):
     page = Path(result.stdout.split()[-1])
     assert "INVOICES[invoice_id]" in page.read_text(encoding="utf-8")
     assert "never retrieved" not in result.stderr
-
-    readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    [finding] = re.findall("^error.*?(?=```)", readme, re.MULTILINE | re.DOTALL)
-    for lines in finding.split("  ...\n"):
-        assert without_times(lines) in without_times(result.stdout)

@@ -11,7 +11,8 @@ from pathlib import Path
 import click
 
 import tracekit
-from tests.logs import ROOT, SAMPLES
+from tests.logs import SAMPLES
+from tests.manual import PAGES, text
 from tracekit.cli import main
 from tracekit.index.named import named_queries
 from tracekit.index.tables import TABLES
@@ -81,14 +82,14 @@ def names():
 
 
 def is_shown(line, manual):
-    """Whether the manual has the last name on the line. `sql --schema` is part of the manual."""
+    """Whether the manual has the last name on the line."""
     name = re.findall(r"[\w-]+", re.sub(r"=.*| at \d+\)| \(required\)", "", line))[-1]
-    return line.startswith("sql ") or name in manual or name.replace("_", "-") in manual
+    return name in manual or name.replace("_", "-") in manual
 
 
 def manual_words():
-    pages = ROOT / "README.md", *(ROOT / "docs").glob("*.md")
-    return {word for page in pages for word in re.findall(r"[\w-]+", page.read_text("utf-8"))}
+    pages = PAGES.keys() - {"CHANGELOG.md"}
+    return {word for page in pages for word in re.findall(r"[\w-]+", text(page))}
 
 
 def test_nothing_that_is_pinned_has_gone_or_changed(cli):

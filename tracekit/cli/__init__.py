@@ -12,42 +12,40 @@ from tracekit.errors import TracekitError
 from tracekit.text import plain
 
 COMMANDS = {
-    "Get traces": {
-        "demo": "Record a broken and a correct agent offline, and show the difference",
+    "Test your app with no key": {
+        "test": "Run your app against a local model and a simulated caller",
+        "explore": "Search the orders of events for one that breaks your app",
+        "replay": "Play a recorded call to your app, and say whether its faults are gone",
+        "serve": "Run a Live server on this machine, to develop with no key",
+        "demo": "Find the faults of a few small apps, with no setup",
+    },
+    "Find out why a call went wrong": {
+        "why": "Explain a bad call: how it ended, the likeliest causes, where the time went",
+        "check": "List the faults in traces, each with its line and its fix",
+        "view": "Step through a trace in the debugger",
+        "show": "Print a trace, or the state at one step",
+        "diff": "Show where two traces part ways",
+        "explain": "Say what a pasted error means, when there is no trace yet",
+        "bisect": "Ask the service which part of a refused call it objects to",
+        "rules": "Explain the rules",
+        "skill": "Print a SKILL.md that teaches a coding agent to find and fix a fault",
+    },
+    "Record calls": {
         "record": "Run a command and record its Live calls",
         "proxy": "Record any client through a reverse proxy",
         "import": "Turn logs and HAR files into redacted traces",
-    },
-    "Read them": {
-        "why": "Explain a bad call: how it ended, the likeliest causes, where the time went",
         "ls": "List traces",
-        "check": "Find lifecycle, tool, setup, audio and connection faults",
-        "show": "Print a trace, or the state at one step",
-        "view": "Step through a trace in the debugger",
-        "rules": "Explain the rules",
-        "explain": "Say what a pasted error means, when there is no trace yet",
-        "skill": "Print a SKILL.md that teaches a coding agent to find and fix a fault",
-        "bisect": "Ask the service which part of a refused call it objects to",
+        "export": "Write a web page, a trace, Parquet, Perfetto, OTLP or WAV",
     },
-    "Ask across them": {
-        "triage": "Group the findings of many calls by cause",
-        "sql": "Query all traces with DuckDB",
-        "index": "Bring the SQL index up to date",
-        "compare": "Compare models, or any tag, side by side",
-        "diff": "Show where two traces part ways",
-        "export": "Write a web page, Parquet, Perfetto, OTLP or WAV",
-    },
-    "Play them to a real client": {
-        "replay": "Serve a recorded conversation to a client",
-        "test": "Run a client against the awkward orders of events",
-        "explore": "Search the orders of events for one that breaks a client",
-        "serve": "Run a Live server on this machine, to develop with no key",
-    },
-    "Look after them": {
+    "Watch production": {
         "ship": "Upload finished traces to a bucket or a folder",
+        "triage": "Group many calls' faults by cause, and say whether a release is worse",
+        "sql": "Query all traces with DuckDB",
+        "compare": "Compare models, or any tag, side by side",
+        "index": "Bring the SQL index up to date",
+        "prune": "Delete old calls, or erase one customer's",
         "verify": "Check hash chains and signatures",
         "keygen": "Make keys for sealing, or for containers",
-        "prune": "Delete old traces",
     },
 }
 _NAMES = [name for group in COMMANDS.values() for name in group]
@@ -97,9 +95,12 @@ def complain(problem: object) -> None:
 )
 @click.version_option(__version__, prog_name="tracekit")
 def main() -> None:
-    """Record, check, step through, query and replay Gemini Live calls.
+    """Test, record and debug Gemini Live voice agents.
 
-    Start with `tracekit demo`.
+    \b
+      tracekit test -- python main.py    call your app and find its faults, with no key
+      tracekit why                       explain the latest call that went wrong
+      tracekit demo                      see it work on a sample app
 
     Exit codes: 0 fine, 1 a finding or a failure, 2 could not do the job.
     """

@@ -1,4 +1,4 @@
-"""How the models differ. A new model is one row of `_MODELS`.
+"""How the models differ. A new model is one row of `MODELS`.
 
 A model that is in no row refuses nothing, so no rule judges it by its name alone.
 """
@@ -88,7 +88,7 @@ _2_5 = Profile((2, 5), blocking_default=True)
 _VERTEX_2_5 = Profile((2, 5), calls_may_lack_ids=True)
 
 # By name, which may go on with a release such as -preview-09-2025. The first match counts.
-_MODELS = {
+MODELS = {
     r"gemini-4-live-translate": Profile((4, 0), takes_turns=False),
     r"gemini-4-live": Profile((4, 0), thinking_level="switches", unsupported=_4),
     r"gemini-3\.8-live-extended-thinking": Profile(
@@ -125,7 +125,7 @@ def profile_of(
     """`declared` is the user's own table: for a model's name, the known one that it is like."""
     name = model_name(model or "")
     name = model_name((declared or {}).get(name, name))
-    rows = (row for known, row in _MODELS.items() if re.fullmatch(known + _RELEASE, name))
+    rows = (row for known, row in MODELS.items() if re.fullmatch(known + _RELEASE, name))
     profile = next(rows, None) or _guessed(name)
     thinks = setup is not None and setup.thinking_level not in (None, "MINIMAL")
     if profile.thinking_level == "switches" and thinks:

@@ -32,7 +32,15 @@ from tracekit.trace.source import open_source
 
 
 class Server:
-    """What the `tracekit_server` fixture gives."""
+    """`tracekit_server` plays the model and the caller to an app in the test's own process.
+
+    `replay` and `scenario` are blocks that give a real `genai.Client`. The error that the SDK
+    raises at the server's close ends the block, so put your own assertions after it. `async with`
+    also cancels a body that outlasts the script. Traces go under the test's `tmp_path`.
+
+    After a run on the virtual clock, `time.monotonic()` stays ahead by the time that was skipped.
+    `explore` gives each order a new event loop, so make the agent's state inside the function.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
