@@ -59,6 +59,14 @@ def test_with_no_trace_it_takes_the_latest_call_that_ended_badly(cli):
     assert cli("why", "--outcome", "dropped").stdout.startswith("11111111")
 
 
+def test_among_calls_that_completed_it_prefers_an_error_to_a_later_warning(cli):
+    recorded(Talk().asks().result("unknown").answers().close(), 10)
+    recorded(Talk().asks().call("a").call("b").result("a").result("b").answers().close(), 11)
+    recorded(healthy(), 12)
+    result = cli("why")
+    assert (result.stdout[:2], "the latest with an error" in result.stderr) == ("10", True)
+
+
 def test_it_compares_with_the_healthy_call_that_is_most_like_it(cli):
     recorded(healthy(**generation(temperature=1, topK=3), proactivity={}), 10)
     recorded(healthy(**generation(temperature=1)), 11)

@@ -27,6 +27,10 @@ from tracekit.why.explanation import Explanation, as_json, explain
 from tracekit.why.story import Story
 
 _MOST_SEARCHED = 200  # calls; further back than that, --outcome uses the index
+_FAULTS: dict[Severity | None, str] = {
+    Severity.ERROR: " with an error",
+    Severity.WARNING: " with a warning",
+}
 
 
 @click.command("why")
@@ -69,14 +73,14 @@ def command(trace: str | None, against: str | None, output: str, traces: Selecti
 
 
 def _latest_bad(batch: Batch, settings: Settings) -> Story:
-    """Or else the latest with a fault, or else the latest."""
+    """Or else the latest with the worst kind of finding, or else the latest."""
     if batch.problems:
         raise SystemExit(2)
     with Shown() as shown:
         paths = sorted(batch.selection.paths(shown), key=_started, reverse=True)
     if len(paths) == 1:
         return _read(batch.selection, paths[0], settings)
-    latest = faulty = None
+    latest: dict[Severity | None, Story] = {}  # by its worst finding
     for path in paths[:_MOST_SEARCHED]:
         try:
             story = _read(batch.selection, path, settings)
@@ -84,26 +88,26 @@ def _latest_bad(batch: Batch, settings: Settings) -> Story:
             complain(error)
             continue
         if _is_running(story):
-            latest = latest or story
+            latest.setdefault(None, story)
         elif story.analysis.outcome() is not Outcome.COMPLETED:
             return story
-        elif not faulty and _has_a_fault(story):
-            faulty = story
-        latest = latest or story
-    if latest is None:
+        else:
+            latest.setdefault(_worst_fault(story), story)
+    if not latest:
         raise TracekitError("there is no trace to read" if paths else nothing_in(batch.selection))
+    worst = next((one for one in _FAULTS if one in latest), None)
     searched = counted(min(len(paths), _MOST_SEARCHED), "call")
-    which = "the latest with a fault" if faulty else "the latest"
-    say(f"None of the latest {searched} ended badly. This is {which}.")
-    return faulty or latest
+    say(f"None of the latest {searched} ended badly. This is the latest{_FAULTS.get(worst, '')}.")
+    return latest[worst]
 
 
 def _read(selection: Selection, path: str, settings: Settings) -> Story:
     return Story.read(open_source(selection.local([path])[0]), settings)
 
 
-def _has_a_fault(story: Story) -> bool:
-    return any(one.severity is not Severity.INFO for one in story.analysis.report().findings)
+def _worst_fault(story: Story) -> Severity | None:
+    found = {one.severity for one in story.analysis.report().findings}
+    return next((one for one in _FAULTS if one in found), None)
 
 
 def _is_running(story: Story) -> bool:

@@ -93,6 +93,23 @@ async def test_a_fault_that_rests_on_time_counts_only_if_it_comes_on_the_real_cl
     assert found.result == result
 
 
+@pytest.mark.parametrize(("warns_again", "runs"), [(True, 3), (False, 4)])
+async def test_a_warning_is_played_again_too_until_it_has_come_on_both_clocks(warns_again, runs):
+    tester, clocks = tester_of(wrong.UsageHidesTheStatus, THINKING, ()), []
+    wrong_run, correct_run = tester.runner.run, tester_of(Agent, THINKING, ()).runner.run
+
+    async def run(*arguments):
+        *same, real_clock = arguments
+        clocks.append(real_clock)
+        outcome = await (correct_run if real_clock and not warns_again else wrong_run)(*same)
+        return replace(outcome, disturbed="it has a thread")
+
+    tester.runner.run = run
+    script = Script("mine", steps("say: Hello, {turn: ends, with: usage}, pause: 7"))
+    found = await tester.run_all([script, script], Path("kept"))
+    assert ([bool(one.warnings) for one in found], len(clocks)) == ([warns_again] * 2, runs)
+
+
 async def test_a_tool_gets_unquoted_values_in_the_types_that_it_declares():
     given = "time: 10:30, zip: 02134, land: NO, phone: +4915, price: 1.10, n: 007, ok: yes, id: 42"
     Path("mine.yaml").write_text(

@@ -14,6 +14,7 @@ from collections.abc import Iterable
 from concurrent.futures import Future
 from contextlib import suppress
 from enum import Enum
+from pathlib import Path
 from types import FrameType
 from typing import Any
 from weakref import WeakSet
@@ -66,6 +67,13 @@ class RealWork:
         if not self.seen and (_frames_of_threads() or _has_native_threads()):
             self.seen.add(Work.THREAD)
         return next((work for work in Work if work in self.seen), None)
+
+
+def wants_a_core(native_id: int) -> bool:
+    """Whether that thread is running, or would be if the machine were less busy. Linux only."""
+    with suppress(OSError):
+        return b") R " in Path(f"/proc/self/task/{native_id}/stat").read_bytes()
+    return False
 
 
 def _is_running(pid: int) -> bool:

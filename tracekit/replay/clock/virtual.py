@@ -19,7 +19,7 @@ from typing import Any, TypeVar
 
 from tracekit.replay.clock import hooks, loops
 from tracekit.replay.clock.memory import Network
-from tracekit.replay.clock.real_work import RealWork, Work
+from tracekit.replay.clock.real_work import RealWork, Work, wants_a_core
 from tracekit.replay.clock.timeline import real, timeline
 
 _T = TypeVar("_T")
@@ -45,6 +45,7 @@ class Clock:
         self.waited: Counter[Work] = Counter()  # real milliseconds, by cause
         self.users = 0
         self._client_thread = threading.get_ident()
+        self._client_native_id = threading.get_native_id()
         self._serving = threading.RLock()
         # Real seconds since time last moved: in all, and while the client's loop was waiting.
         self._stalled = self._idled = 0.0
@@ -190,7 +191,8 @@ class Clock:
                 continue
             # A process that got only part of the CPU was kept waiting by others, and is not slow.
             worked = process_time() - before
-            self._stalled += min(worked, _CHECK) if worked > _CHECK / 100 else _CHECK
+            blocked = worked < _CHECK / 100 and not wants_a_core(self._client_native_id)
+            self._stalled += _CHECK if blocked else min(worked, _CHECK)
             if self._stalled > _QUICK_STEP:
                 self._flow(self._stalled)
 

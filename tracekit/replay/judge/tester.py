@@ -3,7 +3,7 @@
 import asyncio
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tracekit.replay.harness.runner import RunsScripts
@@ -22,6 +22,7 @@ class Tester:
     settings: Settings
     progress: Callable[[str], object] = str
     client: Observed | None = None  # what the first run showed of it
+    _warned_twice: set[str] = field(default_factory=set, init=False)  # rules that need no third run
 
     async def run(
         self, script: Script, folder: Path, follow_changes: bool = True, real_clock: bool = False
@@ -41,11 +42,14 @@ class Tester:
         return judge(script, outcome, self.settings)
 
     async def confirmed(self, script: Script, verdict: Verdict, folder: Path) -> Verdict:
-        """The verdict or, if the clock may have caused its faults, that of a second run."""
-        if not (doubt := in_doubt(verdict.outcome, verdict.findings)):
+        """The verdict or, if the clock may have caused its findings, that of a second run."""
+        warnings = [one for one in verdict.warnings if one.rule not in self._warned_twice]
+        if not (doubt := in_doubt(verdict.outcome, verdict.findings or warnings)):
             return verdict
         self.progress(f"Playing {script.name} again on the real clock: {doubt}.")
-        return await self.run(script, folder, real_clock=True)
+        again = await self.run(script, folder, real_clock=True)
+        self._warned_twice |= {one.rule for one in warnings} & {one.rule for one in again.warnings}
+        return again
 
     async def run_all(
         self, scripts: Sequence[Script], folder: Path, jobs: int = 1, keep_all: bool = False
