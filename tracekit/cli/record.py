@@ -152,8 +152,8 @@ def _why_no_tap(notes: Notes, node_started: bool) -> str:
         )
     if notes.tapped:
         return (
-            "google-genai was imported, but it opened no Live connection.\n"
-            "Make a call while the command runs. If the app opens its own WebSocket, use --proxy."
+            "Python ran, but opened no Live connection with google-genai or `websockets`.\n"
+            "Make a call while the command runs. For another library, use --proxy."
         )
     if node_started:
         return (
@@ -162,8 +162,8 @@ def _why_no_tap(notes: Notes, node_started: bool) -> str:
         )
     if notes.pythons:
         return (
-            "Python ran, but never imported google-genai.\n"
-            "For another SDK or a raw WebSocket, use `tracekit record --proxy`."
+            "Python ran, but never imported google-genai or `websockets`.\n"
+            "For another library, use `tracekit record --proxy`."
         )
     return (
         "the command started no Python or Node, or one that ignores PYTHONPATH or NODE_OPTIONS "

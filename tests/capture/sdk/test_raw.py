@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import random
 import sys
 from pathlib import Path
 
@@ -9,10 +10,14 @@ import pytest
 from websockets.asyncio.client import connect
 
 import tracekit
+from tests.capture.launch.apps import RECORD, finish, start
 from tests.live import HELLO, findings, kinds, only_trace, signals, source_at, traces
 from tests.logs import STANDARD
+from tracekit.capture.recorder.buffer import TraceBuffer
 from tracekit.capture.recorder.options import choose
+from tracekit.capture.recorder.tap import Tap
 from tracekit.capture.sdk import raw
+from tracekit.capture.sdk.attempt import Attempt
 from tracekit.protocol import parts as p
 from tracekit.replay.model import messages
 from tracekit.replay.model.live_server import LiveServer
@@ -119,27 +124,90 @@ async def test_any_other_socket_is_left_alone():
     assert traces() == []
 
 
+HOOKS = [
+    *((raw, name) for name in ("_new_handle", "_request", "Factory", "Attempt")),
+    *((Attempt, name) for name in ("_buffer", "_leave_a_doubtful_caller")),
+    *((Tap, name) for name in ("__init__", "sent", "arrived", "reading", "read", "raised")),
+    *((TraceBuffer, name) for name in ("bind", "hide", "signal", "frame")),
+]
+
+
+async def test_whichever_hook_fails_the_app_gets_the_same(monkeypatch):
+    def fail(*args, **kwargs):
+        raise dice.choice([asyncio.CancelledError, MemoryError, OSError, StopIteration])
+
+    async def app():
+        with pytest.raises(KeyError) as raised:
+            async with dial(server) as ws:
+                await set_up(ws)
+                await ws.send(TURN)
+                raise KeyError([await ws.recv() for _ in range(3)])
+        return raised.value.args, server.peers[-1].received, ws.close_code
+
+    dice = random.Random(0)
+    async with LiveServer(HELLO, ssl=None) as server:
+        unharmed = await app()
+        for hook in HOOKS:
+            with monkeypatch.context() as patch:
+                patch.setattr(*hook, fail)
+                assert await app() == unharmed, hook
+
+
+# It answers a call that was never made. The URL is Google's, and the socket goes to loopback.
 APP = f"""
-import asyncio, sys, websockets
+import asyncio, json, sys, websockets
 
 async def main():
     url = "ws://generativelanguage.googleapis.com{PATH}"
-    async with websockets.connect(url, host="127.0.0.1", port=int(sys.argv[1])) as ws:
+    async with websockets.connect(url, host="127.0.0.1", port=int(sys.argv[1]), proxy=None) as ws:
         await ws.send('{{"setup": {{"model": "models/{STANDARD}"}}}}')
         await ws.recv()
+        answer = {{"id": "c9", "name": "lookup", "response": {{}}}}
+        await ws.send(json.dumps({{"toolResponse": {{"functionResponses": [answer]}}}}))
     assert "google.genai" not in sys.modules
 
 asyncio.run(main())
 """
 
+# `websockets.connect` imports the client, so that happens only once a caller is on the line.
+BRIDGE = f"""
+import asyncio, sys, websockets
+
+async def answer(caller):
+    async with websockets.connect(f"ws://127.0.0.1:{{sys.argv[1]}}{PATH}") as ws:
+        await ws.send('{{"setup": {{"model": "models/{STANDARD}"}}}}')
+        await caller.send(await ws.recv())
+    done.set()
+
+async def main():
+    async with websockets.serve(answer, "127.0.0.1", 0) as server:
+        print(server.sockets[0].getsockname()[1], flush=True)
+        await done.wait()
+
+done = asyncio.Event()
+asyncio.run(main())
+"""
+
+
+def recording_of(app, server):
+    Path("app.py").write_text(app)
+    return start(*RECORD, "--", sys.executable, "app.py", str(server.address[1]))
+
 
 @pytest.mark.waits
 async def test_record_needs_no_change_to_it_and_does_not_load_the_sdk():
-    Path("app.py").write_text(APP)
     async with LiveServer(HELLO, ssl=None) as server:
-        command = ["-m", "tracekit", "record", "--", sys.executable, "app.py", server.address[1]]
-        child = await asyncio.create_subprocess_exec(sys.executable, *map(str, command))
-        assert await child.wait() == 0
-    trace = only_trace()
-    assert kinds(trace) == ["open", "setup", "setup_complete", "close"]
-    assert source_at(trace.events[1])[0].startswith("await ws.send(")
+        assert (await finish(await recording_of(APP, server))).code == 0
+    assert kinds(only_trace()) == ["open", "setup", "setup_complete", "tool_response", "close"]
+    [finding] = findings()
+    assert source_at(finding)[0].startswith('await ws.send(json.dumps({"toolResponse"')
+
+
+@pytest.mark.waits
+async def test_record_sees_the_first_caller_of_an_app_that_imports_its_client_late():
+    async with LiveServer(HELLO, ssl=None) as server:
+        app = await recording_of(BRIDGE, server)
+        async with connect(f"ws://127.0.0.1:{int(await app.stdout.readline())}") as caller:
+            await caller.recv()
+        await finish(app)
+    assert {"caller_open", "caller_close"} <= set(kinds(only_trace()))

@@ -21,8 +21,8 @@ ORDERS = "_TRACEKIT_ORDERS"
 @dataclass(frozen=True)
 class Notes:
     pythons: list[str]  # interpreters that started
-    tapped: list[str]  # those that imported the SDK, and were instrumented
-    unable: list[str]  # those that imported the SDK, and could not import tracekit
+    tapped: list[str]  # those that imported the SDK or a socket library, and were instrumented
+    unable: list[str]  # those that imported one, and could not import tracekit
     traces: list[Path]
 
 
@@ -33,7 +33,7 @@ def orders_for(chosen: Options, impose: bool) -> str:
 
 
 def start(notes: str, orders: str) -> None:
-    """Called by `startup/sitecustomize.py`, as soon as the SDK has been imported."""
+    """Called by `startup/sitecustomize.py`, as soon as such a library has been imported."""
     from tracekit.capture.sdk.patch import instrument_with
 
     def note_trace(path: Path) -> None:

@@ -1,7 +1,7 @@
 """Run at the start of every Python below `record` or `test`, whose PYTHONPATH names this folder.
 
 That may be any Python from 3.7, with or without tracekit, so it needs only the standard library.
-It loads nothing more until the process imports the SDK.
+It loads nothing more until the process imports a library that may carry a call.
 """
 
 from __future__ import annotations
@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 # The second is for an app that calls tracekit itself before it imports the first.
 _TRIGGERS: tuple[str, ...] = ("google.genai.live", "tracekit.capture.sdk.patch")
 _TRIGGERS += ("websockets.asyncio.client",)  # a raw client may never import the SDK
+# An app may import its client only once a caller is on the line, which is too late to see them.
+_TRIGGERS += ("starlette.websockets", "websockets.asyncio.server", "aiohttp.web_ws")
+_TRIGGERS += ("pyaudio", "sounddevice")
 # These import the SDK part of the way through, and an adapter needs the whole module.
 _TRIGGERS += (
     "pipecat.services.google.gemini_live.llm",
