@@ -15,6 +15,7 @@ from tests.live import (
     findings,
     pass_time,
     recorded,
+    signals,
     source_at,
     take,
     until,
@@ -66,6 +67,18 @@ def test_the_call_that_blocks_the_loop_is_blamed_and_its_neighbour_is_told(libra
     assert "while lookup c" in told[guilty].message
     assert told[innocent].severity == "info"
     assert f"neighbour on the same event loop, trace {guilty}" in told[innocent].message
+
+
+async def test_time_that_a_busy_machine_gave_to_others_is_held_against_no_line(monkeypatch):
+    monkeypatch.setattr(blocking, "_queued_for_a_core", lambda _: time.monotonic())
+    async with recorded(answering()):
+        time.sleep(1.1)
+    assert signals("loop_blocked") == []
+
+
+def test_that_time_is_read_from_the_kernel_where_it_tells():
+    Path("schedstat").write_text("9000000000 1500000000 42\n")
+    assert [blocking._queued_for_a_core(Path(name)) for name in ("schedstat", "none")] == [1.5, 0]
 
 
 async def in_one_task(session):

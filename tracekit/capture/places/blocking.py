@@ -8,6 +8,7 @@ from collections import Counter, deque
 from collections.abc import Iterable
 from contextvars import Context
 from dataclasses import dataclass, field
+from pathlib import Path
 from time import monotonic, process_time
 
 from tracekit.capture.places import changes, stack
@@ -30,6 +31,7 @@ class _Block:
     since: float
     last_seen: float
     cpu_since: float
+    queued_since: float
     stacks: Counter[Stack] = field(default_factory=Counter)
     announced: bool = False
 
@@ -40,11 +42,12 @@ class BlockedLoop:
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.blocks: deque[_Block] = deque(maxlen=64)
         self._loop, self._thread = loop, threading.get_ident()
-        self._cpu = process_time()
+        self._schedule = Path(f"/proc/self/task/{threading.get_native_id()}/schedstat")
+        self._cpu, self._queued = process_time(), _queued_for_a_core(self._schedule)
 
     def idle(self) -> None:
         """On the writer thread, while the loop keeps up."""
-        self._cpu = process_time()
+        self._cpu, self._queued = process_time(), _queued_for_a_core(self._schedule)
 
     def sample(self, last_free: float, taps: Iterable[Tap]) -> None:
         """On the writer thread, while the loop is overdue."""
@@ -57,32 +60,47 @@ class BlockedLoop:
         now, [*earlier] = monotonic(), self.blocks
         block = earlier[-1] if earlier else None
         if block is None or block.owner is not owner:
-            block = _Block(owner, block.last_seen if block else last_free, now, self._cpu)
+            since = block.last_seen if block else last_free
+            block = _Block(owner, since, now, self._cpu, self._queued)
             self.blocks.append(block)
         block.last_seen = now
         block.stacks[where] += 1
         self.idle()
-        if now - block.since >= _ENDLESS and block.stacks.total() > 2 and not block.announced:
+        seconds = _held(block, now, self._queued)
+        if seconds >= _ENDLESS and block.stacks.total() > 2 and not block.announced:
             block.announced = True
-            _tell(taps, block, now, ongoing=True)
+            _tell(taps, block, seconds, ongoing=True)
 
     def report(self, taps: Iterable[Tap]) -> None:
         """On the loop, once it is free again."""
-        now = monotonic()
+        now, queued = monotonic(), _queued_for_a_core(self._schedule)
         while self.blocks:
             block = self.blocks.popleft()
             until = block.last_seen if self.blocks else min(now, block.last_seen + _SHORTEST)
-            seconds = until - block.since
+            seconds = _held(block, until, self.blocks[0].queued_since if self.blocks else queued)
             # One sample is all that a C call allows if it holds the GIL. It is also all that we
             # get of a process that was paused, and that line would be innocent.
             was_working = process_time() - block.cpu_since > seconds / 2
             if seconds >= _SHORTEST and block.stacks.total() > (0 if was_working else 1):
-                _tell(taps, block, until)
+                _tell(taps, block, seconds)
 
 
-def _tell(taps: Iterable[Tap], block: _Block, until: float, **more: bool) -> None:
+def _held(block: _Block, until: float, queued: float) -> float:
+    """Its seconds, less those that a busy machine gave to others. No line is to blame for them."""
+    return until - block.since - max(0, queued - block.queued_since)
+
+
+def _queued_for_a_core(schedule: Path) -> float:
+    """The seconds that a thread has spent ready to run and not running. Only Linux tells."""
+    try:
+        return int(schedule.read_bytes().split()[1]) / 1e9
+    except (OSError, IndexError, ValueError):
+        return 0
+
+
+def _tell(taps: Iterable[Tap], block: _Block, seconds: float, **more: bool) -> None:
     [(where, _)] = block.stacks.copy().most_common(1)
-    blocked_ms = changes.without_tracing((until - block.since) * 1000)
+    blocked_ms = changes.without_tracing(seconds * 1000)
     for tap in taps if blocked_ms >= _SHORTEST * 1000 else ():
         fields: Json = {"blocked_ms": round(blocked_ms), **more}
         if block.owner is tap.buffer:
