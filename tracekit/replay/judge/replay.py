@@ -44,10 +44,11 @@ class Rerun:
         return [one for one in left if _is_a_fault(one.finding)]
 
     def fails(self, fail_on: str, strict: bool) -> bool:
+        """A fault that is still there fails even if it is a warning: the replay is its test."""
         stopped = self.stopped or self.outcome.observed.stopped
-        return bool(
-            stopped or findings.failing(self.report, fail_on) or (strict and self.unsettled)
-        )
+        again = [one for one in self.unsettled if one.status is Status.STILL_THERE]
+        found = findings.failing(self.report, fail_on) or (fail_on != "never" and again)
+        return bool(stopped or found or (strict and self.unsettled))
 
     def is_more_telling_than(self, other: "Rerun") -> bool:
         new, old = (Counter(one.status for one in rerun.originals) for rerun in (self, other))
