@@ -19,6 +19,7 @@ from tracekit.cli.output import say
 from tracekit.cli.recording import ready_to_record
 from tracekit.cli.replay import json_objects, timeout_option
 from tracekit.errors import TracekitError
+from tracekit.protocol.caller.dialects import Dialect
 from tracekit.protocol.shape import Json
 from tracekit.replay.deadlines import TIMEOUT
 from tracekit.replay.harness.app import calling
@@ -43,7 +44,7 @@ class ClientUnderTest:
         return ", ".join(dict.fromkeys(tool.name for tool in self.tools))
 
     @asynccontextmanager
-    async def tester(self, notice: str, dialect: str | None = None) -> AsyncIterator[Tester]:
+    async def tester(self, notice: str, dialect: Dialect | None = None) -> AsyncIterator[Tester]:
         """`notice` is said before the client starts, if it has tools to run.
 
         `dialect` is that of a recording, for when the user has named none.

@@ -1,4 +1,5 @@
 import secrets
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -102,10 +103,12 @@ def command(
         "Point them at a test backend."
     )
 
+    dialect = brief.recorded.dialect if brief.recorded else None
+    if dialect and dialect.network and not (client.caller or load_settings().caller):
+        client = replace(client, caller=dialect.name)  # for the commands that run it again
+
     async def search() -> Exploration:
-        async with client.tester(
-            notice, brief.recorded.dialect if brief.recorded else None
-        ) as tester:
+        async with client.tester(notice, dialect) as tester:
             return await explore(tester, brief)
 
     found = run(search())

@@ -122,9 +122,10 @@ def command(
 ) -> None:
     """Serve a recorded conversation to a client, then record and check the rerun.
 
-    Each finding of the trace is then still there, gone, or not reproduced. The client really
-    runs the tools that the trace calls. With no COMMAND, this prints the variables to
-    start a client with, and waits for it.
+    Each finding of the trace is then still there, gone, or not reproduced. It exits 1 if one of
+    the client's errors or warnings is still there. The client really runs the tools that the
+    trace calls. With no COMMAND, this prints the variables to start a client with, and waits for
+    it.
 
     \b
     Example:
@@ -142,7 +143,8 @@ def command(
     chosen = ready_to_record(folder, None, None, None)
     tags = (("replay", source.trace_id), ("synthetic", "true"))
     if argv:
-        runner, directions = Runner(argv, chosen, timeout, quiet=False), calling(call, caller)
+        directions = calling(call, caller, recorded=replay.recording.script.dialect)
+        runner = Runner(argv, chosen, timeout, quiet=False)
         with each_route(
             lambda flags: shlex.join(["tracekit", "replay", trace, *flags, "--", *argv]), caller
         ):

@@ -93,7 +93,8 @@ class Server:
             if any(one.departure for one in rerun.unsettled):
                 warnings.warn(f"This replay does not show a fix.\n{left}", stacklevel=4)
 
-        return Block(attempt.script, calling(call, caller), self._folder, timeout, conclude)
+        directions = calling(call, caller, recorded=attempt.script.dialect)
+        return Block(attempt.script, directions, self._folder, timeout, conclude)
 
     def scenario(
         self,

@@ -5,11 +5,11 @@ see `replay.caller.templates`.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tracekit.protocol.audio import MIC_RATE, MODEL_RATE
-from tracekit.protocol.caller.coding import Coding
+from tracekit.protocol.caller.coding import ENCODINGS, Coding
 from tracekit.protocol.shape import Json
 
 
@@ -225,4 +225,16 @@ VONAGE = Dialect(
 )
 
 PCM = Dialect("pcm")
+OWN_JSON = Dialect("json")  # audio in frames that nobody has described
 DIALECTS = {one.name: one for one in (PCM, TWILIO, TELNYX, PLIVO, EXOTEL, VONAGE)}
+
+_RATES = range(4000, 192_001)
+
+
+def coded(dialect: Dialect, encoding: str | None, rate: int | None) -> Dialect:
+    """A phone network, with the coding that one of its calls named."""
+    coding = Coding(
+        encoding if encoding and encoding in ENCODINGS else dialect.mic.encoding,
+        rate if rate and rate in _RATES else dialect.mic.rate,
+    )
+    return replace(dialect, mic=coding, speaker=coding)

@@ -207,6 +207,7 @@ class Leg:
         if self._named != self.dialect.name:
             self._named = self.dialect.name
             body = {"dialect": self._named, "simulated": self._simulated}
+            body |= self.dialect.mic._asdict() if self.dialect.network else {}
             yield _Pending(self._opened_ms, "caller_open", body)
         if self._spoken.frames:
             yield self._microphone()

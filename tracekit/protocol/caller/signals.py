@@ -5,7 +5,7 @@ from typing import Any
 
 from tracekit.protocol import parts as p
 from tracekit.protocol.shape import Json, Leaf, Shape, items
-from tracekit.protocol.values import count, enum, number
+from tracekit.protocol.values import count, enum, number, string
 
 _SPAN = ("at_ms", "ms", "conn", "from_ms", "to_ms", "quiet_before_ms", "quiet_after_ms")
 
@@ -59,8 +59,13 @@ CALLER_SIGNALS = dict(
     (
         _row(
             p.CallerOpen,
-            lambda line: (_word(line, "dialect"), line.get("simulated") is True),
+            lambda line: (
+                *(_word(line, "dialect"), line.get("simulated") is True),
+                *(string(line.get("encoding")), count(line.get("rate"))),
+            ),
             dialect=Leaf.ENUM,
+            encoding=Leaf.NAME,
+            rate=Leaf.NUMBER,
         ),
         _row(
             p.CallerAudio,

@@ -6,8 +6,7 @@ from typing import Any
 
 from tracekit.protocol.audio import decode, pcm_rate
 from tracekit.protocol.caller import own_json
-from tracekit.protocol.caller.coding import Coding
-from tracekit.protocol.caller.dialects import DIALECTS, PCM, Dialect, Network
+from tracekit.protocol.caller.dialects import DIALECTS, OWN_JSON, PCM, Dialect, Network, coded
 from tracekit.protocol.caller.meaning import (
     FLUSH,
     OTHER,
@@ -22,7 +21,6 @@ from tracekit.protocol.shape import Json
 from tracekit.protocol.values import count
 
 _OPENING_FRAMES = 4  # a network has said who it is by then
-_RATES = range(4000, 192_001)
 _MARKS_RETURNED = ("mark", "playedStream", "websocket:notify")
 _KEYS_PRESSED = ("dtmf", "websocket:dtmf")
 
@@ -45,7 +43,7 @@ class Wire:
         if dialect.network is None:
             meaning = own_json.read(frame)
             if meaning.audio and isinstance(frame, str) and dialect is PCM:
-                self.dialect = replace(PCM, name="json")
+                self.dialect = OWN_JSON
             return meaning if meaning.audio else OTHER
         message = parsed(frame)
         event = message.get("event") if isinstance(message, dict) else None
@@ -144,6 +142,5 @@ def _as_started(dialect: Dialect, start: Json) -> Dialect:
     rate = count(at_path(form, "sampleRate") or at_path(form, "sample_rate"))
     rate = rate or pcm_rate(start.get("content-type"), 0)
     encoding = "mulaw" if "mulaw" in named else next(iter(known), dialect.mic.encoding)
-    coding = Coding(encoding, rate if rate and rate in _RATES else dialect.mic.rate)
-    speaker = coding if dialect.network.plays_as_it_sends else None
-    return replace(dialect, mic=coding, speaker=speaker)
+    started = coded(dialect, encoding, rate)
+    return started if dialect.network.plays_as_it_sends else replace(started, speaker=None)

@@ -51,6 +51,8 @@ class CallerOpen(CallerPart):
     kind = "caller_open"
     dialect: str | None
     simulated: bool  # the caller is tracekit's
+    encoding: str | None = None  # with the rate, what a phone network said that it sends
+    rate: int | None = None
 
 
 @part

@@ -7,6 +7,7 @@ from itertools import groupby
 from tracekit.analysis.run import check_source
 from tracekit.errors import TracekitError
 from tracekit.protocol import parts as p
+from tracekit.protocol.caller.dialects import Dialect
 from tracekit.protocol.messages import server_parts
 from tracekit.replay.explore.grammar import FOR_GOOD, RECONNECT, RESULTS, START
 from tracekit.replay.explore.moves import CALLER, WORDS
@@ -30,7 +31,7 @@ class RecordedCall:
     excerpts: tuple[s.Steps, ...]  # around each of its faults; with none, around each request
     rules: tuple[str, ...]  # of the client's findings in it
     left_out: tuple[str, ...]  # tools that it called and the user did not name
-    dialect: str | None = None  # of its caller
+    dialect: Dialect | None = None  # of its caller
 
 
 def read_call(source: Source, tools: Sequence[Tool], settings: Settings) -> RecordedCall:

@@ -22,7 +22,7 @@ import psutil
 from websockets.asyncio.client import ClientConnection, connect
 
 from tracekit.errors import TracekitError
-from tracekit.protocol.caller.dialects import DIALECTS, PCM
+from tracekit.protocol.caller.dialects import DIALECTS, OWN_JSON, PCM, Dialect
 from tracekit.replay.caller import dialect_named
 from tracekit.replay.harness.inside.guard import servers
 from tracekit.replay.harness.inside.ports import Listener, noted
@@ -67,17 +67,21 @@ def calling(
     call: str | None,
     caller: StrPath | None,
     tools: Sequence[Tool] = (),
-    recorded: str | None = None,
+    recorded: Dialect | None = None,
 ) -> Directions:
-    """With what the user gave, or else the dialect that was `recorded`, or else the settings."""
+    """With what the user gave, or else the settings, or else the dialect that was `recorded`."""
     settings = load_settings()
-    call = call or settings.call
-    caller = caller or (
-        recorded if recorded in DIALECTS and not settings.caller else settings.caller
-    )
-    return Directions(
-        tools, call and check_call(call), dialect_named(os.fspath(caller)) if caller else None
-    )
+    call, caller = call or settings.call, caller or settings.caller
+    if not caller and recorded == OWN_JSON:
+        raise TracekitError(
+            "this call's caller sent audio in your app's own JSON, which a trace does not store. "
+            "Describe it in a file, with a line such as `send: {type: audio, data: $audio}`, "
+            "and give that as --caller"
+        )
+    dialect = dialect_named(os.fspath(caller)) if caller else recorded
+    if recorded and recorded.network and dialect == DIALECTS[recorded.name]:
+        dialect = recorded  # which also has that call's coding
+    return Directions(tools, call and check_call(call), dialect)
 
 
 class Line:

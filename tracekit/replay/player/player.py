@@ -11,7 +11,6 @@ from dataclasses import replace
 
 from tracekit.protocol import parts as p
 from tracekit.protocol import player
-from tracekit.protocol.caller.dialects import DIALECTS
 from tracekit.protocol.event import elapsed
 from tracekit.replay.deadlines import GRACE
 from tracekit.replay.model import messages
@@ -52,8 +51,6 @@ class Player:
         app: App | None = None,
     ) -> None:
         """With no `app`, the client is not called, and has to connect by itself."""
-        if directions.caller is None:
-            directions = replace(directions, caller=DIALECTS.get(script.dialect or ""))
         self._script, self._directions, self._conversation = script, directions, conversation
         conversation.openings.update(script.openings)
         # An app may rightly wait for a caller who does not read.

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from tracekit.lifecycle import caller as reducer
 from tracekit.protocol import parts as p
+from tracekit.protocol.caller.dialects import DIALECTS, OWN_JSON, Dialect, coded
 from tracekit.protocol.event import Event
 from tracekit.replay.script import steps as s
 from tracekit.trace.source import Source
@@ -15,7 +16,7 @@ _SECOND_CALL_SECONDS = 1.5
 class CallersMoves(NamedTuple):
     """Events here are dated when they happened, which is before they were written."""
 
-    dialect: str | None
+    dialect: Dialect | None
     opened: Event
     moves: list[tuple[Event, s.Step]]  # in the order of time
 
@@ -28,7 +29,7 @@ def callers_moves(source: Source) -> CallersMoves | None:
     for event in (item for item in source.events_and_runs() if isinstance(item, Event)):
         match part := next(iter(event.parts), None):
             case p.CallerOpen() if found is None:
-                found = CallersMoves(part.dialect, event._replace(t_ms=part.when(event)), [])
+                found = CallersMoves(_dialect(part), event._replace(t_ms=part.when(event)), [])
             case p.CallerAudio():
                 for stretch in part.stretches:
                     caller = reducer.spoke(caller, replace(part, stretches=(stretch,)), event)
@@ -50,3 +51,9 @@ def callers_moves(source: Source) -> CallersMoves | None:
         just_after = ready._replace(t_ms=(ready.t_ms or 0) + 0.01)
         moves[s.SecondCaller.key] = just_after, s.SecondCaller(_SECOND_CALL_SECONDS)
     return found and found._replace(moves=sorted(moves.values(), key=lambda one: one[0].t_ms or 0))
+
+
+def _dialect(opened: p.CallerOpen) -> Dialect | None:
+    """None for a caller who did not dial."""
+    known = OWN_JSON if opened.dialect == OWN_JSON.name else DIALECTS.get(opened.dialect or "")
+    return coded(known, opened.encoding, opened.rate) if known and known.network else known

@@ -15,6 +15,7 @@ from tracekit.lifecycle.calls import Call
 from tracekit.lifecycle.state import Connection, Server, State, initial
 from tracekit.protocol import parts as p
 from tracekit.protocol import player
+from tracekit.protocol.caller.dialects import Dialect
 from tracekit.protocol.event import Event, elapsed
 from tracekit.replay.deadlines import GRACE
 from tracekit.replay.script import steps as s
@@ -112,7 +113,7 @@ class _Reader:
             self._on_the_models_leg(event, before)
         return event.kind != player.ScriptEnd.kind
 
-    def answer(self, dialect: str | None, opened: Event) -> None:
+    def answer(self, dialect: Dialect | None, opened: Event) -> None:
         self._script, self._previous = replace(self._script, dialect=dialect), opened
 
     def caller(self, moment: Event, step: s.Step) -> None:

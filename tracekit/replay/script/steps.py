@@ -9,6 +9,7 @@ from enum import StrEnum
 from typing import ClassVar, Literal, TypeAlias
 
 from tracekit.protocol import parts as p
+from tracekit.protocol.caller.dialects import Dialect
 from tracekit.protocol.shape import Json
 
 SAY_SECONDS = 0.4
@@ -208,7 +209,7 @@ class Script:
     verbatim: bool = False
     openings: Mapping[int, Opening] = field(default_factory=dict)  # by attempt, from 1
     schemas: Mapping[str, Json] = field(default_factory=dict)  # of its tools, as it has them
-    dialect: str | None = None  # of its caller
+    dialect: Dialect | None = None  # of its caller
 
 
 def requests_in(steps: Iterable[Step]) -> Iterator[Request]:
