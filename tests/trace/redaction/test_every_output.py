@@ -5,6 +5,7 @@ A `hashed` trace gives them to no command. Other files do only to those that sho
 
 import base64
 import gzip
+import json
 import random
 import re
 import shlex
@@ -14,12 +15,23 @@ from pathlib import Path
 
 import duckdb
 import pytest
+from websockets.asyncio.client import connect
 
+from tests.bisect.refusing import Refusing, has, run_bisect
+from tests.capture.launch.apps import RECORD, python, run
+from tests.capture.proxy.rig import trusting
 from tests.leaks import leaks
+from tests.live import until
 from tests.logs import STANDARD, Log, imported
+from tests.tui.screen import LARGE, opened
 from tracekit.cli import main
 from tracekit.replay.model import messages
+from tracekit.replay.model.conversation import Conversation
+from tracekit.replay.model.live_server import DUMMY_KEY, LiveServer
+from tracekit.replay.player.observed import Directions
+from tracekit.replay.serve import Exchange
 
+PATH = "/ws/google.ai.generativelanguage.v1beta.GenerativeService.BidiGenerateContent"
 FORMATS = {"check": ("json", "junit", "github")}
 PROMISE_NO_CONTENT = [
     *(
@@ -46,10 +58,9 @@ SHOW_CONTENT = [
     *("export html {trace} --with-content --out out/content.html", "ship out/shipped"),
     "export wav {trace} --out out/call.wav",
 ]
-# These read no trace, or have tests of their own. The debugger draws what `show` does.
-OTHERS = {"demo", "record", "proxy", "import", "rules", "explain", "keygen", "skill", "view"}
-OTHERS |= {"serve", "bisect"}
-PLAYING = {"test", "explore", "replay"}
+TESTED_BELOW = {"test", "explore", "replay", "view", "serve", "bisect", "record"}
+# These read no call, or have tests of their own.
+OTHERS = {"demo", "proxy", "import", "rules", "explain", "keygen", "skill"}
 
 
 def faulty_call(seed):
@@ -180,6 +191,63 @@ def test_no_word_comes_out_of_playing_to_a_client(command, cli):
     assert leaks(planted, result.output, Path("out"), Path("traces"), *unpacked(Path("out"))) == []
 
 
+async def test_no_word_of_a_hashed_trace_is_on_any_screen_of_the_debugger():
+    log, planted = faulty_call("view")
+    trace, screens = imported(log.write()), []
+    async with opened(trace, LARGE, why=True) as terminal:
+        for key in "w", "1", *"ee", "3", "2", "home", *["right"] * 20:
+            screens.append(terminal.text)
+            await terminal.press(key)
+    assert "<key:" in "".join(screens)
+    assert leaks(planted, *screens) == []
+
+
+async def test_no_word_is_printed_written_or_sent_by_bisect(cli, monkeypatch):
+    log, planted = faulty_call("bisect")
+    del log.lines[4:]
+    log.on(1).close("server", 1007, f'Invalid value "{planted[-1]}"')
+    trace, refusal = imported(log.write(), content="full"), (1007, 'Invalid value "x"')
+    async with Refusing(lambda sent: has(sent, "enum") and refusal, monkeypatch) as service:
+        result = await run_bisect(cli, trace, "--yes", "--out", "report.py")
+    assert "enum" in result.stdout
+    assert leaks(planted, result.output, Path("report.py"), str(service.connections)) == []
+
+
+async def test_serve_prints_no_word_but_the_name_of_a_field_that_the_protocol_lacks():
+    log, planted = faulty_call("serve")
+    setup, *frames = (
+        line["message"] for line in log.lines if line["dir"] == "client" and "message" in line
+    )
+    del setup["setup"]["labels"]
+    told = []
+    async with Exchange(lambda: Conversation(20), None, Directions(), told.append) as exchange:
+        url, trust = exchange.server.url.replace("http", "ws"), exchange.server.certificate
+        for frame in frames:
+            async with connect(f"{url}{PATH}?key={DUMMY_KEY}", ssl=trust.client_context()) as ws:
+                await ws.send(json.dumps(setup))
+                await ws.recv()
+                await ws.send(json.dumps(frame))
+        await until(lambda: len(told) == 2 * len(frames))
+    assert any("The server said" in line for line in told)
+    assert leaks(planted, *(re.sub(r'Unknown name "\w+"', "", line) for line in told)) == []
+
+
+@pytest.mark.waits
+async def test_record_prints_no_word_of_a_full_trace():
+    async def script(peer):
+        await peer.accept()
+        await peer.send(messages.tool_call("c1", "lookup", {planted[0]: planted[1]}))
+
+    _, planted = faulty_call("record")
+    Path("words").write_text(planted[2])
+    async with LiveServer(script) as server:
+        variables = trusting(server) | {"GOOGLE_GEMINI_BASE_URL": server.url}
+        variables["GEMINI_API_KEY"] = DUMMY_KEY
+        result = await run(*RECORD, "--content", "full", *python(CLIENT), environment=variables)
+    assert "duplicate-response" in result.stderr
+    assert leaks(planted, result.stdout, result.stderr) == []
+
+
 def test_every_command_is_in_one_of_the_lists():
     listed = {command.split()[0] for command in PROMISE_NO_CONTENT + SHOW_CONTENT}
-    assert set(main.list_commands(None)) <= listed | PLAYING | OTHERS
+    assert set(main.list_commands(None)) <= listed | TESTED_BELOW | OTHERS
