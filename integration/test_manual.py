@@ -27,7 +27,7 @@ BUCKET = "s3://acme-traces/voice"
 STAY_UP = {
     "tracekit serve": (b"Ctrl-C", b"\x03"),
     "tracekit proxy": (b"export ", b"\x03"),
-    "tracekit view": (b"gemini", b"q"),
+    "tracekit view": (b"help", b"q"),
 }
 
 
