@@ -24,6 +24,7 @@ from websockets.asyncio.client import ClientConnection, connect
 from tracekit.errors import TracekitError
 from tracekit.protocol.caller.dialects import DIALECTS, OWN_JSON, PCM, Dialect
 from tracekit.replay.caller import dialect_named
+from tracekit.replay.deadlines import SLOW_START
 from tracekit.replay.harness.inside.guard import servers
 from tracekit.replay.harness.inside.ports import Listener, noted
 from tracekit.replay.model.live_server import UNHEARD
@@ -33,6 +34,7 @@ from tracekit.settings import StrPath, load_settings
 
 _POLL = 0.05  # seconds
 HEAD_START = 1.0  # in which it may yet connect by itself, or open a likelier port
+_SAMPLE, _AT_WORK = 1.0, 0.025  # seconds, and the share of a core that it uses in them
 _PARAMETER = re.compile(r"\{\w+(?::(\w+))?\}")
 _ANY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
@@ -150,7 +152,9 @@ class App:
                 if now >= deadline or (wanted and (wanted.port or found[0].routes)):
                     return _named(wanted, found) if wanted else _only_route(found, dialect)
             elif now >= deadline:
-                break
+                if now >= began + seconds * SLOW_START or not await self._is_at_work():
+                    break
+                deadline = time.monotonic() + HEAD_START
             await asyncio.sleep(_POLL + ((now - began) / 10 if wanted else 0))
         self.help = None if connected() and not wanted else self._advice(call)
         return None
@@ -166,6 +170,13 @@ class App:
     def has_a_fixed_port(self) -> bool:
         """Whether it holds one that we could not move, so that a second run would collide."""
         return len(self.listeners()) > len(self._noted())
+
+    async def _is_at_work(self) -> bool:
+        """A large framework can take half a minute to load on a busy machine."""
+        processes = _processes(self._pid)
+        before = _cpu_seconds(processes)
+        await asyncio.sleep(_SAMPLE)
+        return _cpu_seconds(processes) - before > _SAMPLE * _AT_WORK
 
     def _noted(self) -> list[Listener]:
         return [one for one in noted(self._notes) if not _is_ours(one.port)]
@@ -212,12 +223,25 @@ def _named(wanted: SplitResult, listeners: list[Listener]) -> Line:
     return Line(best._replace(tls=best.tls or wanted.scheme in ("wss", "https")), path)
 
 
-def _listening(pid: int) -> list[tuple[str, int]]:
-    found: list[tuple[str, int]] = []
+def _processes(pid: int) -> list[psutil.Process]:
     with suppress(psutil.Error):
         leader = psutil.Process(pid)
-        for process in (leader, *leader.children(recursive=True)):
-            with suppress(psutil.Error):
-                sockets = process.net_connections("tcp")
-                found += [one.laddr for one in sockets if one.laddr and one.status == "LISTEN"]
+        return [leader, *leader.children(recursive=True)]
+    return []
+
+
+def _cpu_seconds(processes: list[psutil.Process]) -> float:
+    used = 0.0
+    for process in processes:
+        with suppress(psutil.Error):
+            used += sum(process.cpu_times()[:4])  # with that of children which have ended
+    return used
+
+
+def _listening(pid: int) -> list[tuple[str, int]]:
+    found: list[tuple[str, int]] = []
+    for process in _processes(pid):
+        with suppress(psutil.Error):
+            sockets = process.net_connections("tcp")
+            found += [one.laddr for one in sockets if one.laddr and one.status == "LISTEN"]
     return found

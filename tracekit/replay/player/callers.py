@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from tracekit.protocol.caller.dialects import PCM
 from tracekit.replay.caller import Caller, NotAnswered, dialect_named
 from tracekit.replay.caller.line import Socket
-from tracekit.replay.deadlines import GRACE
+from tracekit.replay.deadlines import GRACE, SLOW_START
 from tracekit.replay.model import messages
 from tracekit.replay.model.conversation import Conversation
 from tracekit.replay.player.observed import Directions, Observed, Unplayable
@@ -94,7 +94,8 @@ class Callers:
         finding.add_done_callback(lambda _: conversation.changed())
         try:
             await conversation.until(
-                lambda: finding.done() or (conversation.sessions and not call), seconds + GRACE
+                lambda: finding.done() or (conversation.sessions and not call),
+                seconds * SLOW_START + GRACE,
             )
         finally:
             finding.cancel()
