@@ -92,6 +92,6 @@ def test_a_node_bridge_passes(monkeypatch):
     if not (modules and shutil.which("node")):
         pytest.skip("it needs Node, and @google/genai in TRACEKIT_NODE_MODULES")
     monkeypatch.setenv("NODE_PATH", modules)
-    arguments = ["--call", "/", "--", "node", BRIDGES / "bridge.cjs"]
+    arguments = ["--", "node", BRIDGES / "bridge.cjs"]
     ran = tracekit(["test", "--strict"], [] if FULL else ["second-turn"], arguments)
     assert ran.returncode == 0, ran.stdout + ran.stderr

@@ -19,7 +19,7 @@ from tracekit.errors import TracekitError
 from tracekit.protocol.shape import Json
 from tracekit.replay.harness.runner import clock_used
 from tracekit.replay.harness.stopping import run
-from tracekit.replay.judge.tester import Tester
+from tracekit.replay.judge.tester import NOT_RUN, Tester
 from tracekit.replay.judge.verdict import Result, Verdict
 from tracekit.replay.player.observed import Observed
 from tracekit.replay.script.scenarios import BUILT_IN, find_scenarios, without
@@ -116,6 +116,8 @@ def command(
     else:
         _print(verdicts, moot, clock)
     write_page(page, "tracekit test", cases, clock)
+    if met.unheard:
+        say(plain(met.unheard))
     if met.declared and not client.tools:
         allowed = replace(client, tools=[Tool(name) for name in met.declared])
         say(f"The client declares {', '.join(met.declared)}. To let tests really run them:")
@@ -145,9 +147,11 @@ def _print(verdicts: list[Verdict], moot: list[Verdict], clock: str) -> None:
         if verdict.result is Result.FAIL:
             click.secho(f"\n── {plain(verdict.scenario)} ──", bold=True)
             click.echo(verdict.details(colour=True))
-    width = max((len(plain(verdict.scenario)) for verdict in verdicts), default=0)
+    gave_up = any(verdict.reason == NOT_RUN for verdict in verdicts)
+    rows = [one for one in verdicts if not gave_up or one.result is not Result.NOT_CHECKED]
+    width = max((len(plain(verdict.scenario)) for verdict in rows), default=0)
     click.echo()
-    for verdict in verdicts:
+    for verdict in rows:
         warned = ", ".join(dict.fromkeys(finding.rule for finding in verdict.warnings))
         reason = verdict.reason or (warned and f"but see: {warned}")
         result = click.style(verdict.result.ljust(11 if reason else 0), _COLOURS[verdict.result])
@@ -157,6 +161,8 @@ def _print(verdicts: list[Verdict], moot: list[Verdict], clock: str) -> None:
     counts = Counter(verdict.result for verdict in verdicts)
     passed, failed, skipped, _ = (counts[result] for result in Result)
     click.secho(f"\n{passed} passed, {failed} failed, {skipped} not checked.", bold=True)
+    if gave_up:
+        click.echo(NOT_RUN)
     if moot:
         reasons = " ".join(dict.fromkeys(one.reason for one in moot))
         click.echo(plain(f"Left out, as they cannot happen here: {len(moot)}. {reasons}"))

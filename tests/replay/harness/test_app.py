@@ -148,6 +148,23 @@ async def test_any_process_tree_is_dialled_only_at_its_own_port(taken):
         assert app.help.endswith("add --call /PATH.")
 
 
+SLOW_TO_START = """
+import time
+from websockets.sync.server import serve
+while time.process_time() < 1.5:
+    pass
+serve(lambda ws: ws.send("hello"), "127.0.0.1", 0).serve_forever()
+"""
+
+
+@pytest.mark.waits
+async def test_an_app_that_is_still_at_work_gets_longer_to_open_its_port(monkeypatch):
+    monkeypatch.setattr("tracekit.replay.harness.app.SLOW_START", 600)
+    async with runner.running([sys.executable, "-c", SLOW_TO_START], os.environ) as child:
+        line = await App(Path("ports"), child.pid).line("/ws", bool, 0.1)
+        assert await first_words(line) == "hello"
+
+
 NODE = """
 const server = require("http").createServer().listen(process.argv[1], "0.0.0.0");
 server.on("upgrade", (request, socket) => socket.end("HTTP/1.1 418 Teapot\\r\\n\\r\\n"));
@@ -164,6 +181,25 @@ async def test_a_node_server_gets_a_free_port_on_loopback(taken):
         with pytest.raises(InvalidStatus, match="418"):
             await line.connect()
         assert not app.has_a_fixed_port()
+
+
+LIKE_WS = """
+const _server = require("http").createServer().on("upgrade", () => {}).listen(8000);
+for (const options of [{ path: "/a" }, {}]) {
+  const shape = { _server, options, handleUpgrade() {} };
+  Object.assign(new (require("events"))(), shape).on("connection", () => {});
+}
+"""
+
+
+@pytest.mark.skipif(not shutil.which("node"), reason="no Node")
+async def test_the_routes_of_a_node_server_are_found():
+    notes = Path("ports").absolute()
+    environment = os.environ | variables.guarding(None, notes)
+    async with runner.running(["node", "-e", LIKE_WS], environment) as child:
+        with pytest.raises(SeveralRoutes) as several:
+            await App(notes, child.pid).line(None, bool, 60)
+    assert several.value.routes == ["/a", "/"]
 
 
 @pytest.mark.parametrize(

@@ -6,13 +6,18 @@ from pathlib import Path
 from unittest.mock import patch
 
 import pytest
+from google import genai
 from websockets.asyncio.server import serve
 
 from tests.logs import ROOT
+from tests.replay.running import played
 from tracekit.errors import TracekitError
+from tracekit.protocol.caller.dialects import PCM
 from tracekit.replay.explore.generate import Generator
 from tracekit.replay.explore.grammar import Grammar
-from tracekit.replay.script.scenarios import as_yaml, load_scenario
+from tracekit.replay.judge.tester import for_tools
+from tracekit.replay.model.messages import STANDARD
+from tracekit.replay.script.scenarios import as_yaml, find_scenarios, load_scenario
 from tracekit.replay.script.steps import Script
 
 FOLDER = ROOT / "samples" / "bridges"
@@ -80,6 +85,43 @@ async def test_an_app_that_ignores_the_caller_is_told_what_was_sent_and_what_cam
     with pytest.raises(TracekitError, match=said):
         async with tracekit_server.scenario("long-reply"):
             await listening(wants_json)()
+
+
+def wants_other_frames(dies):
+    """It connects to the model at once, and takes only text from the caller."""
+
+    async def answer(socket):
+        async with genai.Client().aio.live.connect(model=STANDARD) as session:
+            async for frame in socket:
+                if dies or isinstance(frame, str):
+                    await session.send_realtime_input(text=json.loads(frame)["text"])
+
+    return listening(answer)
+
+
+@pytest.mark.parametrize("dies", [False, True])
+async def test_an_app_that_wants_other_frames_gets_no_verdict_on_a_guessed_dialect(
+    tracekit_server, dies
+):
+    said = "passed none of its audio on.*binary frame of 3,200 bytes.*--caller twilio.*--caller pcm"
+    with pytest.raises(TracekitError, match=said):
+        async with tracekit_server.scenario("delayed-success"):
+            await wants_other_frames(dies)()
+
+
+async def test_an_app_that_passes_no_audio_on_is_judged_once_its_dialect_is_named():
+    [scenario] = find_scenarios("delayed-success")
+    outcome = await played(for_tools(scenario, ()), wants_other_frames(False), tools=(), caller=PCM)
+    assert outcome.observed.started
+    assert "The caller sent a binary frame" in outcome.observed.unheard
+
+
+def test_a_route_that_is_named_after_a_network_is_called_in_its_dialect(cli):
+    app = ("--", sys.executable, FOLDER / "bridge.py")
+    assert cli("test", "--scenario", "long-reply", "--call", "/twilio", *app).exit_code == 0
+    wrong = cli("test", "--scenario", "long-reply", "--call", "/nowhere", *app)
+    assert (wrong.exit_code, "HTTP 403" in wrong.stderr) == (2, True)
+    assert "supervision.py" not in wrong.stderr
 
 
 def test_routes_are_listed_with_their_commands_and_what_cannot_apply_is_left_out(cli):

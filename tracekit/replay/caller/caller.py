@@ -50,6 +50,10 @@ class Caller:
         return self._socket is not None
 
     @property
+    def has_sent(self) -> bool:
+        return bool(self._exchange.sent)
+
+    @property
     def speaking(self) -> bool:
         return self._to_say_ms > 0 and not self.closed
 

@@ -105,6 +105,9 @@ class _Frames:
             if shown not in self._first:
                 self._first.append(shown)
 
+    def __len__(self) -> int:
+        return self._count
+
     def __str__(self) -> str:
         more = self._count - len(self._first)
         rest = f", and {more:,} more" if more else ""

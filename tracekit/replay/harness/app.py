@@ -94,6 +94,7 @@ class Line:
         self._secure = "s" if listener.tls else ""
         self._host = f"[{listener.host}]" if ":" in listener.host else listener.host
         self.url = self._url(1)  # with the port that the app asked for, as its user knows it
+        self.network = network_in(path.partition("?")[0])
 
     async def connect(self, **options: Any) -> ClientConnection:
         """`options` are those of websockets' `connect`."""

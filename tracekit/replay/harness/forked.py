@@ -27,6 +27,7 @@ from google.genai import types
 from tracekit.capture.launch import child
 from tracekit.capture.places import changes
 from tracekit.capture.recorder import writer
+from tracekit.errors import TracekitError
 from tracekit.replay.clock import virtual
 from tracekit.replay.clock.hooks import source_of_the_apps
 from tracekit.replay.harness import stopping
@@ -167,7 +168,8 @@ class _Run:
             stopping.kill(self._children())  # some may have left the group
             result = served.exception() or self._completed(served.result())
             assert isinstance(result, Outcome | Exception)
-            if isinstance(result, Exception):  # pickling drops a traceback
+            # Pickling drops a traceback, which only a fault of our own needs.
+            if not isinstance(result, Outcome | TracekitError):
                 result.add_note("".join(traceback.format_tb(result.__traceback__)))
             connected = bool(self._server.admission.conversation.sessions)
             unprepared = _unprepared(self._inherited, self._variables)

@@ -14,6 +14,8 @@ from tracekit.replay.script.steps import CallTools, Script, requests_in
 from tracekit.replay.script.tools import Tool, tool_for
 from tracekit.settings import Settings
 
+NOT_RUN = "Not run: the client does not get past its setup."
+
 
 @dataclass
 class Tester:
@@ -39,6 +41,8 @@ class Tester:
             self.client = self.client or outcome.observed
         if outcome.observed.mute:  # so greeting it again would only take time
             self.directions = replace(self.directions, greets=False)
+        if outcome.observed.had_audio:  # so a run in which none gets through is its own doing
+            self.directions = replace(self.directions, understands=True)
         return judge(script, outcome, self.settings)
 
     async def confirmed(self, script: Script, verdict: Verdict, folder: Path) -> Verdict:
@@ -83,8 +87,7 @@ class Tester:
             for at, script in waiting:
                 ran = [one for one in verdicts.values() if one.outcome.traces]
                 if ran and not any(one.observed.started or not one.observed.applies for one in ran):
-                    reason = "Not run: the client does not get past its setup."
-                    verdicts[at] = Verdict(script.name, Result.NOT_CHECKED, reason)
+                    verdicts[at] = Verdict(script.name, Result.NOT_CHECKED, NOT_RUN)
                     continue
                 verdicts[at] = await self.run(script, scratch)
                 self.progress(f"{len(verdicts)}/{len(scripts)} {script.name}")

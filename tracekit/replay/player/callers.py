@@ -1,11 +1,12 @@
 """The people on the line: one who dials the app or sits at its sound card, and perhaps a second."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Protocol
 
-from tracekit.protocol.caller.dialects import PCM
+from tracekit.protocol.caller.dialects import DIALECTS, PCM
 from tracekit.replay.caller import Caller, NotAnswered, dialect_named
 from tracekit.replay.caller.line import Socket
 from tracekit.replay.deadlines import GRACE, SLOW_START
@@ -19,11 +20,16 @@ _UTTERANCE = 1.0
 _DETECTION = 0.5  # the pause after which the server takes a turn to be over
 _HEARD_OUT = 2.5
 _WATCH = 6.0  # past the thresholds of the rules about a line or a session that is left open
-_TRY_ANOTHER = "If it expects other frames, name their dialect or describe them with --caller."
+_TRY_ANOTHER = (
+    "If it expects other frames, name its phone network, as in --caller twilio, or describe them "
+    "in a file for --caller, with a line such as `send: {type: audio, data: $audio}`."
+)
+_IF_RIGHT = "If these frames are right, add --caller {} to test what can be tested without speech."
 
 
 class Line(Protocol):
     url: str
+    network: str | None  # the one that its path is named after
 
     async def connect(self, **options: Any) -> Socket: ...
 
@@ -52,6 +58,7 @@ class Callers:
         self._conversation, self._directions = conversation, directions
         self._observed, self._app = observed, app
         self._line: Line | None = None
+        self._has_spoken = False
         if app and app.in_this_process and not directions.call:
             conversation.add_caller(partial(Caller, dialect_named("device"))).sit_down()
 
@@ -86,6 +93,7 @@ class Callers:
         )
         if self._app is None:
             return
+        began = time.monotonic()
         finding = asyncio.create_task(
             self._app.line(
                 call, lambda: conversation.sessions, seconds, dialect.name if dialect else None
@@ -108,7 +116,7 @@ class Callers:
             await self._dial()
         elif call or not conversation.sessions:
             self._observed.remarks += filter(None, [self._app.help])
-            raise conversation.timed_out("setup", seconds)
+            raise conversation.timed_out("setup", time.monotonic() - began)
 
     async def put_through(self, seconds: float) -> None:
         """Wait until the app that was dialled starts to connect to the model."""
@@ -127,12 +135,31 @@ class Callers:
             took = f"the app took the call at {self._line.url}, and never connected to the model."
             raise NotAnswered(f"{took} {caller.exchange()} {_TRY_ANOTHER}")
 
+    def check_understood(self) -> None:
+        """An app that ignores the caller's frames, or dies of them, has shown nothing of itself.
+
+        That is the end of it if their dialect was only our guess.
+        """
+        conversation, caller, line = self._conversation, self.first, self._line
+        if not (line and caller) or conversation.turns.had_audio or self._directions.understands:
+            return
+        closes = [one.close.by for one in conversation.own if one.close]
+        if self.hung_up or "server" in closes or not caller.has_sent:
+            return
+        if self._has_spoken or closes or caller.closed == "app":
+            what = f"the app took the call at {line.url}, and passed none of its audio on."
+            what = f"{what} {caller.exchange()} {_TRY_ANOTHER}"
+            if self._directions.caller is None:
+                raise NotAnswered(f"{what} {_IF_RIGHT.format(caller.dialect.name)}")
+            self._observed.unheard = what[0].upper() + what[1:]
+
     async def take_a_turn(self) -> None:
         """The first caller says something, and the server waits until that turn is over."""
         conversation, turns, caller = self._conversation, self._conversation.turns, self.first
         assert caller
         caller.speak(_UTTERANCE * 1000)
         await caller.spoken(GRACE)
+        self._has_spoken = True
         await conversation.until(lambda: caller.closed, _DETECTION)
         setup = conversation.own[-1].setup
         if setup and setup.manual_activity:
@@ -203,6 +230,7 @@ class Callers:
 
     async def _dial(self) -> Caller:
         assert self._line
-        caller = self._conversation.add_caller(partial(Caller, self._directions.caller or PCM))
+        dialect = self._directions.caller or DIALECTS.get(self._line.network or "", PCM)
+        caller = self._conversation.add_caller(partial(Caller, dialect))
         await caller.dial(self._line.url, self._line.connect, self._conversation.timeout)
         return caller

@@ -202,13 +202,13 @@ class Connections:
             raise Stopped
 
     async def _resume(self) -> None:
-        conversation, old = self._conversation, self.session
+        conversation, old, began = self._conversation, self.session, time.monotonic()
         new = await self._accepted_after(old.number)
         if new is None or new.setup is None:
             if old.close and old.close.by == "client":
                 raise Left
             self._excuse([old, *self._later(old.number)])
-            raise conversation.timed_out("reconnect", conversation.timeout)
+            raise conversation.timed_out("reconnect", time.monotonic() - began)
         if new.setup.handle not in conversation.handles:
             self._first_of_session = len(conversation.state.calls) + 1
         self._moved = True

@@ -16,6 +16,7 @@ class Directions:
     caller: Dialect | None = None
     first_wait: float = 0  # seconds for the client to connect, beyond the timeout
     greets: bool = True  # False for a client that is known to say nothing, even when greeted
+    understands: bool = False  # True for an app that is known to take the caller's frames
 
 
 class Unplayable(Exception):
@@ -75,6 +76,7 @@ class Observed:
     dialled: str | None = None  # the URL
     mute: bool = False  # it said nothing, even when greeted
     had_audio: bool = False
+    unheard: str | None = None  # what went over the line, if none of its audio reached the model
     id_suffix: str = ""  # that makes this run's call ids unique
     situations: list[Situation] = field(default_factory=list)  # after each step that was played
     reached: int = 0  # in a replay, the last step of the recording that was played

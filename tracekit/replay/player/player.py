@@ -82,6 +82,7 @@ class Player:
             observed.unplayable, observed.applies = str(reason), reason.applies
         finally:
             await self._callers.stop()
+        self._callers.check_understood()
         return self._summed_up()
 
     async def _play(self, steps: s.Steps) -> None:
