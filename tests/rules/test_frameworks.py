@@ -104,6 +104,10 @@ def test_no_advice_for_javascript_names_python():
     assert not [word for word in ("asyncio", "receive()", "send_", "=True") if word in advice]
 
 
+def test_advice_for_javascript_keeps_to_its_subject():
+    assert "Close the session" in in_javascript(RULES["session-outlives-caller"].help)
+
+
 def test_javascript_is_told_to_supply_evidence_in_signal_frames():
     assert need_in_javascript(Need.EXECUTION.value).endswith(
         'send { tracekit: { event: "tool_started", call_id: call.id } } on the socket'

@@ -13,6 +13,10 @@ _INSTEAD = {
         "Handle every message in onmessage for as long as the connection is open. A turnComplete "
         "with IN_PROGRESS, or with a call open, does not end the model's work."
     ),
+    "reads the caller ends": (
+        "Close the session when the caller's socket closes. If it is still connecting then, close "
+        "it as soon as it opens."
+    ),
     "asyncio": (
         "Keep onmessage short: use the async form of a slow call, and move heavy work to a worker."
     ),

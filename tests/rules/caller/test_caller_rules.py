@@ -40,6 +40,12 @@ def at_rate(rate, encoding="pcm16"):
     return lambda pcm: encode(resampled(pcm, 24000, rate), encoding)
 
 
+def skips(bridge):
+    for start in range(0, 50, 10):
+        bridge.paces(1, 500, start=start)
+    return bridge
+
+
 def trickles(call):
     for _ in range(5):
         call.says(200).plays().waits(400)
@@ -135,6 +141,7 @@ PLAYBACK = {
     ),
     "an app that sleeps too long": (lambda: ends(reply().paces(10, 300)), CHOPPY),
     "a model that is slow": (lambda: ends(trickles(Bridge())), CHOPPY),
+    "gaps where audio was dropped": (lambda: ends(skips(reply())), LOST),
     "one hiccup": (lambda: ends(reply().paces(1, 600).plays(slice(5, None))),),
 }
 

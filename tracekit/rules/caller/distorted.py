@@ -153,4 +153,6 @@ class ChoppyPlayback(PlaybackRule):
         if self._excused.within(*silence):
             return 0
         skipped = abs(after.span.from_ms - before.span.to_ms)
+        if skipped >= self.threshold_ms:  # that audio was lost, and not late
+            return 0
         return self.own_sounds.missing(*silence) - skipped

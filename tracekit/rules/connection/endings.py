@@ -69,6 +69,7 @@ class CallCutOff(Rule):
     name = "call-cut-off"
     severity = Severity.WARNING
     gap_proof = True
+    shows = (Symptom.CUT_OFF,)
     explains = (Symptom.SILENCE, Symptom.NO_ANSWER)
     help = (
         "On SIGTERM, take no new calls and let those in progress end. If nobody stopped the "

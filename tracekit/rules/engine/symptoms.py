@@ -20,5 +20,6 @@ class Symptom(Enum):
     UNHEARD = auto()  # the server did not react to what the client sent
     CONTEXT_LOST = auto()  # a new connection began without the conversation so far
     CLOSE = auto()  # the connection ended badly
+    CUT_OFF = auto()  # the process ended in mid-call
     EXPOSED_KEY = auto()
     REDUCER_WRONG = auto()  # the function given to --reducer lost track of the model

@@ -51,7 +51,7 @@ class Crash(Rule):
     name = "crash"
     severity = Severity.ERROR
     gap_proof = True
-    explains = _AFTERMATH
+    explains = (*_AFTERMATH, Symptom.CUT_OFF)
     help = "One odd frame or failed tool should not end the call: handle it, and keep receiving."
     bad = """
         for call_id in cancellation.ids:
