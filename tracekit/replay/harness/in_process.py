@@ -5,9 +5,12 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
+from copy import copy
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from types import TracebackType
+from types import SimpleNamespace, TracebackType
+from typing import Any
 
 from google import genai
 from websockets.exceptions import ConnectionClosed
@@ -18,6 +21,7 @@ from tracekit.capture.sdk.patch import wrap
 from tracekit.errors import TracekitError
 from tracekit.replay.clock import virtual
 from tracekit.replay.harness.hosted import HostedServer
+from tracekit.replay.harness.inside.patching import around
 from tracekit.replay.harness.job import Job
 from tracekit.replay.harness.outcome import Outcome
 from tracekit.replay.harness.runner import virtual_clock_wanted
@@ -28,6 +32,20 @@ from tracekit.replay.script.steps import Script
 from tracekit.settings import load_settings
 
 _imposing = threading.Lock()
+_entered: set["Block"] = set()
+
+
+@around("google.genai.live:AsyncLive.connect")
+def _apps_own_client(original: Any, live: Any, *args: Any, **kwargs: Any) -> Any:
+    """It is recorded too, so that findings name its lines, unless it may be another block's.
+
+    A copy is wrapped, because the client may outlive the block.
+    """
+    if len(_entered) != 1 or not options.imposed:
+        return original(live, *args, **kwargs)
+    twin = copy(live)
+    twin.connect = partial(original, live)
+    return wrap(SimpleNamespace(live=twin)).live.connect(*args, **kwargs)
 
 
 class Block:
@@ -75,6 +93,7 @@ class Block:
             self._served = self._server.play()
             self._held = stack.pop_all()
         with _imposing:  # so that an agent which wraps its client again still records for us
+            _entered.add(self)
             options.imposed = job.client_options
             changes.follow(self._follow_changes)
             return wrap(client)
@@ -141,6 +160,7 @@ class Block:
 
     def _leave(self, error: BaseException | None) -> None:
         with _imposing:
+            _entered.discard(self)
             if options.imposed == self._job.client_options:
                 options.imposed = None
                 changes.follow(False)
