@@ -1,12 +1,15 @@
 """Playing both ends of a server."""
 
 import json
+import os
 import sys
+import time
 from pathlib import Path
 from unittest.mock import patch
 
 import pytest
 from google import genai
+from websockets.asyncio.client import connect
 from websockets.asyncio.server import serve
 
 from tests.logs import ROOT
@@ -15,10 +18,12 @@ from tracekit.errors import TracekitError
 from tracekit.protocol.caller.dialects import PCM
 from tracekit.replay.explore.generate import Generator
 from tracekit.replay.explore.grammar import Grammar
+from tracekit.replay.judge.findings import check, failing
 from tracekit.replay.judge.tester import for_tools
 from tracekit.replay.model.messages import STANDARD
 from tracekit.replay.script.scenarios import as_yaml, find_scenarios, load_scenario
-from tracekit.replay.script.steps import Script
+from tracekit.replay.script.steps import DelaySetup, HangUp, Script
+from tracekit.settings import Settings
 
 FOLDER = ROOT / "samples" / "bridges"
 SAME_NAMES = ("right", "wrong")  # as in samples/clients
@@ -114,6 +119,36 @@ async def test_an_app_that_passes_no_audio_on_is_judged_once_its_dialect_is_name
     outcome = await played(for_tools(scenario, ()), wants_other_frames(False), tools=(), caller=PCM)
     assert outcome.observed.started
     assert "The caller sent a binary frame" in outcome.observed.unheard
+
+
+async def test_a_client_that_the_app_makes_itself_is_recorded_only_within_the_block():
+    [scenario], made = find_scenarios("newest-handle"), []
+
+    async def app(sdk_client):
+        made.append(genai.Client())
+        async with made[0].aio.live.connect(model=STANDARD) as session:
+            await session.send_realtime_input(text="Hello.")
+            async for _ in session.receive():
+                pass
+
+    outcome = await played(scenario, app, tools=())
+    [fault] = failing(check(outcome, Settings()).report, "error")
+    assert (fault.rule, fault.at[0].file.endswith("test_callers.py")) == ("no-reconnect", True)
+    assert "connect" not in vars(made[0].aio.live)
+
+
+async def test_a_slow_connection_is_slow_to_open_too():
+    """An app that has the socket before setupComplete could otherwise never be found unready."""
+    opened = []
+
+    async def answer(socket):
+        began = time.monotonic()
+        url = os.environ["TRACEKIT_PLAIN_URL"].replace("http", "ws") + "/BidiGenerateContent"
+        async with connect(url):
+            opened.append(time.monotonic() - began)
+
+    await played(Script("slow", (DelaySetup(1.5), HangUp("politely"))), listening(answer), tools=())
+    assert opened[0] >= 0.7
 
 
 def test_a_route_that_is_named_after_a_network_is_called_in_its_dialect(cli):

@@ -88,6 +88,9 @@ class Admission:
         session = Session(len(conversation.sessions) + 1, socket, recorder, request.path)
         session.credential, session.secrets = credentials(request.path, headers)
         conversation.admit(session)
+        if await _leaves_within(socket, session.opening.handshake):
+            conversation.closed(session, "client", None, "", handshake_failed=True)
+            return socket.respond(503, "")
         close = session.opening.close
         if close is None or not close.handshake_failed:
             return None
@@ -177,6 +180,15 @@ class Admission:
         with suppress(Stopped):  # which is for the player to hear of
             session.ready = await conversation.send(session, {"setupComplete": {}})
         conversation.changed()
+
+
+async def _leaves_within(socket: ServerConnection, seconds: float) -> bool:
+    if seconds:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await socket.wait_closed()
+            return True
+    return False
 
 
 def _from_this_machine(request: Request) -> bool:

@@ -29,6 +29,7 @@ from tracekit.text import duration
 _BEFORE_GREETING = 2.0  # seconds
 _CALLER_SPEAKS = 0.5
 _BEFORE_ANSWER = 0.3
+_SLOWEST_HANDSHAKE = 1.0
 _SAME_BURST = 0.003
 _MOST_ANSWERS = 5  # in one `finish`, to a client that always has more to say
 _SILENT_TURNS = 2  # after that many in a row, nobody is there to speak
@@ -171,7 +172,9 @@ class Player:
             case s.Refuse():
                 to.meet_next(_REFUSED, step.attempts)
             case s.DelaySetup():
-                to.meet_next(s.Opening(step.seconds))
+                # The JavaScript SDK gives an app its session as soon as the socket is open.
+                handshake = min(step.seconds / 2, _SLOWEST_HANDSHAKE)
+                to.meet_next(s.Opening(step.seconds - handshake, handshake=handshake))
             case s.Speak() if callers.first:
                 callers.first.speak(step.seconds * 1000)
             case _ if callers.dialled or not self._script.verbatim:

@@ -193,6 +193,7 @@ class Opening:
 
     delay: float = 0.0
     close: p.Close | None = None  # in place of setupComplete
+    handshake: float = 0.0  # seconds before the socket opens; `delay` is from the setup
 
 
 @dataclass(frozen=True)
