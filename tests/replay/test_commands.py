@@ -160,7 +160,7 @@ def test_a_crash_is_named_in_junit_with_the_clients_last_words(cli):
     assert left_behind() == []
 
 
-def test_a_client_that_never_connects_is_run_once_and_killed(cli):
+def test_a_client_that_never_connects_is_tried_twice_and_killed(cli):
     deaf = "trap '' INT TERM; sleep 600 & echo $$ $! >> pids; wait"
     flags = ("--tool", "refund", "--timeout", 1, "--format", "json")
     result = cli("test", *flags, "--", "sh", "-c", deaf)
@@ -168,7 +168,7 @@ def test_a_client_that_never_connects_is_run_once_and_killed(cli):
     assert (result.exit_code, first["result"]) == (1, "fail")
     assert first["reason"] == "no-setup: The client never connected and sent a setup."
     assert {one["result"] for one in rest} == {"not checked"}
-    assert (len(Path("pids").read_text().split()), left_behind()) == (2, [])
+    assert (len(Path("pids").read_text().split()), left_behind()) == (4, [])
 
 
 def test_a_client_that_hangs_gets_a_verdict(cli):

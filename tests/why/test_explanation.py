@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
 from tests.analysis.test_runs import conversation
+from tests.legs import Bridge
 from tests.logs import ROOT, SAMPLES, Log, imported
 from tests.test_properties import logs
 from tests.why.calls import CALLS, FLASH, Talk
@@ -108,3 +109,13 @@ def test_any_conversation_is_explained_alike_raw_and_hashed(log, other):
     assert raw.suspects == hashed.suspects
     SCHEMA.validate(as_json(hashed, "next"))
     assert [*screen.lines(hashed, "next")][-1].text.endswith("next")
+
+
+def test_what_a_finding_says_is_not_a_second_suspect():
+    unplayed = Bridge().speaks(1000).speaks(600, quiet=True).says(6000).done().turn()
+    unplayed.speaks(9000, quiet=True).line_closes()
+    raised = Talk().asks().call(name="find_order").app("task_failed", call_id="c1", exception_type="KeyError")
+    raised.pause(31_000).close()
+    for log, rule in ((unplayed, "speech-lost"), (raised, "call-unanswered")):
+        suspects = explain(story(imported(log.write(f"{rule}.jsonl")))).suspects
+        assert [one.rule or one.message for one in suspects] == [rule]

@@ -1,4 +1,4 @@
-"""A bridge between a Twilio call and Gemini, with one bug. It knows nothing of being tested."""
+"""A bridge between a Twilio call and Gemini, which ignores interruptions and goAway."""
 
 import asyncio
 import base64

@@ -18,7 +18,8 @@ from tracekit.settings import Settings
 
 _COMMAND = (sys.executable, "-m", "tracekit.demo")
 _TOOLS = [Tool("refund", {"invoice_id": "INV-2041"})]
-_NOT_TRIED = ("no-reconnect", "go-away-ignored")  # the agent is too small to reconnect at all
+# The agent is too small to reconnect at all, and the demo has shown its unanswered call already.
+_NOT_TRIED = ("no-reconnect", "go-away-ignored", "call-unanswered")
 
 
 async def call_the_bridge(recording: Options, folder: Path) -> Verdict:

@@ -24,8 +24,8 @@ _OWNERS = {
 }
 ENDINGS = {
     Ending.REPLY: "the model's speech",
-    Ending.CALLER_SPOKE: "the caller speaking again",
-    Ending.MODEL_FINISHED: "the model finishing in silence",
+    Ending.CALLER_SPOKE: "the caller's next words",
+    Ending.MODEL_FINISHED: "the end of the model's turn",
     Ending.HANG_UP: "the hang-up",
     Ending.DISCONNECT: "the lost connection",
     Ending.TRACE_END: "the end of the trace",

@@ -14,7 +14,7 @@ from tracekit.report.waits import ENDINGS, prompt_sizes
 from tracekit.rules.engine.symptoms import Symptom
 from tracekit.text import counted, duration
 from tracekit.why.story import Story
-from tracekit.why.suspect import Suspect, Weight, out_of
+from tracekit.why.suspect import UNANSWERED_CALL, Suspect, Weight, out_of
 
 _THINKING_MS = 15_000  # a model that reasons in the background is often silent for nearly so long
 _DRY_MS = 400  # in one reply, that a player's usual buffer does not hide
@@ -167,7 +167,7 @@ _OWNERS: dict[Owner, tuple[float, Callable[[_Long], tuple[str, str]]]] = {
     Owner.PLAYBACK: (1000, _playback),
 }
 _BY_MODEL = (Owner.MODEL, Owner.MODEL_AFTER_TOOL)
-_NO_ANSWER = (Symptom.SILENCE, Symptom.NO_ANSWER, Symptom.CALL_DROPPED, Symptom.CALL_LOST)
+_NO_ANSWER = (Symptom.SILENCE, *UNANSWERED_CALL)
 
 
 def long_waits(story: Story) -> Iterator[Suspect]:
@@ -190,6 +190,8 @@ def long_waits(story: Story) -> Iterator[Suspect]:
         suspect = Suspect(Weight.LIKELY, message, fix, wait.seq, wait.at)
         if long.unanswered and wait.owner in (*_BY_MODEL, Owner.TOOL):
             suspect = suspect._replace(weight=Weight.SYMPTOM, covered_by=_NO_ANSWER)
+        elif long.unanswered and wait.owner is Owner.PLAYBACK:
+            suspect = suspect._replace(covered_by=(Symptom.UNPLAYED,))
         yield suspect
 
 

@@ -11,10 +11,9 @@ from tracekit.protocol.places import AppLog
 from tracekit.rules.engine.symptoms import Symptom
 from tracekit.text import counted, duration
 from tracekit.why.story import Story
-from tracekit.why.suspect import Suspect, Weight, out_of
+from tracekit.why.suspect import UNANSWERED_CALL, Suspect, Weight, out_of
 
 _TOO_SOON_MS = 3000  # to have given the model a chance
-_UNANSWERED = (Symptom.NO_ANSWER, Symptom.CALL_DROPPED, Symptom.CALL_LOST)
 
 
 def left_before_the_reply(story: Story) -> Iterator[Suspect]:
@@ -67,7 +66,7 @@ def failed_tools(story: Story) -> Iterator[Suspect]:
             message = f"The app never answered the model's call of {call.name}."
             fix = "Answer every call, with an error if need be."
             at = call.task.at if call.task else ()
-            yield Suspect(Weight.SYMPTOM, message, fix, call.issued.seq, at, None, _UNANSWERED)
+            yield Suspect(Weight.SYMPTOM, message, fix, call.issued.seq, at, None, UNANSWERED_CALL)
             continue
         errors = sum(one.outcome == "failure" for one in own)
         later = (turn for turn in story.turns.all if (turn.seq or 0) > call.response.seq)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tracekit.protocol.places import Place
 from tracekit.rules.engine.symptoms import Symptom
 
+UNANSWERED_CALL = (Symptom.NO_ANSWER, Symptom.TOOL_RAISED, Symptom.CALL_DROPPED, Symptom.CALL_LOST)
 _MOST_NAMED = 4
 
 

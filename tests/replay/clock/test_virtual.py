@@ -186,7 +186,8 @@ async def test_it_can_be_turned_off(monkeypatch):
 
     monkeypatch.setenv("TRACEKIT_CLOCK", " Real ")
     outcome = (await tested("tool-failure", client)).outcome
-    assert (outcome.started, outcome.why_real_time) == (True, "the virtual clock is turned off")
+    assert outcome.observed.started
+    assert outcome.why_real_time == "the virtual clock is turned off"
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="no uvloop")

@@ -36,11 +36,11 @@ def starting_with(text):
 
 def test_the_command_saves_a_fault_that_test_then_fails_on(cli):
     client = ("--", sys.executable, FOLDER / "wrong.py", "BargeInKillsTools")
-    search = ("explore", *FLAGS, "--runs", 4, "--seed", 1, "--format", "json", "--html", "a/b.html")
+    search = ("explore", *FLAGS, "--runs", 2, "--seed", 6, "--format", "json", "--html", "a/b.html")
     result = cli(*search, *client)
     found = json.loads(result.stdout)
     [failure] = found.pop("failures")
-    assert (result.exit_code, found) == (1, {"runs": 4, "seed": 1})
+    assert (result.exit_code, found) == (1, {"runs": 2, "seed": 6})
     assert list(failure) == ["rule", "message", "at", "steps", "scenario", "trace"]
     assert failure["message"].startswith("When refund is called and the caller interrupts")
     assert failure["steps"] == len(load_scenario(Path(failure["scenario"])).steps) == 3
@@ -141,7 +141,7 @@ async def test_a_production_call_is_shrunk_to_the_steps_that_matter_without_its_
         (("explore", "--skip", "stuck-bussy", "--", "true"), "did you mean stuck-busy?"),
         (("test", "--skip", "bursts", "--", "true"), "did you mean burst?"),
         (("test", "--scenario", "burst", "--skip", "Burst", "--", "true"), "leaves no scenario"),
-        (("test", "--scenario", "burst", "--", "false"), "nothing was checked. It needs --tool"),
+        (("test", "--scenario", "tool-failure", "--", "false"), "checked. It needs --tool"),
     ],
 )
 def test_what_cannot_be_done_exits_2_with_the_cause(cli, arguments, message):

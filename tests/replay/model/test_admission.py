@@ -12,7 +12,7 @@ from tests.logs import STANDARD, THINKING
 from tracekit.protocol import client_fields
 from tracekit.replay.model import messages
 from tracekit.replay.model.admission import Admission, certificate
-from tracekit.replay.model.conversation import Conversation
+from tracekit.replay.model.conversation import Conversation, Stopped
 
 PATH = "/ws/google.ai.generativelanguage.{}.GenerativeService.BidiGenerateContent"
 BETA, ALPHA = PATH.format("v1beta"), PATH.format("v1alpha")
@@ -36,6 +36,13 @@ SCHEDULED = {
 def voice(name):
     chosen = {"voice_config": {"prebuilt_voice_config": {"voice_name": name}}}
     return {"generationConfig": {"speechConfig": chosen}}
+
+
+async def first_session(conversation):
+    sessions = conversation.sessions
+    with suppress(Stopped):
+        await conversation.until(lambda: any(one.ready or one.close for one in sessions))
+    return sessions[0]
 
 
 @pytest.fixture
@@ -89,15 +96,16 @@ async def test_what_is_refused(admission, model, path, setup, then, code):
     conversation = admission.conversation
     async with dial(admission, path) as socket:
         await socket.send(json.dumps({"setup": {"model": f"models/{model}", **setup}}))
-        session = await conversation.session(1)
+        session = await first_session(conversation)
         if then:
             await conversation.send(session, messages.tool_call("1", "f"))
             await socket.send(json.dumps(then))
         with suppress(ConnectionClosed):
             await socket.send(json.dumps({"realtimeInput": {"text": "Hello"}}))
-        await conversation.until(lambda: session.close or conversation.turns.has_turn())
+        with suppress(Stopped):
+            await conversation.until(lambda: session.close or conversation.turns.has_turn())
+        assert conversation.stopped == bool(code)
         assert (session.close and session.close.code) == code
-        assert (conversation.refusal and conversation.refusal.code) == code
 
 
 @pytest.mark.filterwarnings("ignore:.*experimental")
@@ -163,7 +171,7 @@ async def test_it_remembers_every_handle_that_it_sent(admission):
     conversation = admission.conversation
     async with dial(admission, BETA) as socket:
         await socket.send(json.dumps({"setup": {"model": STANDARD}}))
-        session = await conversation.session(1)
+        session = await first_session(conversation)
         unresumable = {"sessionResumptionUpdate": {"resumable": False}}
         for message in (messages.handle("a"), unresumable, messages.handle("b")):
             await conversation.send(session, message)

@@ -10,6 +10,7 @@ from tracekit.rules.caller.base import PlaybackRule
 from tracekit.rules.caller.intervals import Intervals
 from tracekit.rules.caller.replies import Reply
 from tracekit.rules.engine.rule import Finding, Severity, StepView, at, on
+from tracekit.rules.engine.symptoms import Symptom
 from tracekit.text import duration
 
 
@@ -24,6 +25,7 @@ class SpeechLost(PlaybackRule):
     name = "speech-lost"
     severity = Severity.ERROR
     threshold_ms = 500
+    shows = (Symptom.UNPLAYED,)
     help = (
         "Send the audio of every part of every message, through a queue that has no limit, and "
         "empty that queue only on interrupted."

@@ -17,6 +17,7 @@ class Symptom(Enum):
     LATE_RESULT = auto()  # a result was sent after its connection had ended
     EARLY_TURN = auto()  # the client sent a turn while the model was working
     SILENCE = auto()  # the caller waited and heard nothing
+    UNPLAYED = auto()  # the model's speech reached the app, and not the caller
     UNHEARD = auto()  # the server did not react to what the client sent
     CONTEXT_LOST = auto()  # a new connection began without the conversation so far
     CLOSE = auto()  # the connection ended badly
