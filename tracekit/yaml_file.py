@@ -10,6 +10,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
+from ruamel.yaml.scanner import Scanner
 
 _DEPTH = 100
 _TAG = "tag:yaml.org,2002:"
@@ -44,6 +45,7 @@ def read_yaml(path: Path, largest_bytes: int, *, undecided: bool = False) -> Any
 
 def parse_yaml(data: bytes, most_values: int = 100_000, *, undecided: bool = False) -> Any:
     yaml = YAML(typ="safe", pure=True)
+    yaml.Scanner = _Scanner
     try:
         with warnings.catch_warnings(action="ignore"):  # of an anchor that is used twice
             root = yaml.compose(data.decode("utf-8-sig"))
@@ -66,6 +68,15 @@ def as_flow(value: object) -> str:
     yaml.representer.sort_base_mapping_type_on_output = False
     yaml.dump({"v": orjson.loads(orjson.dumps(value))}, text)  # a copy, so that it has no aliases
     return text.getvalue().partition("{v: ")[2].strip().removesuffix("}")
+
+
+class _Scanner(Scanner):
+    """The library's own takes seconds over a thousand open brackets."""
+
+    def save_possible_simple_key(self) -> None:
+        if self.flow_level > _DEPTH:
+            raise ValueError(_TOO_DEEP)
+        super().save_possible_simple_key()
 
 
 class _Reader:

@@ -114,7 +114,12 @@ def test_any_conversation_is_explained_alike_raw_and_hashed(log, other):
 def test_what_a_finding_says_is_not_a_second_suspect():
     unplayed = Bridge().speaks(1000).speaks(600, quiet=True).says(6000).done().turn()
     unplayed.speaks(9000, quiet=True).line_closes()
-    raised = Talk().asks().call(name="find_order").app("task_failed", call_id="c1", exception_type="KeyError")
+    raised = (
+        Talk()
+        .asks()
+        .call(name="find_order")
+        .app("task_failed", call_id="c1", exception_type="KeyError")
+    )
     raised.pause(31_000).close()
     for log, rule in ((unplayed, "speech-lost"), (raised, "call-unanswered")):
         suspects = explain(story(imported(log.write(f"{rule}.jsonl")))).suspects

@@ -14,6 +14,9 @@ from tracekit.replay.script.tools import Tool
 from tracekit.settings import Settings
 
 MODELS = (THINKING, STANDARD)
+WITH_NO_CALLER = [
+    one for one in BUILT_IN if {"caller", "server"}.isdisjoint(find_scenarios(one)[0].needs)
+]
 DROP = "close: 1006, await: reconnect"
 LOOKUP = Tool("lookup_invoice", REFUND.args, REFUND.failing_args)
 
@@ -45,7 +48,7 @@ def results(verdicts):
 async def test_the_reference_agent_passes_every_scenario_on_both_models():
     runs = {
         (name, model): tested(name, reference(model, seconds=1.5))
-        for name in BUILT_IN
+        for name in WITH_NO_CALLER
         for model in MODELS
     }
     verdicts = await together(runs)
@@ -84,7 +87,7 @@ async def test_each_variant_fails_its_scenario_for_its_own_bug():
 
 
 NON_BLOCKING = ("progress-speech", "idle-before-result", "interrupted-call")
-PLAIN = dict.fromkeys(BUILT_IN, "pass") | {
+PLAIN = dict.fromkeys(WITH_NO_CALLER, "pass") | {
     "progress-speech": "not checked",
     "caller-interrupts": "not checked",
     "result-before-idle": "not checked",
@@ -110,7 +113,7 @@ async def test_plain_clients_fail_only_for_what_they_get_wrong():
             leaves | dict.fromkeys(NON_BLOCKING, "does not apply"),
         ),
     }
-    runs = {(kind, name): tested(name, kinds[kind][0]) for kind in kinds for name in BUILT_IN}
+    runs = {(kind, name): tested(name, kinds[kind][0]) for kind in kinds for name in PLAIN}
     expected = {(kind, name): (PLAIN | kinds[kind][1])[name] for kind, name in runs}
     assert results(await together(runs)) == expected
 

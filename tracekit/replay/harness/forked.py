@@ -30,6 +30,7 @@ from tracekit.capture.recorder import writer
 from tracekit.errors import TracekitError
 from tracekit.replay.clock import virtual
 from tracekit.replay.clock.hooks import source_of_the_apps
+from tracekit.replay.deadlines import TIMEOUT
 from tracekit.replay.harness import stopping
 from tracekit.replay.harness.command import recording
 from tracekit.replay.harness.console import Console, Stdin
@@ -179,7 +180,7 @@ class _Run:
 
     def _completed(self, outcome: Outcome) -> Outcome:
         writer.current.exiting = True
-        writer.flush(seconds=self._job.timeout)
+        writer.flush(seconds=TIMEOUT)
         return outcome.with_traces(self._server.admission.conversation, self._job)
 
 

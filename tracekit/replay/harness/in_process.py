@@ -20,6 +20,7 @@ from tracekit.capture.recorder import options, writer
 from tracekit.capture.sdk.patch import wrap
 from tracekit.errors import TracekitError
 from tracekit.replay.clock import virtual
+from tracekit.replay.deadlines import TIMEOUT
 from tracekit.replay.harness.hosted import HostedServer
 from tracekit.replay.harness.inside.patching import around
 from tracekit.replay.harness.job import Job
@@ -175,7 +176,7 @@ class Block:
         if isinstance(mistake := self._served.exception(), TracekitError):
             raise mistake.with_traceback(None) from None  # the server's frames would only bury it
         outcome = self._served.result()
-        writer.flush(seconds=self._timeout)
+        writer.flush(seconds=TIMEOUT)
         if self._failed:
             return False
         self._conclude(outcome.with_traces(self._server.admission.conversation, self._job))

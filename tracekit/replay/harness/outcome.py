@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tracekit.capture.recorder import writer
 from tracekit.errors import TracekitError
+from tracekit.replay.deadlines import TIMEOUT
 from tracekit.replay.harness.job import Job
 from tracekit.replay.model.conversation import Conversation
 from tracekit.replay.player.observed import Observed
@@ -38,8 +39,8 @@ class Outcome:
             buffers = [
                 one.recorder.buffer for one in sessions if one.recorder and one.recorder.buffer
             ]
-            writer.flush(*buffers, seconds=conversation.timeout)
-            paths = {one.path for one in buffers if one.path and one.path.exists()}
+            writer.flush(*buffers, seconds=TIMEOUT)
+            paths = dict.fromkeys(one.path for one in buffers if one.path and one.path.exists())
             recordings = Recordings.read([*paths], conversation.started_at, job.seal_key)
         recordings.place([one.order for one in sessions])
         options, traces = job.options, []

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 from tracekit.protocol.caller.dialects import DIALECTS, PCM
 from tracekit.replay.caller import Caller, NotAnswered, dialect_named
 from tracekit.replay.caller.line import Socket
-from tracekit.replay.deadlines import GRACE, SLOW_START
+from tracekit.replay.deadlines import APART, GRACE, SLOW_START
 from tracekit.replay.model import messages
 from tracekit.replay.model.conversation import Conversation
 from tracekit.replay.player.observed import Directions, Observed, Unplayable
@@ -184,6 +184,7 @@ class Callers:
         """Another caller dials and speaks, and the model answers them for so long."""
         conversation = self._conversation
         self.one_who_dialled()
+        await conversation.until(lambda: False, APART)
         conversation.dialling = len(conversation.callers)
         try:
             caller = await self._dial()

@@ -12,7 +12,7 @@ from dataclasses import replace
 from tracekit.protocol import parts as p
 from tracekit.protocol import player
 from tracekit.protocol.event import elapsed
-from tracekit.replay.deadlines import GRACE
+from tracekit.replay.deadlines import APART, GRACE
 from tracekit.replay.model import messages
 from tracekit.replay.model.conversation import Conversation, Stopped
 from tracekit.replay.player.callers import App, Callers
@@ -34,7 +34,7 @@ _SAME_BURST = 0.003
 _MOST_ANSWERS = 5  # in one `finish`, to a client that always has more to say
 _SILENT_TURNS = 2  # after that many in a row, nobody is there to speak
 _UNRESUMABLE = {"sessionResumptionUpdate": {"resumable": False}}
-_REFUSED = s.Opening(close=p.Close("server", None, "HTTP 503", handshake_failed=True))
+_REFUSED = s.Opening(0, p.Close("server", None, "HTTP 503", handshake_failed=True), handshake=APART)
 _BEFORE_SETUP = s.Refuse | s.DelaySetup | s.Speak | s.HangUp
 _GREETING = "Hello, how can I help?"
 _NO_BARGE_IN = "The app does not let the caller interrupt."
