@@ -1,5 +1,6 @@
 """Playing both ends of a server."""
 
+import asyncio
 import json
 import os
 import sys
@@ -76,6 +77,26 @@ async def test_a_scenario_and_the_replay_of_its_trace_tell_a_wrong_bridge_from_a
     for block in (tracekit_server.scenario(scenario), tracekit_server.replay(trace, strict=True)):
         async with block:
             await bridge(wrong.Call)()
+
+
+async def test_leaving_in_the_middle_of_a_burst_is_found_to_be_slow(tracekit_server):
+    async def leaves_at_once(socket):
+        async def forward(session):
+            async for pcm in socket:
+                await session.send_realtime_input(audio={"data": pcm, "mime_type": "audio/pcm"})
+
+        while True:
+            async with genai.Client().aio.live.connect(model=STANDARD) as session:
+                forwarding = asyncio.create_task(forward(session))
+                while not (message := await anext(session.receive())).go_away:
+                    await socket.send(message.data or b"")
+                forwarding.cancel()
+
+    with pytest.raises(pytest.fail.Exception, match="slow-close"):
+        async with tracekit_server.scenario("go-away-mid-reply"):
+            await listening(leaves_at_once)()
+    async with tracekit_server.scenario("go-away-mid-reply"):
+        await bridge(wrong.Call)()
 
 
 async def test_an_app_that_ignores_the_caller_is_told_what_was_sent_and_what_came_back(

@@ -49,6 +49,7 @@ BUILT_IN = (
     "hangs-up-at-once",
     "second-caller",
     "slow-caller",
+    "go-away-mid-reply",
     "model-is-gone",
 )
 
