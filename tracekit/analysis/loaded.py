@@ -32,6 +32,14 @@ def load(path: StrPath, *, key: StrPath | None = None) -> Trace:
     """Read a trace, or any importable file, with the state and the findings at every step.
 
     With `key`, the private key of a sealed trace, events hold the originals.
+
+    | Object | Attributes |
+    |---|---|
+    | The trace | `header`, `events`, and `steps`, each of which is `(event, state, findings)` |
+    | A header | `trace_id`, `parent`, `tags`, `started_at`, `model`, `content` |
+    | An event | `seq`, `t_ms`, `conn`, `dir`, `kind`, `body` (its message or fields), `at` |
+    | A state | `server`, `calls`, `open_calls`. A call has `id`, `name`, `stage`, `outcome` |
+    | A finding | The fields that it has in `check --format json` |
     """
     finish_writing()
     source = open_source(resolve_one(path), key)
@@ -49,7 +57,10 @@ def load(path: StrPath, *, key: StrPath | None = None) -> Trace:
 
 
 def check(path: StrPath) -> Report:
-    """Run the rules on a trace, a folder of them, a trace id prefix or an importable file."""
+    """Run the rules on a trace, a folder of them, a trace id prefix or an importable file.
+
+    The report has `findings` and `not_checked`.
+    """
     finish_writing()
     settings = load_settings()
     validate(settings)

@@ -2,7 +2,8 @@
 
 The getters are read after every line of the app's code. That is too slow for production, so only
 `test`, `replay`, `explore` and the pytest fixture turn it on. Even there, a long computation is not
-followed to its end, and the time that tracing takes is never held against the app.
+followed to its end, and the time that tracing takes is never held against the app. It is
+skipped under a debugger or coverage.py, and for a getter that uses `with` or a lock.
 """
 
 import dis

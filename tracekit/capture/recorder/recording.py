@@ -32,6 +32,7 @@ class Recording:
 
     @property
     def trace_id(self) -> str | None:
+        """The id that commands take. None if nothing is being recorded."""
         return self._buffer.header.trace_id if self._buffer else None
 
     @property
@@ -48,7 +49,11 @@ class Recording:
         mic: Callable[[], object] | None = None,
         **unknown: object,
     ) -> None:
-        """Record the app's own state whenever it changes. Getters must be quick."""
+        """Record the app's own state whenever it changes. Getters must be quick.
+
+        They are read when the app comes back for a frame, when it sends anything but audio, at
+        close, and five times a second. One that raises is recorded as unknown.
+        """
         getters = {"busy": busy, "pending": pending, "playback_ms": playback_ms, "mic": mic}
         add_getters(self, getters | unknown)
 
@@ -133,7 +138,11 @@ sending_for: ContextVar[Conversation | None] = ContextVar("tracekit_sending", de
 
 
 def recording(session: object = None) -> Recording:
-    """The recording of a Live session or, with no argument, the one that this code runs in."""
+    """The recording of a Live session or, with no argument, the one that this code runs in.
+
+    It does nothing if that is not being recorded. `session` may be a raw `websockets` connection.
+    Anywhere in the handler of a caller's socket, it is the recording of that caller's trace.
+    """
     if session is not None:
         found = getattr(session, SESSION_ATTRIBUTE, INERT)
         return found if isinstance(found, Recording) else INERT
@@ -166,7 +175,9 @@ def conversation(
 ) -> Iterator[Recording]:
     """Put every connection opened inside into one trace.
 
-    Tags are stored in clear. `parent` is the id of the trace that this one takes over from.
+    Tags are stored in clear. `parent` is the id of the trace that this one takes over from. Even
+    without this, a connection that resumes a session of the same process continues its trace,
+    unless it is for a new caller's socket.
     """
     inside = new_conversation(tags, parent)
     if inside is None:

@@ -36,7 +36,11 @@ def wrap(
     keep: Iterable[str] | None = None,
     seal_to: StrPath | None = None,
 ) -> _Client:
-    """Record every Live session of this `genai.Client`, and return the same client."""
+    """Record every Live session of this `genai.Client`, and return the same client.
+
+    Traces go to `dir`, else `TRACEKIT_DIR`, else `./traces`. Wrapping twice records once. A wrong
+    argument raises at once; after that, nothing in the recorder does.
+    """
     options = _options(dir, content, keep, seal_to)
     if options is None:
         return client
@@ -61,7 +65,10 @@ def instrument(
     keep: Iterable[str] | None = None,
     seal_to: StrPath | None = None,
 ) -> None:
-    """Record every `genai.Client` of this process, old or new, and raw `websockets` clients."""
+    """Record every `genai.Client` of this process, old or new, and raw `websockets` clients.
+
+    The arguments are those of `wrap`. `tracekit record` calls this for you.
+    """
     if options := _options(dir, content, keep, seal_to):
         instrument_with(options)
 
