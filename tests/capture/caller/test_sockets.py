@@ -310,6 +310,8 @@ async def test_nothing_that_is_planted_in_the_socket_is_stored(server, content):
         json.dumps({"event": "dtmf", "streamSid": stream, "dtmf": {"digit": digit}}),
         json.dumps({"event": tag}).encode(),
         f"{text} {binary}",
+        json.dumps({"type": "welcome", "session": stream * 4}),  # it could be base64
+        f"\0{binary} ".encode(),
     ]
     async with serving(server, echo, accepts, content=content) as url:
         for opening in [], [twilio_start(customParameters={key: number})]:

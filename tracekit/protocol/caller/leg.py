@@ -22,6 +22,7 @@ from tracekit.protocol.shape import Json, fields, items
 
 BATCH_MS = 1000  # how long frames are held back, so that they share an event
 _OTHER_CALLS = 8  # in how many audio is looked for
+_LONGEST_KEY = 512  # bytes
 
 
 class _Pending(NamedTuple):
@@ -247,7 +248,8 @@ class Leg:
         body = {**columns(batch, coding, self._played_bytes), "spans": span_fields(spans)}
         self._played_bytes += sum(body["bytes"])
         if self._keep_audio:
-            data = binascii.b2a_base64(b"".join(batch.frames), newline=False).decode()
+            frames = batch.frames if dialect.speaker else _without_keys(batch.frames, bool(spans))
+            data = binascii.b2a_base64(b"".join(frames), newline=False).decode()
             body |= {"encoding": coding.encoding, "data": data}
         return _Pending(batch.times[0], "caller_playback", body)
 
@@ -257,6 +259,18 @@ class Leg:
 
     def _others_mics(self) -> Iterator[Waveform]:
         return (leg._mic for leg in self._board.others(self))
+
+
+def _without_keys(frames: list[bytes], has_speech: bool) -> Iterator[bytes]:
+    """A short frame to a page may be a key or an id, so silence stands for it.
+
+    One that is as long as a neighbour is from an app that sends its audio in small pieces.
+    """
+    sizes = [0, *map(len, frames), 0]
+    for before, frame, after in zip(sizes, frames, sizes[2:], strict=False):
+        size = len(frame)
+        is_audio = size > _LONGEST_KEY or (has_speech and size in (before, after))
+        yield frame if is_audio else bytes(size)
 
 
 def _pcm_in(blobs: Any, default_rate: int) -> Iterator[tuple[bytes, int]]:
