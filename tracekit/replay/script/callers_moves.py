@@ -28,8 +28,9 @@ def callers_moves(source: Source) -> CallersMoves | None:
     caller, ready, crossed = reducer.Caller(), None, False
     for event in (item for item in source.events_and_runs() if isinstance(item, Event)):
         match part := next(iter(event.parts), None):
-            case p.CallerOpen() if found is None:
-                found = CallersMoves(_dialect(part), event._replace(t_ms=part.when(event)), [])
+            case p.CallerOpen():  # again, once the app has read a frame that shows the dialect
+                opened = found.opened if found else event._replace(t_ms=part.when(event))
+                found = CallersMoves(_dialect(part), opened, [])
             case p.CallerAudio():
                 for stretch in part.stretches:
                     caller = reducer.spoke(caller, replace(part, stretches=(stretch,)), event)

@@ -93,6 +93,7 @@ class _Reader:
         self._previous: Event | None = None  # that of the latest step
         self._last: Event | None = None
         self._hung_up = False
+        self._alone: Event | None = None  # with no session: its close, or the caller's last move
         self._connecting: tuple[s.Await, Event] | None = None
         self._two_sided = self._any_input = self._voice = self._asked = self._refused = False
 
@@ -122,6 +123,8 @@ class _Reader:
             return
         self._hung_up, self._last = isinstance(step, s.HangUp), moment
         connecting, self._connecting = self._connecting, None
+        if self._alone:  # the app's attempts may fail sooner now, and the caller still waits
+            self._previous, self._alone = self._alone, moment
         self._add(step, moment, keeps_gap=True)
         if not self._hung_up:
             self._connecting = connecting
@@ -242,6 +245,7 @@ class _Reader:
         step = s.Close(s.close_code(now.close), now.close.reason, now.generation, notice)
         self._add(step, event, keeps_gap=True)
         self.sent.append(event)
+        self._alone = event
 
     def _open(self, event: Event, close: p.Close | None) -> None:
         generation = self._state.connection.generation
@@ -252,6 +256,7 @@ class _Reader:
     def _server(self, event: Event, before: State, was: Connection) -> None:
         now = self._state.connection
         self._underway.add(now.generation)
+        self._alone = self._alone if now.closed else None
         if event.kind == p.SetupComplete.kind:
             self.met = True
             return self._open(event, None)

@@ -1,4 +1,4 @@
-"""A replay calls the app in the dialect that the recorded caller spoke."""
+"""A replay calls the app as the recorded caller did."""
 
 import base64
 import json
@@ -6,11 +6,14 @@ import json
 import pytest
 
 from tests.capture.caller.rig import dial, live, recorded_traces, serving, twilio_start
+from tests.legs import Bridge
 from tests.live import traces
+from tracekit.capture.recorder import writer
 from tracekit.errors import TracekitError
 from tracekit.protocol.caller.coding import Coding
 from tracekit.replay.harness.app import calling
 from tracekit.replay.script.from_trace import read_recording
+from tracekit.replay.script.steps import HangUp
 from tracekit.trace.source import open_source
 
 
@@ -21,6 +24,7 @@ def start(**fields):
 async def recorded_dialect(frame):
     async def handler(caller, client):
         async with live(client):
+            writer.flush()  # the trace begins before the app has read anything
             await anext(caller.frames)
 
     async with serving("websockets", handler, lambda peer: peer.accept()) as url, dial(url) as ws:
@@ -53,3 +57,12 @@ async def test_an_apps_own_json_is_not_guessed_at():
     recorded = await recorded_dialect(json.dumps({"type": "audio", "data": audio}))
     with pytest.raises(TracekitError, match="give that as --caller"):
         calling(None, None, recorded=recorded)
+
+
+def test_the_caller_waits_as_long_for_a_lost_model_however_fast_the_attempts_fail():
+    call = Bridge(simulated=False).speaks(600).drops()
+    for conn in 2, 3:
+        call.waits(2000).on(conn).line("client", event="open").drops()
+    steps = read_recording(open_source(call.waits(3000).line_closes().write())).script.steps
+    [hang_up] = (step for step in steps if isinstance(step, HangUp))
+    assert hang_up.gap == pytest.approx(7, abs=0.1)
