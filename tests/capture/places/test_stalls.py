@@ -3,6 +3,7 @@
 import asyncio
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -21,7 +22,8 @@ from tests.live import (
     until,
 )
 from tests.logs import STANDARD
-from tracekit.capture.places import blocking
+from tracekit.capture.places import blocking, starvation
+from tracekit.capture.places.starvation import Starvation
 from tracekit.replay.model import messages
 from tracekit.replay.model.live_server import LiveServer
 
@@ -69,16 +71,25 @@ def test_the_call_that_blocks_the_loop_is_blamed_and_its_neighbour_is_told(libra
     assert f"neighbour on the same event loop, trace {guilty}" in told[innocent].message
 
 
-async def test_time_that_a_busy_machine_gave_to_others_is_held_against_no_line(monkeypatch):
-    monkeypatch.setattr(blocking, "_queued_for_a_core", lambda _: time.monotonic())
-    async with recorded(answering()):
+async def test_time_that_a_busy_machine_gave_to_others_is_not_held_against_the_app(monkeypatch):
+    monkeypatch.setattr(Starvation, "_read", lambda _: time.monotonic())
+    async with recorded(answering(messages.audio(20))) as session:
+        await ask(session)
+        await arrived(session, 1)
         time.sleep(1.1)
-    assert signals("loop_blocked") == []
+        await take(session, 1)
+    assert signals("loop_blocked") == signals("read_late") == []
 
 
-def test_that_time_is_read_from_the_kernel_where_it_tells():
-    Path("schedstat").write_text("9000000000 1500000000 42\n")
-    assert [blocking._queued_for_a_core(Path(name)) for name in ("schedstat", "none")] == [1.5, 0]
+def test_only_what_was_lost_during_a_wait_is_taken_from_it(monkeypatch):
+    monkeypatch.setattr(starvation, "time", SimpleNamespace(monotonic=lambda: now))
+    monkeypatch.setattr(starvation, "Path", lambda _: Path("schedstat"))
+    now = 0
+    meter = Starvation()
+    for now, lost_ms in (1, 800), (2, 1200), (3, 1200):
+        Path("schedstat").write_text(f"{now} {lost_ms * 10**6} 42\n")
+        meter.total()
+    assert [round(meter.without(ms)) for ms in (0, 900, 1500, 5000)] == [0, 900, 1300, 3800]
 
 
 async def in_one_task(session):

@@ -15,6 +15,7 @@ what the app can observe, and no stack is taken for an audio frame.
     receiver    frames that are read late or never, and where the receiving task was
     getters     the values that the app has asked to have watched
     blocking    the line that blocks the event loop, and whose call ran it
+    starvation  the time that a busy machine gave to others
     logs        the app's warnings and errors, from logging and loguru
     changes     the line that changed a watched value, in tests only
 """

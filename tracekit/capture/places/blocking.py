@@ -8,11 +8,11 @@ from collections import Counter, deque
 from collections.abc import Iterable
 from contextvars import Context
 from dataclasses import dataclass, field
-from pathlib import Path
 from time import monotonic, process_time
 
 from tracekit.capture.places import changes, stack
 from tracekit.capture.places.stack import Stack
+from tracekit.capture.places.starvation import Starvation
 from tracekit.capture.places.task_state import Task
 from tracekit.capture.recorder import recording
 from tracekit.capture.recorder.buffer import TraceBuffer
@@ -31,7 +31,7 @@ class _Block:
     since: float
     last_seen: float
     cpu_since: float
-    queued_since: float
+    starved_since: float
     stacks: Counter[Stack] = field(default_factory=Counter)
     announced: bool = False
 
@@ -39,15 +39,15 @@ class _Block:
 class BlockedLoop:
     """Make it on the loop's thread."""
 
-    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+    def __init__(self, loop: asyncio.AbstractEventLoop, starvation: Starvation) -> None:
         self.blocks: deque[_Block] = deque(maxlen=64)
         self._loop, self._thread = loop, threading.get_ident()
-        self._schedule = Path(f"/proc/self/task/{threading.get_native_id()}/schedstat")
-        self._cpu, self._queued = process_time(), _queued_for_a_core(self._schedule)
+        self._starvation = starvation
+        self._cpu, self._starved = process_time(), self._starvation.total()
 
     def idle(self) -> None:
         """On the writer thread, while the loop keeps up."""
-        self._cpu, self._queued = process_time(), _queued_for_a_core(self._schedule)
+        self._cpu, self._starved = process_time(), self._starvation.total()
 
     def sample(self, last_free: float, taps: Iterable[Tap]) -> None:
         """On the writer thread, while the loop is overdue."""
@@ -61,23 +61,23 @@ class BlockedLoop:
         block = earlier[-1] if earlier else None
         if block is None or block.owner is not owner:
             since = block.last_seen if block else last_free
-            block = _Block(owner, since, now, self._cpu, self._queued)
+            block = _Block(owner, since, now, self._cpu, self._starved)
             self.blocks.append(block)
         block.last_seen = now
         block.stacks[where] += 1
         self.idle()
-        seconds = _held(block, now, self._queued)
+        seconds = _held(block, now, self._starved)
         if seconds >= _ENDLESS and block.stacks.total() > 2 and not block.announced:
             block.announced = True
             _tell(taps, block, seconds, ongoing=True)
 
     def report(self, taps: Iterable[Tap]) -> None:
         """On the loop, once it is free again."""
-        now, queued = monotonic(), _queued_for_a_core(self._schedule)
+        now, starved = monotonic(), self._starvation.total()
         while self.blocks:
             block = self.blocks.popleft()
             until = block.last_seen if self.blocks else min(now, block.last_seen + _SHORTEST)
-            seconds = _held(block, until, self.blocks[0].queued_since if self.blocks else queued)
+            seconds = _held(block, until, self.blocks[0].starved_since if self.blocks else starved)
             # One sample is all that a C call allows if it holds the GIL. It is also all that we
             # get of a process that was paused, and that line would be innocent.
             was_working = process_time() - block.cpu_since > seconds / 2
@@ -85,17 +85,9 @@ class BlockedLoop:
                 _tell(taps, block, seconds)
 
 
-def _held(block: _Block, until: float, queued: float) -> float:
-    """Its seconds, less those that a busy machine gave to others. No line is to blame for them."""
-    return until - block.since - max(0, queued - block.queued_since)
-
-
-def _queued_for_a_core(schedule: Path) -> float:
-    """The seconds that a thread has spent ready to run and not running. Only Linux tells."""
-    try:
-        return int(schedule.read_bytes().split()[1]) / 1e9
-    except (OSError, IndexError, ValueError):
-        return 0
+def _held(block: _Block, until: float, starved: float) -> float:
+    """Its seconds, less those that a busy machine gave to others."""
+    return until - block.since - max(0, starved - block.starved_since)
 
 
 def _tell(taps: Iterable[Tap], block: _Block, seconds: float, **more: bool) -> None:

@@ -16,7 +16,7 @@ def listen(tap: Tap, fileno: int, watch: Watch, conversation: Conversation | Non
     """`fileno` is the socket's, and `watch` holds the getters that the app gives for it."""
     loop = ticker.of(tap.loop)
     calls = ToolCalls(tap, loop.following_tasks, not (conversation and conversation.has_adapter))
-    receiver = Receiver(tap, calls.tasks, loop.running_again)
+    receiver = Receiver(tap, calls.tasks, loop)
     getters = Getters(tap, watch, conversation, calls.dropped)
 
     def raised(error: Exception) -> None:

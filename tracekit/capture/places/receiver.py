@@ -8,6 +8,7 @@ from collections.abc import Callable
 from tracekit.capture.places import changes, new_tasks, stack
 from tracekit.capture.places.task_state import State
 from tracekit.capture.places.tasks import ToolTasks
+from tracekit.capture.places.ticker import Ticker
 from tracekit.capture.recorder import payloads, recording
 from tracekit.capture.recorder.tap import Arrival, Tap
 from tracekit.protocol import parts as p
@@ -17,10 +18,8 @@ _GONE_MS = 1000
 
 
 class Receiver:
-    """`loop_is_free` lets whatever blocked the event loop be recorded before its effects."""
-
-    def __init__(self, tap: Tap, tasks: ToolTasks, loop_is_free: Callable[[], None]) -> None:
-        self._tap, self._tasks, self._loop_is_free = tap, tasks, loop_is_free
+    def __init__(self, tap: Tap, tasks: ToolTasks, loop: Ticker) -> None:
+        self._tap, self._tasks, self._loop = tap, tasks, loop
         self._reader: Callable[[], object] = lambda: None  # weakly, the task that last read
         self._last_read = stack.EMPTY  # the line that took the last turn end
         self._seen: Counter[State] = Counter()  # during the present wait
@@ -40,7 +39,7 @@ class Receiver:
     def read(self, frame: Arrival) -> None:
         _, arrived_ms, payload, parts = frame
         waited = self._tap.buffer.now_ms() - arrived_ms
-        if waited >= _LATE_MS and (waited := changes.without_tracing(waited)) >= _LATE_MS:
+        if waited >= _LATE_MS and (waited := self._waited(frame)) >= _LATE_MS:
             self._read_late(waited, payload)
         elif self._reported_wait or self._seen:
             self._reported_wait = 0.0
@@ -77,10 +76,12 @@ class Receiver:
         return any(type(part) is p.NewHandle for frame in self._tap.unread for part in frame[3])
 
     def _waited(self, frame: Arrival) -> float:
-        return changes.without_tracing(self._tap.buffer.now_ms() - frame[1])
+        """As far as that was the app's doing."""
+        ms = self._tap.buffer.now_ms() - frame[1]
+        return min(changes.without_tracing(ms), self._loop.starvation.without(ms))
 
     def _read_late(self, waited: float, payload: bytes) -> None:
-        self._loop_is_free()
+        self._loop.running_again()  # what blocked it is recorded before its effects
         # A backlog is one signal, and another each time that it has grown.
         grown = waited > self._reported_wait + _LATE_MS
         if b"interrupted" in payload or (grown and payloads.is_urgent(payload)):

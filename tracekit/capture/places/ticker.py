@@ -13,6 +13,7 @@ from time import monotonic
 
 from tracekit.capture.places import new_tasks
 from tracekit.capture.places.blocking import BlockedLoop
+from tracekit.capture.places.starvation import Starvation
 from tracekit.capture.recorder import writer
 from tracekit.capture.recorder.tap import Tap
 from tracekit.capture.recorder.warn_once import harmless
@@ -26,7 +27,8 @@ class Ticker:
         self.following_tasks: set[Tap] = set()  # those that want to hear of new tasks
         self._loop, self._ticks = loop, 0
         self._ticked = monotonic()
-        self._blocked = BlockedLoop(loop)
+        self.starvation = Starvation()
+        self._blocked = BlockedLoop(loop, self.starvation)
         self._timer = loop.call_later(_PERIOD, self._tick, context=Context())
         self._unwatch_tasks = new_tasks.watch(loop, self.following_tasks)
         writer.current.probes.add(self._probe)
