@@ -7,6 +7,7 @@ import socket
 import sys
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
+from types import SimpleNamespace
 from uuid import UUID
 
 import pytest
@@ -23,6 +24,7 @@ from tracekit.errors import TracekitError
 from tracekit.replay.clock import virtual
 from tracekit.replay.harness import variables
 from tracekit.replay.harness.app import App, SeveralRoutes, check_call
+from tracekit.replay.harness.inside.routes import routes_of_app
 
 
 @pytest.fixture
@@ -127,6 +129,15 @@ async def test_an_aiohttp_server(taken, app):
         assert await first_words(await app.line(None, bool, 0)) == "/voice/ws/1"
     finally:
         await server.cleanup()
+
+
+def test_the_routes_of_flask_and_quart_are_read_from_their_url_map():
+    rules = [
+        SimpleNamespace(rule="/talk/<room>/<int(min=1):n>/<uuid:call>", websocket=True),
+        SimpleNamespace(rule="/", websocket=False),
+    ]
+    debugged = SimpleNamespace(app=SimpleNamespace(url_map=SimpleNamespace(iter_rules=rules.copy)))
+    assert routes_of_app(debugged) == ["/talk/{room}/{n}/{call:uuid}"]
 
 
 OTHER_LANGUAGE = """

@@ -30,7 +30,7 @@ import library, threaded
 assert threaded.thread.is_alive()
 state.runs += 1
 how = Path("how").read_text()
-seen = [state.runs, __name__, sys.argv[1:], library.setting, random.random()]
+seen = [state.runs, __name__, sys.argv[1:], library.setting, random.random(), sys.orig_argv[1:]]
 atexit.register(lambda: Path("seen").write_text(json.dumps(seen)))
 
 async def refund():
@@ -80,6 +80,7 @@ async def test_each_fork_starts_afresh_and_ends_as_the_command_would(monkeypatch
             seen.append(json.loads(Path("seen").read_text()))
             assert (problem(outcome), outcome.virtual, outcome.tapped) == (None, True, True)
         assert (seen[0][:4], seen[1:]) == ([1, "__main__", ["-x"], "set"], [seen[0]] * 2)
+        assert seen[0][-1] == ["-u", "client.py", "-x"]  # with which a reloader starts it again
         assert Path("imports").read_text() == "..."  # by the first fork, and twice for the others
         source = open_source(outcome.traces[0])
         assert (source.header.tags, list(source.events())[-1].t_ms > 15_000) == (

@@ -49,6 +49,8 @@ _REHEARSED: tuple[Json, ...] = (
 def main() -> None:
     control, program = socket.socket(fileno=int(sys.argv[1])), sys.argv[2:]
     control.set_inheritable(False)
+    # For a program that starts itself again: without our `-m NAME SOCKET`.
+    sys.orig_argv = [*sys.orig_argv[: -len(program) - 3], *program]
     options, scratch, quiet = pickle.load(control.makefile("rb"))
     if not sys.flags.safe_path and program[0] != "-m":
         sys.path[0] = "" if program[0] == "-c" else str(Path(program[0]).resolve().parent)

@@ -14,7 +14,7 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from .patching import around
-from .routes import routes_of
+from .routes import routes_of, routes_of_app
 
 NOTES = "_TRACEKIT_PORTS"  # a file, to which every process of a run appends
 
@@ -97,3 +97,18 @@ def _uvicorn(original: Any, config: Any, *args: Any, **options: Any) -> None:
     original(config, *args, **options)
     config.reload, config.workers = False, 1
     config.loop = "asyncio" if str(config.loop).endswith(("auto", "uvloop")) else config.loop
+
+
+@around("werkzeug.serving:run_simple")
+def _flask(original: Any, *args: Any, **options: Any) -> None:
+    """With `debug=True` it would start the program a second time, to reload it."""
+    options.pop("use_reloader", None)
+    original(*args, **options)
+
+
+@around("werkzeug.serving:BaseWSGIServer.serve_forever")
+def _flask_serves(original: Any, server: Any, *args: Any, **options: Any) -> None:
+    if _is_tcp(server.socket):
+        host, port = server.socket.getsockname()[:2]
+        _note(Listener(host, port, port, routes_of_app(server.app), bool(server.ssl_context)))
+    original(server, *args, **options)
