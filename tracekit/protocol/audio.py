@@ -20,7 +20,6 @@ PROBED_LENGTH = 256  # base64 that is no longer is decoded whole
 _MIME = re.compile(r"(audio|video|image|text|application)/[\w.+-]{1,32}(; ?\w+=\w{1,8}){0,4}", re.I)
 _PCM = re.compile(r"audio/(?:pcm|l16)\b(?:.*rate=([1-9][0-9]{2,5})\b)?", re.I)
 _MUTED = re.compile(rb"A*+=*")
-_URL_SAFE = bytes.maketrans(b"-_", b"+/")
 _CONTAINERS = {b"RIFF": "wav", b"\x1a\x45\xdf\xa3": "webm", b"OggS": "ogg"}
 CONTAINER_STARTS = tuple(binascii.b2a_base64(start)[:5] for start in _CONTAINERS)
 # Uneven, so that a steady tone is not met at the same phase each time.
@@ -59,8 +58,8 @@ def _pcm_rate(mime: str, default: int) -> int | None:
 def decode(data: object) -> bytes:
     """The bytes of a blob in either base64 alphabet; none if it was redacted or is broken."""
     encoded = data.encode() if isinstance(data, str) else data if isinstance(data, bytes) else b""
-    try:
-        return binascii.a2b_base64(encoded.translate(_URL_SAFE) + b"==")
+    try:  # translate() would look at each byte, and take several times as long
+        return binascii.a2b_base64(encoded.replace(b"-", b"+").replace(b"_", b"/") + b"==")
     except ValueError:
         return b""
 

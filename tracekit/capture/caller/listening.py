@@ -62,8 +62,9 @@ class Listening:
         elif now_ms - self._model_ms > _LINGERS_MS and not (self._lingers or self.is_over):
             self._lingers = True
             _still_open(buffer)
+        if self._feeder and now_ms < self._feeder.leg.due_ms and not (ending or self.is_over):
+            return  # a second's frames cost less in one go than in five
         try:
-            _board.feed_all()
             feeder = self.feed()
             if self.failure:
                 raise self.failure
@@ -120,13 +121,13 @@ class _Board:
     """Every call of the process, so that one caller's audio can be found in another's call."""
 
     def __init__(self) -> None:
-        self.legs = Switchboard()
+        self.legs = Switchboard(catch_up=self._feed_others)
         self.listenings: dict[Listening, Leg] = {}
         self._fed = 0.0
 
-    def feed_all(self) -> None:
+    def _feed_others(self, own: Leg) -> None:
         if monotonic() - self._fed > _FRESH:
-            for listening in [*self.listenings]:
+            for listening in [one for one, leg in self.listenings.items() if leg is not own]:
                 try:
                     listening.feed()
                 except BaseException as error:  # it is for that call to report

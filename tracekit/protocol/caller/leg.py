@@ -34,8 +34,12 @@ class _Pending(NamedTuple):
 class Switchboard:
     """The calls of one app, among which audio can go astray."""
 
-    def __init__(self, synthetic: bool = False) -> None:
+    def __init__(
+        self, synthetic: bool = False, catch_up: "Callable[[Leg], None] | None" = None
+    ) -> None:
+        """`catch_up` feeds every other leg, before one's audio is looked for in them."""
         self.synthetic = synthetic  # all speech is tracekit's own
+        self._catch_up = catch_up
         self._legs: dict[Leg, None] = {}  # the one whose model last spoke is last
 
     def leg(self, t_ms: float, dialect: Dialect | None = None, keep_audio: bool = False) -> "Leg":
@@ -51,6 +55,8 @@ class Switchboard:
             self._legs[leg] = self._legs.pop(leg)
 
     def others(self, leg: "Leg") -> Iterator["Leg"]:
+        if self._catch_up:
+            self._catch_up(leg)
         return islice((one for one in reversed(self._legs) if one is not leg), _OTHER_CALLS)
 
 
@@ -75,7 +81,7 @@ class Leg:
         self._forwarded: list[tuple[Coding, Batch]] = []
         self._steps: list[Batch | _Pending | Callable[[], None]] = []  # whose order matters
         self._counted: dict[tuple[Any, ...], _Pending] = {}
-        self._due_ms = t_ms
+        self.due_ms = t_ms  # until when `take` gives nothing
 
     @property
     def dialect(self) -> Dialect:
@@ -89,7 +95,7 @@ class Leg:
     def simulate(self, t_ms: float, dialect: Dialect) -> None:
         """The caller is tracekit's own, and its line has now opened."""
         self._simulated, self.dialect = True, dialect
-        self._opened_ms = self._due_ms = t_ms
+        self._opened_ms = self.due_ms = t_ms
 
     def from_caller(self, t_ms: float, frame: str | bytes) -> None:
         meaning = self._wire.from_caller(frame)
@@ -138,7 +144,7 @@ class Leg:
     def note(self, t_ms: float, name: str, body: Json) -> None:
         """An event that the next `take` gives, after the audio that came before it."""
         self._steps.append(_Pending(t_ms, name, body))
-        self._due_ms = t_ms
+        self.due_ms = t_ms
 
     def model_said(self, conn: int, pcm: bytes, rate: int = MODEL_RATE) -> None:
         if conn not in self._speech:
@@ -177,9 +183,9 @@ class Leg:
 
     def take(self, now_ms: float, final: bool = False) -> list[tuple[str, Json]]:
         """The events so far, to be written with the time `now_ms`. Often there are none yet."""
-        if now_ms < self._due_ms and not final:
+        if now_ms < self.due_ms and not final:
             return []
-        self._due_ms = now_ms + BATCH_MS
+        self.due_ms = now_ms + BATCH_MS
         observed = []
         for t_ms, name, body in self._settle(now_ms):
             ago = round(now_ms - t_ms)
