@@ -104,7 +104,7 @@ async def test_an_app_that_ignores_the_caller_is_told_what_was_sent_and_what_cam
 ):
     async def wants_json(socket):
         await socket.recv()
-        await socket.send('{"error": "send start first"}')
+        await socket.send(json.dumps({"chime": "AAAA" * 99, "error": "send start first"}))
         await socket.close(1003)
 
     said = "never connected.*binary frame of 3,?200 bytes.*send start first.*1003.*--caller"

@@ -2,6 +2,7 @@
 
 import asyncio
 import ipaddress
+import re
 from collections.abc import Awaitable, Callable
 from functools import partial
 from inspect import signature
@@ -15,6 +16,7 @@ from tracekit.errors import TracekitError
 from tracekit.text import counted, duration, plain
 
 _SHOWN, _SHOWN_LENGTH = 3, 160
+_BASE64 = re.compile(r"[\w+/=-]{64,}", re.ASCII)
 _LARGEST_FRAME = 16 << 20
 _NO_PROXY: dict[str, Any] = {"proxy": None} if "proxy" in signature(websocket).parameters else {}
 
@@ -101,7 +103,7 @@ class _Frames:
         self._count += 1
         if self._count <= _SHOWN:
             binary = f"a binary frame of {counted(len(frame), 'byte')}"
-            shown = _shown(frame) if isinstance(frame, str) else binary
+            shown = _shown(_BASE64.sub("…", frame)) if isinstance(frame, str) else binary
             if shown not in self._first:
                 self._first.append(shown)
 
