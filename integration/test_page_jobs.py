@@ -50,6 +50,18 @@ def test_each_cause_opens_with_its_own_headline_and_fix(opened):
         page.get_by_role("link", name="All calls").click()
 
 
+def test_a_cause_that_is_an_outcome_opens_on_its_own_suspect(opened):
+    log = Log(STANDARD).user()
+    for tool in ("lookup", "refund"):
+        answer = {"id": tool, "name": tool, "response": {"error": "no"}}
+        log.call(tool, tool).wait(100).client({"toolResponse": {"functionResponses": [answer]}})
+    page = opened(log.reply().close().write("failed.jsonl"), spoken().write("healthy.jsonl"))
+    for tool in ("lookup", "refund"):
+        page.locator(".causes [data-rule=tool_failed]", has_text=tool).locator("a").click()
+        expect(page.locator("h1:visible")).to_contain_text(f"The tool {tool} returned an error")
+        page.keyboard.press("Escape")
+
+
 @pytest.mark.parametrize("way", ["link", "Escape", "Back"])
 def test_coming_back_restores_the_place_and_the_focus(opened, way):
     page = opened(many_causes())

@@ -78,7 +78,7 @@ class Overview:
     def html(self, links: Mapping[str, str]) -> Html:
         db, found = self._db, self._triage
         [(first, last, dated)] = db.execute(_DATES).fetchall()
-        dates = first and f"{plots.minute(first)} to {plots.minute(last)} UTC"
+        dates = first and f"{_period(first, last)} UTC"
         some = f", in the {dated:,} that have a date" * (dated < found.calls)
         sampled = f"{found.sampled_out:,} healthy calls were sampled out: only shares count them"
         return el(
@@ -178,6 +178,10 @@ class Overview:
         return card("", "Worst calls", table("Worst calls", names, map(row, self._worst)))
 
 
+def _period(first: datetime, last: datetime) -> str:
+    return " to ".join(dict.fromkeys(map(plots.minute, (first, last))))
+
+
 def _group(group: Group, fix: str | None, link: str | None) -> Html:
     seen = group.first_seen and group.last_seen
     about = el(
@@ -194,9 +198,7 @@ def _group(group: Group, fix: str | None, link: str | None) -> Html:
         el(
             "p.facts",
             el("a", "Open the shortest example", href=link) if link else None,
-            el("span", f"Seen {plots.minute(group.first_seen or seen)} to {plots.minute(seen)}")
-            if seen
-            else None,
+            el("span", f"Seen {_period(group.first_seen or seen, seen)}") if seen else None,
         ),
     )
     share = el("p", el("b", percent(group.rate.rate)), " ", counted(group.rate.count, "call"))

@@ -24,15 +24,19 @@ class Lead(NamedTuple):
 
 
 def leads(scan: ExplainedScan, wanted: Iterable[tuple[str, int]]) -> Iterator[Lead]:
-    """The likeliest cause, and then each of these findings, which are a rule and a step."""
-    if suspects := scan.explanation.suspects:
-        yield Lead(suspects[0], scan.diagnosis_behind(suspects[0]))
-    else:
-        yield _lead_of(scan, scan.fault or next(iter(scan.diagnoses), None))
+    """The likeliest cause, and then each of these, which are a rule or an outcome, and a step.
+
+    An outcome has no finding, so it opens on the suspect at its step, or else on the likeliest.
+    """
+    suspected = [Lead(one, scan.diagnosis_behind(one)) for one in scan.explanation.suspects]
+    likeliest = suspected[0] if suspected else _lead_of(scan, next(iter(scan.diagnoses), None))
+    yield likeliest
     named = {(one.rule, one.seq): Diagnosis(one) for one in scan.findings}
     named |= {(one.cause.rule, one.cause.seq): one for one in scan.diagnoses}
-    for cause in wanted:
-        yield _lead_of(scan, named.get(cause) or scan.fault)
+    at_step = {one.suspect.seq: one for one in reversed(suspected) if one.suspect}
+    for rule, seq in wanted:
+        found = named.get((rule, seq))
+        yield _lead_of(scan, found) if found else at_step.get(seq, likeliest)
 
 
 def _lead_of(scan: ExplainedScan, diagnosis: Diagnosis | None) -> Lead:
