@@ -5,8 +5,10 @@ import pytest
 from tests.legs import Bridge
 from tests.logs import FIELD, STANDARD, Log
 from tests.report.calls import bad_bridge, spoken
+from tracekit.report.events import brief, folded
 from tracekit.report.feed import Feed
 from tracekit.report.scan import Scan
+from tracekit.report.state import state_rows
 from tracekit.report.transcript import transcript
 from tracekit.settings import Settings
 from tracekit.trace.source import open_source
@@ -82,6 +84,27 @@ def test_a_correct_bridge_has_only_the_speech_that_an_interruption_cut_off():
     app = Bridge("twilio").speaks(1200).waits(800).says(2000).done().paces(10).waits(500).turn()
     app.speaks(1000).waits(500).says(4000).plays().waits(500).speaks(500).interrupted().flushes()
     assert heard(app.turn().waits(3000)) == ([(2000, 4000), (6000, 7000)], ["cut off 3.0 s"])
+
+
+@pytest.mark.parametrize(("flushes", "left"), [(False, "2.5 s"), (True, "0 ms")])
+def test_the_state_has_what_the_callers_own_player_holds(flushes, left):
+    app = Bridge().waits(500).says(4000).done().plays().waits(1000).interrupted()
+    scan = scanned((app.flushes() if flushes else app).waits(5000).write())
+    index = next(at for at, one in enumerate(scan.events) if one.kind == "interrupted")
+    rows = {row.kind: row.ours.text for row in state_rows(scan, index, index, 2000)}
+    assert rows["playback"] == f"{left}, epoch 1"
+
+
+def test_the_callers_frames_and_the_code_that_sends_them_are_one_row():
+    app = Bridge().speaks(3000).app("caller_place", what="audio").says(2000).plays().speaks(3000)
+    [run] = (row for row in folded(scanned(app.write()).events) if len(row) > 1)
+    assert len(run) > 100 and "app sends audio to the caller" in map(brief, run)
+
+
+def test_an_ordinary_exit_is_not_marked_with_an_error_code():
+    for by, label in (("client", "closed"), ("server", "closed 1011")):
+        marks = scanned(Log(STANDARD).close(by, 1011).write()).timeline.marks["connection"]
+        assert marks.meanings[-1].label == label
 
 
 def test_speech_is_not_late_if_the_caller_would_not_read_it():

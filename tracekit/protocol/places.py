@@ -7,7 +7,7 @@ import zlib
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tracekit.protocol.parts import Part
+from tracekit.protocol.parts import CallerPlace, Part
 from tracekit.text import duration
 
 
@@ -86,6 +86,14 @@ class AppLog(Part):
     exception_type: str | None
 
 
+_CALLER_DEALINGS: dict[str | None, str] = {
+    "read": "reads from the caller",
+    "audio": "sends audio to the caller",
+    "flush": "flushes the caller's player",
+    "hang_up": "sees the caller's line close",
+}
+
+
 def describe(part: Part) -> str | None:
     """A line for the timeline, if the part is one of these."""
     match part:
@@ -96,6 +104,8 @@ def describe(part: Part) -> str | None:
         case LoopBlocked():
             by = " by a neighbour" if part.by == "neighbour" else ""
             return f"event loop blocked for {duration(part.blocked_ms)}{by}"
+        case CallerPlace():
+            return f"app {_CALLER_DEALINGS.get(part.what, 'sends a message to the caller')}"
         case AppException():
             return f"exception left connect: {part.exception_type}"
         case AppLog():

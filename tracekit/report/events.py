@@ -16,7 +16,7 @@ from tracekit.trace.redaction.redactor import TOKEN
 
 _MEDIA = (
     *(p.MicAudio, p.ModelAudio, p.Video, p.ModelVideo, p.MediaChunks),
-    *(p.CallerAudio, p.CallerPlayback, p.CallerForwarded, p.CallerMark),
+    *(p.CallerAudio, p.CallerPlayback, p.CallerForwarded, p.CallerMark, p.CallerPlace),
 )
 _SOUNDS = {
     p.CallerAudio: "from the caller",
@@ -35,7 +35,7 @@ _ONLY_PLAYBACK = frozenset({"playback_ms"})
 
 
 def is_folded(event: Event) -> bool:
-    """Whether lists fold it with its like: a routine frame, other media, or a playback level."""
+    """Whether lists fold it with its like: a routine frame, the traffic of media, a queue level."""
     if is_routine(event):
         return True
     for part in event.parts:

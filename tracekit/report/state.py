@@ -59,7 +59,7 @@ def state_rows(scan: Scan, index: int, since: int, t_ms: float) -> Iterator[Row]
             _pending(call, now.app.pending, then.app.pending, _was_dropped(scan, call, index)),
             _pending(call, theirs.pending, theirs_then.pending, call.id in theirs.missing),
         )
-    yield playback_row(now.playback, then.playback, t_ms if timed else None)
+    yield playback_row(scan, now.playback, then.playback, t_ms)
     app_mic = Cell(now.app.mic or "", now.app.mic != then.app.mic)
     yield Row("mic", "mic", "mic", Cell(_mic(now), _mic(now) != _mic(then)), app_mic)
     changed = _connection(now) != _connection(then)
@@ -73,10 +73,17 @@ def stage(call: Call) -> str:
     return f"{'~' * guessed}{call.stage}"
 
 
-def playback_row(now: Playback, then: Playback, t_ms: float | None) -> Row:
-    queued, reported = now.queued_ms(t_ms), now.reported_ms
-    guessed = now.estimated and queued is not None
-    length = "unknown" if queued is None else f"{'~' * guessed}{duration(queued)}"
+def queued(scan: Scan, playback: Playback, t_ms: float) -> str:
+    """The audio that is yet to be played: in the caller's own player, if the trace has that."""
+    if (known_ms := scan.timeline.caller.queued_ms(t_ms)) is not None:
+        return duration(known_ms)
+    ms = playback.queued_ms(t_ms if scan.timeline.timed else None)
+    return "unknown" if ms is None else f"{'~' * playback.estimated}{duration(ms)}"
+
+
+def playback_row(scan: Scan, now: Playback, then: Playback, t_ms: float) -> Row:
+    length, reported = queued(scan, now, t_ms), now.reported_ms
+    guessed = length.startswith("~")
     return Row(
         *("playback", "playback", "playback"),
         Cell(f"{length}, epoch {now.epoch}", now != then, note="estimated" * guessed),

@@ -219,7 +219,8 @@ def _mark(part: p.Part) -> tuple[str, str, str] | None:
     if isinstance(part, p.Close) and part.ends_script:
         return "connection", "close", "test ended"
     if isinstance(part, p.Close):
-        return "connection", "close", f"closed {part.code or ''}".strip()
+        code = None if part.is_ordinary_exit else part.code
+        return "connection", "close", f"closed {code or ''}".strip()
     if isinstance(part, p.CallerClose) and part.by != "test":
         return "connection", "close", "line lost" if part.by == "network" else f"{part.by} hung up"
     if isinstance(part, AppLog):

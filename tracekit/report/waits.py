@@ -63,9 +63,8 @@ def shares(silences: Iterable[Silence]) -> list[Share]:
 
 def waits_table(silences: Sequence[Silence]) -> Table:
     rows = [
-        (duration(one.start_ms), duration(one.ms), ", ".join(map(_part, one.waits)), ending)
+        (duration(one.start_ms), duration(one.ms), _owners(one), ENDINGS[one.ended_by])
         for one in silences
-        for ending in [ENDINGS[one.ended_by]]
     ]
     estimated = any(wait.estimated for one in silences for wait in one.waits)
     return Table(
@@ -83,6 +82,10 @@ def prompt_sizes(charges: Iterable[Charge]) -> list[tuple[int, int]]:
         if charge.direction == "in":
             sizes[charge.seq] += charge.tokens
     return [*sizes.items()]
+
+
+def _owners(silence: Silence) -> str:
+    return ", ".join(map(_part, [one for one in silence.waits if one.ms >= 1] or silence.waits))
 
 
 def _part(wait: Wait) -> str:

@@ -13,10 +13,10 @@ from tracekit.protocol.shape import Json
 from tracekit.report import code
 from tracekit.report.events import brief, folded, is_folded, pretty, run_line
 from tracekit.report.scan import Scan
-from tracekit.report.state import Row, busy_is_wrong, playback_row, state_rows
+from tracekit.report.state import Row, busy_is_wrong, playback_row, queued, state_rows
 from tracekit.report.stops import CALLS, TURNS, Breakpoint
 from tracekit.report.tracks import LEVELS, Lane, Track
-from tracekit.text import duration, plain
+from tracekit.text import plain
 
 _FINEST_BIN_MS = 20
 _MOST_BINS = 200_000
@@ -148,7 +148,7 @@ def _states(scan: Scan, rows: _Table, states: _Table) -> Iterator[int]:
     for index, t_ms in enumerate(scan.timeline.times):
         state = scan.state_after(index)
         playback, wrong = state.connection.playback, busy_is_wrong(scan, state.connection, t_ms)
-        queued = duration(playback.queued_ms(t_ms))
+        length = queued(scan, playback, t_ms)
         unchanged = unchanged + 1 if state is before else 0
         # The first unchanged step still differs from the last: its marks of change are gone.
         if unchanged < 2 or not shown or wrong != was_wrong or scan.events[index].seq in flagged:
@@ -156,9 +156,9 @@ def _states(scan: Scan, rows: _Table, states: _Table) -> Iterator[int]:
             shown = {
                 n if row.kind == "call" else row.kind: rows.number(_row(row)) for n, row in every
             }
-        elif queued != was_queued and scan.timeline.timed:
-            shown["playback"] = rows.number(_row(playback_row(playback, playback, t_ms)))
-        before, was_wrong, was_queued = state, wrong, queued
+        elif length != was_queued:
+            shown["playback"] = rows.number(_row(playback_row(scan, playback, playback, t_ms)))
+        before, was_wrong, was_queued = state, wrong, length
         yield states.number(tuple(shown.values()))
 
 

@@ -62,6 +62,10 @@ class CallerLanes:
             meaning = Meaning(f"wait {wait.owner}", label, wait.seq or None)
             self._waits.add(wait.start_ms, wait.end_ms, meaning)
 
+    def queued_ms(self, t_ms: float) -> float | None:
+        """What the caller's player had yet to play then, if the trace knows."""
+        return self._listener.queued_ms(t_ms) if self.hearing.known else None
+
     def lanes(self, sent: Track, typed: Track) -> list[Lane]:
         """`sent` is the microphone as the model got it, which stands in for the caller's own."""
         about = "The caller's microphone" + ", as your app sent it to the model" * (not self._said)

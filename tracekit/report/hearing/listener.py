@@ -1,5 +1,6 @@
 """The replies of a call, and the pieces of them that were played."""
 
+from array import array
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from typing import NamedTuple
@@ -46,6 +47,7 @@ class Listener:
         self._player, self._estimate = Queue(), Estimate()
         self._stops: list[float] = []
         self._stalls = Intervals()
+        self._changed_ms, self._dry_ms = array("d"), array("d")  # of the caller's player
 
     def observe(self, part: p.Part, event: Event, t_ms: float, before: State, after: State) -> None:
         was = before.others.get(event.conn, before.connection)
@@ -57,11 +59,13 @@ class Listener:
         elif isinstance(part, p.CallerPlayback):
             for played in after.caller.played:
                 self._play(played)
+                self._note_queue(played.arrived_ms)
         elif isinstance(part, p.CallerStalled):
             self._stalls.add(part.when(event), part.when(event) + part.ms)
         elif isinstance(part, p.CallerPart):
             if empties_the_player(part):
                 self._player.flush(part.when(event))
+                self._note_queue(part.when(event))
                 self._stops.append(part.when(event))
         else:
             self._estimate.observe(part, event, t_ms, was)
@@ -81,6 +85,15 @@ class Listener:
         played = _by_reply(replies, self._estimate.pieces(moments.line.closed or moments.ending))
         played |= {reply: [] for reply in unplayed}
         return Hearing(False, played, [], unplayed, stops, self._stalls)
+
+    def queued_ms(self, t_ms: float) -> float:
+        """In the caller's player. The leg is stored in batches, so a step's own state lags."""
+        at = bisect_right(self._changed_ms, t_ms)
+        return max(0.0, self._dry_ms[at - 1] - t_ms) if at else 0.0
+
+    def _note_queue(self, t_ms: float) -> None:
+        self._changed_ms.append(max([t_ms, *self._changed_ms[-1:]]))
+        self._dry_ms.append(self._player.dry_ms)
 
     def _play(self, played: Played) -> None:
         span = played.span

@@ -34,7 +34,9 @@ class StatePanel(Widget):
         for row in self._rows():
             ours = row.ours if roomy else row.ours._replace(note="")
             app = row.app if app_reports or row.kind != "server" else Cell(note="unknown")
-            cells = (fitted(_drawn((ours, app, row.theirs)[at]), widths[at]) for at in headings)
+            cells = [fitted(_drawn((ours, app, row.theirs)[at]), widths[at]) for at in headings]
+            if not any(one.text or one.note for one in (app, row.theirs)):
+                cells = [fitted(_drawn(ours), width - label)]
             name = Content.styled(row.name if roomy else row.short_name, FAINT)
             lines.append(Content.assemble(fitted(name, label), *cells))
         return Content("\n").join(lines)

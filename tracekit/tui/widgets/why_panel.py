@@ -71,7 +71,7 @@ def _lines(explanation: Explanation, width: int) -> Iterator[Content]:
         if number > _FIRST:
             yield from _hung(f"{number}. ", _message(suspect, ""), width)
         if suspect.help:
-            yield from _hung(f"   Fix {number} ", Content(suspect.help), width, "bold $success")
+            yield from _hung(f"To fix {number}: ", Content(suspect.help), width, "bold $success")
 
 
 def _message(suspect: Suspect, style: str) -> Content:
