@@ -67,9 +67,10 @@ def test_coming_back_restores_the_place_and_the_focus(opened, way):
     page = opened(many_causes())
     cause = page.locator(".causes li").nth(14)
     cause.scroll_into_view_if_needed()
-    y = page.evaluate("scrollY")
-    cause.locator(".message").click()
-    expect(page.locator("h1:visible")).to_contain_text("tool_14")
+    y, message = page.evaluate("scrollY"), cause.locator(".message")
+    headline = message.inner_text()
+    message.click()
+    expect(page.locator("h1:visible")).to_contain_text(headline)
     assert page.evaluate("scrollY") == 0 < y
     page.wait_for_selector(".view[data-step]:visible")
     if way == "link":
