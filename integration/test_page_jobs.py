@@ -50,7 +50,7 @@ def test_each_cause_opens_with_its_own_headline_and_fix(opened):
         page.get_by_role("link", name="All calls").click()
 
 
-def test_a_cause_that_is_an_outcome_opens_on_its_own_suspect(opened):
+def test_a_cause_that_is_an_outcome_opens_with_its_own_headline_and_the_suspects(opened):
     log = Log(STANDARD).user()
     for tool in ("lookup", "refund"):
         answer = {"id": tool, "name": tool, "response": {"error": "no"}}
@@ -58,7 +58,10 @@ def test_a_cause_that_is_an_outcome_opens_on_its_own_suspect(opened):
     page = opened(log.reply().close().write("failed.jsonl"), spoken().write("healthy.jsonl"))
     for tool in ("lookup", "refund"):
         page.locator(".causes [data-rule=tool_failed]", has_text=tool).locator("a").click()
-        expect(page.locator("h1:visible")).to_contain_text(f"The tool {tool} returned an error")
+        expect(page.locator("h1:visible")).to_have_text(
+            f"The last call of {tool} returned an error."
+        )
+        expect(page.locator(".suspects:visible")).to_contain_text(f"The tool {tool} returned")
         page.keyboard.press("Escape")
 
 

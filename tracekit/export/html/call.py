@@ -56,11 +56,11 @@ class CallView:
         self.holds = set(compress(CONTENT, held))
 
     def html(
-        self, number: int | None = None, back: str = "", causes: Iterable[tuple[str, int]] = ()
+        self, number: int | None = None, back: str = "", causes: Iterable[verdict.Cause] = ()
     ) -> Html:
         """`number` is its place on a page of several, and `back` the name of that page's list.
 
-        `causes` are the findings, each a rule and a step, of which it is the example there.
+        `causes` are those of which it is the example there.
         """
         scan, prefix = self.scan, "#" if number is None else f"#call={number}&"
 

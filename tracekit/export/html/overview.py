@@ -10,6 +10,7 @@ from tracekit.compare.triage import Group, triage
 from tracekit.compare.wording import percent
 from tracekit.export.html import plots
 from tracekit.export.html.markup import Child, Html, badge, card, el, headline, prose, table
+from tracekit.export.html.verdict import Cause
 from tracekit.lifecycle.outcome import Outcome
 from tracekit.report import code
 from tracekit.report.sections import trace_name
@@ -68,11 +69,11 @@ class Overview:
         self._outcomes = {Outcome(name): n for name, n in db.execute(_OUTCOMES).fetchall()}
         self.title = counted(self._triage.calls, "call")
 
-    def examples(self) -> dict[str, list[tuple[str, int]]]:
+    def examples(self) -> dict[str, list[Cause]]:
         """The paths of the calls that the page should hold, with the causes that each shows."""
-        found: dict[str, list[tuple[str, int]]] = {}
+        found: dict[str, list[Cause]] = {}
         for group in (one for one in self._groups if one.example.kept):
-            found.setdefault(group.example.path, []).append((group.rule, group.example.seq))
+            found.setdefault(group.example.path, []).append(_cause(group))
         return found | {one.path: [] for one in self._worst if one.path not in found}
 
     def html(self, links: Mapping[str, str]) -> Html:
@@ -142,7 +143,7 @@ class Overview:
             path, seq = group.example.path, group.example.seq
             link = links.get(path) if group.example.kept else None
             if link:
-                link += f"&cause={examples[path].index((group.rule, seq)) + 1}&step={seq}"
+                link += f"&cause={examples[path].index(_cause(group)) + 1}&step={seq}"
             return _group(group, self._fix(group), link)
 
         most = f"The {_MOST_GROUPS} most common of {len(found.groups):,}."
@@ -176,6 +177,10 @@ class Overview:
         names = ["call", "started (UTC)", "model", "outcome", "length", "slowest reply"]
         names += "errors", "warnings"
         return card("", "Worst calls", table("Worst calls", names, map(row, self._worst)))
+
+
+def _cause(group: Group) -> Cause:
+    return Cause(group.rule, group.example.seq, group.example.message)
 
 
 def _period(first: datetime, last: datetime) -> str:

@@ -8,6 +8,7 @@ from tracekit.errors import TracekitError
 from tracekit.export.html import document, results
 from tracekit.export.html.call import CONTENT, CallView
 from tracekit.export.html.markup import Html
+from tracekit.export.html.verdict import Cause
 from tracekit.query.selection import Selection
 from tracekit.report.ci import Case
 from tracekit.settings import Settings
@@ -45,11 +46,11 @@ class Calls:
 
     def add(
         self,
-        causes: Mapping[str, Sequence[tuple[str, int]]],
+        causes: Mapping[str, Sequence[Cause]],
         back: str,
         local: Callable[[str], Path] = Path,
     ) -> None:
-        """Each path has the findings of which it is the example, as a rule and a step.
+        """Each path has the causes of which it is the example.
 
         One that can no longer be read is listed with no link.
         """

@@ -23,20 +23,27 @@ class Lead(NamedTuple):
     diagnosis: Diagnosis | None = None
 
 
-def leads(scan: ExplainedScan, wanted: Iterable[tuple[str, int]]) -> Iterator[Lead]:
-    """The likeliest cause, and then each of these, which are a rule or an outcome, and a step.
+class Cause(NamedTuple):
+    """One that an overview lists, as it is in its example."""
 
-    An outcome has no finding, so it opens on the suspect at its step, or else on the likeliest.
-    """
-    suspected = [Lead(one, scan.diagnosis_behind(one)) for one in scan.explanation.suspects]
-    likeliest = suspected[0] if suspected else _lead_of(scan, next(iter(scan.diagnoses), None))
-    yield likeliest
+    rule: str  # or an outcome
+    seq: int
+    message: str
+
+
+def leads(scan: ExplainedScan, wanted: Iterable[Cause]) -> Iterator[Lead]:
+    """The likeliest cause, and then each of these. An outcome has no finding behind it."""
+    if suspects := scan.explanation.suspects:
+        yield Lead(suspects[0], scan.diagnosis_behind(suspects[0]))
+    else:
+        yield _lead_of(scan, scan.fault or next(iter(scan.diagnoses), None))
     named = {(one.rule, one.seq): Diagnosis(one) for one in scan.findings}
     named |= {(one.cause.rule, one.cause.seq): one for one in scan.diagnoses}
-    at_step = {one.suspect.seq: one for one in reversed(suspected) if one.suspect}
-    for rule, seq in wanted:
-        found = named.get((rule, seq))
-        yield _lead_of(scan, found) if found else at_step.get(seq, likeliest)
+    for rule, seq, message in wanted:
+        if found := named.get((rule, seq)):
+            yield _lead_of(scan, found)
+        else:
+            yield Lead(Suspect(Weight.SYMPTOM, message, seq=seq))
 
 
 def _lead_of(scan: ExplainedScan, diagnosis: Diagnosis | None) -> Lead:
@@ -72,7 +79,8 @@ def _suspected(
     if found:
         labels = findings.labels(found.cause, link)
     else:
-        labels = badge("suspect", "Suspect"), _step(scan, suspect, link)
+        kind = "suspect" if _rank(scan, suspect) else "error"
+        labels = badge(kind, kind.title()), _step(scan, suspect, link)
     head = el(
         "div.finding" if found else "div",
         el("p.labels", labels, _outcome(scan), more if others else None),
@@ -124,7 +132,8 @@ def _other_suspects(scan: ExplainedScan, lead: Lead, link: Link) -> Child:
     rest = [entry(one) for one in scan.explanation.suspects if one is not lead.suspect]
     more = el("details", el("summary", f"{len(rest) - _UNFOLDED} more"), el("ol", rest[_UNFOLDED:]))
     body = el("ol", rest[:_UNFOLDED]), more if rest[_UNFOLDED:] else None
-    return el("div.suspects", el("h2", "Other suspects"), body) if rest else None
+    heading = "Other suspects" if len(rest) < len(scan.explanation.suspects) else "Suspects"
+    return el("div.suspects", el("h2", heading), body) if rest else None
 
 
 def _rank(scan: ExplainedScan, suspect: Suspect) -> int | None:
