@@ -221,6 +221,7 @@ def test_a_sidecar_waits_for_an_open_call_and_meanwhile_stores_it_as_cut_off(sql
     monkeypatch.setattr(
         following, "time", SimpleNamespace(sleep=meanwhile, monotonic=time.monotonic)
     )
+    monkeypatch.setattr(following, "SETTLE_S", 0)
     stop.ask(waits_for_calls=True)
     assert (following.follow(shipper, stop).open, left()) == (0, [])
     seen += sql(query, "--dir", "out")
@@ -229,6 +230,25 @@ def test_a_sidecar_waits_for_an_open_call_and_meanwhile_stores_it_as_cut_off(sql
         ("completed", True, True),
     ]
     assert unzipped(shipped()[0].read_bytes()) == whole
+
+
+def test_a_sidecar_does_not_leave_while_a_call_is_between_connections(sql, monkeypatch):
+    log = healthy()
+    part2 = len(log.lines) + 1
+    first = write_call(log.on(2).setup(STANDARD).close("server", 1011), 1, part2=part2)
+    (later := first.with_suffix(".part2.jsonl")).rename("later")
+    now = [0.0]
+
+    def sleep(seconds):
+        now[0] += seconds
+        if now[0] == 1:
+            Path("later").rename(later)
+
+    monkeypatch.setattr(following, "time", SimpleNamespace(sleep=sleep, monotonic=lambda: now[0]))
+    (stop := following.Stop()).ask(waits_for_calls=True)
+    shipper = Shipper(Path("traces"), FolderStore(Path("out")), Policy(True), Settings())
+    following.follow(shipper, stop)
+    assert sql("SELECT outcome FROM sessions", "--dir", "out") == [{"outcome": "dropped"}]
 
 
 def test_one_refused_object_is_no_outage(ship, s3):

@@ -1,6 +1,6 @@
 import asyncio
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -23,6 +23,7 @@ from tracekit.errors import TracekitError
 from tracekit.trace.keys import key_text
 
 _LAST_BYTES = 2.0  # seconds for the proxy to pass on what the command sent as it exited
+_OnSigterm = Callable[[], None] | None
 
 
 @click.command("record", context_settings={"allow_interspersed_args": False})
@@ -63,12 +64,12 @@ def command(
         raise TracekitError("--upstream and --vertex say where the proxy forwards to: add --proxy")
     chosen = ready_to_record(folder, **choices)
     variables = os.environ | _flags(chosen, **choices).as_variable()
-    with _shipping(dest, chosen), TemporaryDirectory(prefix="tracekit-") as scratch:
+    with _shipping(dest, chosen) as on_sigterm, TemporaryDirectory(prefix="tracekit-") as scratch:
         if proxy:
             to = upstream.choose(url, location)
-            recording = _proxied(argv, variables, to, chosen, Path(scratch))
+            recording = _proxied(argv, variables, to, chosen, Path(scratch), on_sigterm)
         else:
-            recording = _tapped(argv, variables, chosen, Path(scratch))
+            recording = _tapped(argv, variables, chosen, Path(scratch), on_sigterm)
         traces, code, why_none = asyncio.run(recording)
     if not traces:
         for line in f"tracekit: nothing was recorded: {why_none}".splitlines():
@@ -96,7 +97,7 @@ def _flags(
     return Flags(folder, content, keep, seal_to, tags, str(Path.cwd()))
 
 
-def _shipping(dest: str | None, chosen: Options) -> AbstractContextManager[None]:
+def _shipping(dest: str | None, chosen: Options) -> AbstractContextManager[_OnSigterm]:
     if dest is None:
         return nullcontext()
     from tracekit.cli.ship import beside  # which takes long to import
@@ -105,13 +106,19 @@ def _shipping(dest: str | None, chosen: Options) -> AbstractContextManager[None]
 
 
 async def _tapped(
-    argv: Sequence[str], variables: dict[str, str], chosen: Options, scratch: Path
+    argv: Sequence[str],
+    variables: dict[str, str],
+    chosen: Options,
+    scratch: Path,
+    on_sigterm: _OnSigterm,
 ) -> tuple[list[Path], int, str]:
     with _own_traces() as traces:
         async with Collector(scratch / "node", chosen) as collector:
             variables = variables | environment.instrumented(chosen, scratch / "notes")
             variables |= environment.in_node({"collector": str(collector.address)})
-            code = await runner.run_in_front(argv, variables, collector.clients_stopping)
+            code = await runner.run_in_front(
+                argv, variables, collector.clients_stopping, on_sigterm
+            )
             await collector.finished(_LAST_BYTES)
     notes = read_notes(scratch / "notes")
     return traces + notes.traces, code, _why_no_tap(notes, collector.node_started)
@@ -123,12 +130,13 @@ async def _proxied(
     to: upstream.Upstream,
     chosen: Options,
     scratch: Path,
+    on_sigterm: _OnSigterm,
 ) -> tuple[list[Path], int, str]:
     with _own_traces() as traces:
         async with Proxy(to, chosen) as proxy:
             variables = variables | proxy.environment(scratch)
             variables |= environment.in_node({"server": proxy.url})
-            code = await runner.run_in_front(argv, variables, proxy.clients_stopping)
+            code = await runner.run_in_front(argv, variables, proxy.clients_stopping, on_sigterm)
             await proxy.finished(_LAST_BYTES)
     return traces, code, _why_no_proxy(proxy)
 

@@ -6,8 +6,8 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -119,6 +119,10 @@ def command(
     Each option can be a variable too, such as TRACEKIT_SHIP_SAMPLE, which is how to give it to
     `record --ship`.
 
+    The metrics are tracekit_calls_total, _outcomes_total, _findings_total, _first_audio_seconds,
+    _tool_seconds, _cost_usd_total, _recorder_gaps_total, _traces_total, _backlog_traces,
+    _backlog_bytes and _upload_failures_total. Past 10 models or 50 tools the label is `other`.
+
     \b
     Example:
       tracekit ship archive --sample 0.05
@@ -152,26 +156,28 @@ def _destination(dest: str, folder: Path) -> ObjectStore:
 
 
 def _follow(shipper: Shipper, what: str) -> Backlog:
-    stop = following.Stop()
+    stop = following.Stop(app_runs=bool(os.environ.get(_UNDER_RECORD)))
 
     def enforce_deadline() -> None:
         """An upload may hang. To leave at any moment is safe."""
         stop.sleep(float("inf"))
         while time.monotonic() < stop.deadline - 1:
-            if shipper.has_open_calls and stop.waits_for_calls:
+            if (shipper.has_open_calls or stop.app_runs) and stop.waits_for_calls:
                 stop.extend()
             time.sleep(0.2)
         complain("stopped waiting for the store; what is not uploaded is still on the disk")
         os._exit(2)
 
     def stop_with_record() -> None:
-        os.read(0, 1)
+        while os.read(0, 1):
+            stop.ask(waits_for_calls=True)
+        stop.app_runs = False
         stop.ask(waits_for_calls=False)
 
     signal.signal(signal.SIGTERM, lambda *_: stop.ask(waits_for_calls=True))
     signal.signal(signal.SIGINT, lambda *_: stop.ask(waits_for_calls=False))
     threading.Thread(target=enforce_deadline, daemon=True).start()
-    if os.environ.get(_UNDER_RECORD):
+    if stop.app_runs:
         threading.Thread(target=stop_with_record, daemon=True).start()
     say(f"tracekit: shipping {what}")
     return following.follow(shipper, stop)
@@ -198,10 +204,11 @@ def _conclude(shipper: Shipper, backlog: Backlog, dest: str, output: str) -> Non
 
 
 @contextmanager
-def beside(dest: str, folder: Path, content: str) -> Iterator[None]:
+def beside(dest: str, folder: Path, content: str) -> Iterator[Callable[[], None]]:
     """For `record --ship`: a shipper in its own process, which drains when the block ends.
 
-    It stops when its standard input closes, so it also drains if this process is killed.
+    It stops when its standard input closes, so it also drains if this process is killed. Call
+    what this gives on SIGTERM: a kill may follow, so open calls are uploaded from then on.
     """
     arguments = ["--follow", "--dir", str(folder), "--", dest]
     # A mistake is refused now, before any call is recorded.
@@ -214,7 +221,13 @@ def beside(dest: str, folder: Path, content: str) -> Iterator[None]:
         )
     program = [sys.executable, "-P", "-m", "tracekit", "ship", *arguments]
     how: dict[str, Any] = {"env": os.environ | {_UNDER_RECORD: "1"}, "start_new_session": True}
-    with subprocess.Popen(program, stdin=subprocess.PIPE, stdout=2, **how) as shipper:
-        yield
+    with subprocess.Popen(program, bufsize=0, stdin=subprocess.PIPE, stdout=2, **how) as shipper:
+
+        def on_sigterm() -> None:
+            assert shipper.stdin
+            with suppress(BrokenPipeError):
+                shipper.stdin.write(b".")
+
+        yield on_sigterm
         if (status := shipper.poll()) is not None and status < 0:  # killed, as for lack of memory
             subprocess.run(program, stdin=subprocess.DEVNULL, stdout=2, **how)

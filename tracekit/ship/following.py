@@ -3,7 +3,7 @@
 import random
 import time
 
-from tracekit.ship.shipper import Backlog, Shipper
+from tracekit.ship.shipper import SETTLE_S, Backlog, Shipper
 
 POLL_S = 1.0
 DRAIN_S = 20  # for the last uploads, once no call is open
@@ -15,7 +15,8 @@ _LONGEST_PAUSE_S = 15
 class Stop:
     """Safe to ask for from a signal handler, which a `threading.Event` is not."""
 
-    def __init__(self) -> None:
+    def __init__(self, app_runs: bool = False) -> None:
+        self.app_runs = app_runs  # if that is known, as it is under `record`
         self.at: float | None = None
         self.waits_for_calls = False
         self.deadline = float("inf")
@@ -53,13 +54,18 @@ def _next_merge() -> float:
 
 def _drain(shipper: Shipper, stop: Stop) -> Backlog:
     """A sidecar is told to stop when the app is, whose calls then end. It cannot know how long it
-    is allowed, so it waits until it is killed, and keeps uploading what they have so far."""
-    save_at = 0.0
+    is allowed, so it waits until it is killed, and keeps uploading what they have so far.
+
+    A moment with no open call is not yet the end: a call may be between two connections.
+    """
+    save_at, quiet_at = 0.0, time.monotonic() + SETTLE_S
     while True:
         saving = stop.waits_for_calls and time.monotonic() >= save_at
         backlog = shipper.ship(open_calls_too=saving)
         save_at = time.monotonic() + SAVE_OPEN_CALLS_S if saving else save_at
-        if backlog.open and stop.waits_for_calls:
+        if is_busy := backlog.open or stop.app_runs:
+            quiet_at = time.monotonic() + SETTLE_S
+        if stop.waits_for_calls and (is_busy or time.monotonic() < quiet_at):
             stop.extend()
         elif not backlog.outage or time.monotonic() > stop.deadline - DRAIN_S / 3:
             return backlog

@@ -7,7 +7,7 @@ it reads the terminal; another session is not, so a program that asks for input 
 import asyncio
 import os
 import signal
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import IO, Any, TypeAlias
 
@@ -107,7 +107,10 @@ async def running(
 
 
 async def run_in_front(
-    command: Sequence[str], environment: Mapping[str, str], stopping: asyncio.Event | None = None
+    command: Sequence[str],
+    environment: Mapping[str, str],
+    stopping: asyncio.Event | None = None,
+    on_sigterm: Callable[[], None] | None = None,
 ) -> int:
     """Run it as if this process were not there: it gets our signals, and we return its exit code.
 
@@ -128,6 +131,8 @@ async def run_in_front(
             stopping.set()
         if child:
             child.pass_on(number)
+        if on_sigterm and number is signal.SIGTERM:
+            on_sigterm()
 
     def listen(ignored: bool) -> None:
         for number, handler in before.items():
