@@ -79,7 +79,7 @@ class Summary:
     cost_usd: float | None
     errors: int
     warnings: int
-    outcome: Outcome
+    outcome: Outcome | None  # `ls` gives None for a call that goes on
     estimated_tokens: int | None
 
 

@@ -1,5 +1,5 @@
 import shlex
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 
 import click
@@ -11,9 +11,10 @@ from tracekit.cli.output import print_json, print_table, say
 from tracekit.cli.paths import Batch, nothing_in
 from tracekit.lifecycle.outcome import Outcome
 from tracekit.query.selection import Selection
-from tracekit.settings import load_settings
+from tracekit.settings import Settings, load_settings
 from tracekit.text import counted, dollars, duration
 from tracekit.trace.source import open_source
+from tracekit.trace.writers import is_being_written
 
 _HEADINGS = (
     *("trace", "started (UTC)", "model", "length", "outcome"),
@@ -39,7 +40,7 @@ def command(paths: tuple[str, ...], output: str, traces: Selection) -> None:
         found, sampled_out = _from_the_index(batch)
     else:  # which needs no index, and so works on Windows too
         settings = load_settings()
-        found = list(batch.each(lambda path: Analysis(open_source(path), settings).run().summary()))
+        found = list(batch.each(lambda path: _from_the_file(path, settings)))
     summaries = sorted(found, key=lambda summary: summary.started_at or "")
     if output == "json":
         print_json([asdict(one) | {"kept": one.path not in sampled_out} for one in summaries])
@@ -53,6 +54,12 @@ def command(paths: tuple[str, ...], output: str, traces: Selection) -> None:
         elif kept:
             say(f"Next: tracekit view {shlex.quote(kept[-1].path)}")
     raise SystemExit(batch.exit_code())
+
+
+def _from_the_file(path: Path, settings: Settings) -> Summary:
+    summary = Analysis(open_source(path), settings).run().summary()
+    is_running = summary.outcome == Outcome.CUT_OFF and is_being_written(path)
+    return replace(summary, outcome=None) if is_running else summary
 
 
 def _from_the_index(batch: Batch) -> tuple[list[Summary], set[str]]:

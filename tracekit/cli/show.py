@@ -72,7 +72,7 @@ def _print_json(scan: Scan) -> None:
 def _print_trace(scan: Scan, unfolded: bool) -> None:
     summary, source = scan.analysis.summary(), scan.source
     content = "unsealed" if source.unsealed else source.header.content or "not redacted"
-    title = (summary.trace_id, *sections.facts(summary, content), summary.outcome.words)
+    title = (summary.trace_id, *sections.facts(summary, content), scan.analysis.outcome().words)
     click.secho(plain("  ".join(title)), bold=True)
     setups = (event for event in scan.events if event.kind == p.Setup.kind)
     lines = (setup_line(one, fields_of(one.body), scan.analysis.state) for one in setups)

@@ -21,8 +21,7 @@ from tracekit.index.parquet_writer import PartWriter
 from tracekit.index.rows import TraceRows
 from tracekit.index.tables import RECORDS
 from tracekit.settings import Settings
-from tracekit.trace import conversation, keys
-from tracekit.trace.writers import writer_is_alive
+from tracekit.trace import keys
 
 
 @dataclass(frozen=True)
@@ -99,7 +98,7 @@ def _build(db: duckdb.DuckDBPyConnection, job: Job, refused: dict[str, str]) -> 
         for table, row in rows:
             writer.files[table.name].add(row | {"path": name})
         built.traces.append(name)
-        if not trace.seen.finished and writer_is_alive(conversation.files(path)[-1]):
+        if trace.is_running:
             built.unsettled.add(name)
     for file in writer.files.values():
         file.finish(db, built.draft)

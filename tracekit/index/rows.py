@@ -30,6 +30,7 @@ from tracekit.trace.header import predecessor_of
 from tracekit.trace.keys import key_id
 from tracekit.trace.redaction.redactor import Redactor
 from tracekit.trace.source import open_source
+from tracekit.trace.writers import is_being_written
 
 Row: TypeAlias = dict[str, object]
 
@@ -90,8 +91,14 @@ class TraceRows:
         return replace(report, findings=found)
 
     @cached_property
+    def is_running(self) -> bool:
+        return not self.seen.finished and is_being_written(self.analysis.source.path)
+
+    @cached_property
     def outcome(self) -> Outcome | None:
-        """None for a rest that is only marks, which do not change how the call ended."""
+        """None if it has not ended, and for a rest that is only marks, which change nothing."""
+        if self.is_running and self.analysis.outcome() is Outcome.CUT_OFF:
+            return None
         if not self.is_rest:
             return self.analysis.outcome()
         outcome = self.analysis.outcome() if self.seen.has_frames else None

@@ -55,7 +55,11 @@ SESSIONS = _table(
     ("errors", "BIGINT", "Findings of severity error"),
     ("warnings", "BIGINT", "Findings of severity warning"),
     ("not_checked", "VARCHAR[]", "The rules that lacked their evidence"),
-    ("outcome", "VARCHAR", "completed, tool_failed, gave_up, dropped, refused or cut_off"),
+    (
+        "outcome",
+        "VARCHAR",
+        "completed, tool_failed, gave_up, dropped, refused or cut_off. NULL while it goes on",
+    ),
     ("estimated_tokens", "BIGINT", "Tokens with no modality, which cost_usd prices as text"),
     ("kept", "BOOLEAN", "False if only its rows were shipped, so that there is no file at path"),
     ("checked_by", "VARCHAR", "The version of tracekit that made its rows"),

@@ -11,7 +11,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from tracekit.trace.conversation import header_line
+from tracekit.trace.conversation import files, header_line
 from tracekit.trace.header import safe_id
 
 if sys.platform != "win32":
@@ -80,6 +80,11 @@ def writer_is_alive(path: Path) -> bool | None:
     with suppress(OSError):
         lock_file.unlink()  # its process could not
     return False
+
+
+def is_being_written(path: Path) -> bool:
+    """For a conversation whose last file has no footer."""
+    return bool(writer_is_alive(files(path)[-1]))
 
 
 def _lock_file(folder: Path, token: str) -> Path:
