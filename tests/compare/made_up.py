@@ -19,17 +19,18 @@ def fleet(
             SELECT i, i >= {calls} / 2 AS is_after, draw(1) AS luck,
                 floor(draw(2) * 8)::INT AS region,
                 'sdk/' || floor(draw(3) * 3)::INT AS sdk, draw(4) < 0.7 AS compresses,
+                'model' || floor(draw(13) * 3)::INT AS model,
                 -ln(1 - draw(5)) * 180000 AS length_ms
             FROM range({calls}) numbers(i)
         );
         CREATE OR REPLACE TABLE sessions AS SELECT
-            i::VARCHAR AS trace_id, i::VARCHAR AS path, 'model' AS model, sdk, true AS kept,
+            i::VARCHAR AS trace_id, i::VARCHAR AS path, model, sdk, true AS kept,
             TIMESTAMP '2026-03-01' + to_seconds(i) AS started_at, '1' AS checked_by, 9 AS events,
             length_ms AS duration_ms, length_ms AS connection_ms, is_faulty::INT AS errors,
             0 AS warnings, if(is_faulty, 'dropped', 'completed') AS outcome,
             MAP {{'release': {release}, 'region': region::VARCHAR,
                 'user': floor(draw(6) * 150)::VARCHAR}} AS tags,
-            ['called tool' || n FOR n IN range(30) IF hash(i, n, {seed}) % 3 = 0]
+            ['called tool' || n FOR n IN range(30) IF hash(i, n::INT, {seed}) % 3 = 0]
                 || if(compresses, ['setup has compression'], []) AS traits,
             exp(draw(7) + draw(10)) * 300 * if(is_after, {ms}, 1) AS reply_ms,
             NULL::DOUBLE AS answer_ms,

@@ -44,6 +44,8 @@ def test_latency_and_cost_are_worse_if_it_is_no_luck_and_can_be_noticed(how, wor
     [
         ({"fault": "region = 3 AND luck < 0.7"}, "tag region=3"),
         ({"fault": "sdk = 'sdk/2' AND luck < 0.3"}, "SDK sdk/2"),
+        ({"fault": "model = 'model1' AND luck < 0.3"}, "model model1"),
+        ({"fault": "hash(i, 7, 0) % 3 = 0 AND luck < 0.5"}, "called tool7"),
         ({"fault": "NOT compresses AND luck < 0.4"}, "setup lacks compression"),
         ({"fault": "luck < 0.1", "age": "600000"}, "connection 10 min old or more"),
     ],
@@ -77,6 +79,7 @@ def test_two_halves_of_one_release_show_no_cause_and_no_regression():
             4000,
             ("new", "canary"),
         ),
+        ("CASE WHEN i > 39 THEN 'dev' WHEN i > 19 THEN 'new' ELSE 'old' END", 46, ("old", "new")),
         ("if(is_after OR i < 2, 'a-new', 'old')", 400, ("old", "a-new")),
         ("if(is_after, '1.4', '1.5')", 400, ("1.4", "1.5")),
     ],
@@ -103,6 +106,12 @@ def test_a_window_inside_a_rolling_deploy_does_not_swap_them(cli):
     ]:
         result = cli("triage", *flags.split())
         assert (result.exit_code, cause in result.stderr) == (2, True)
+
+
+def test_it_says_when_a_release_has_too_few_calls_to_judge(cli):
+    for number in range(3):
+        write_call(healthy(), number, tags={"release": "1.5" if number else "1.4"})
+    assert "1.4 has too few calls" in cli("triage", "--by", "release").stdout
 
 
 def test_a_bad_outcome_is_a_group_unless_an_error_explains_it(cli):

@@ -12,7 +12,7 @@ from tracekit.cli.paths import Batch, nothing_in
 from tracekit.compare import choosing, wording
 from tracekit.compare.overall import Overall, Shift
 from tracekit.compare.releases import Change, Releases
-from tracekit.compare.statistics import Rate
+from tracekit.compare.statistics import ENOUGH, Rate
 from tracekit.compare.triage import Group, Triage, triage
 from tracekit.compare.wording import compared, percent, trend_bars
 from tracekit.errors import TracekitError
@@ -49,6 +49,9 @@ def command(
     """Group the faults and bad outcomes of many calls by cause, the most common first.
 
     --rule chooses groups here, not calls, so that each share is still of all the calls.
+
+    --by passes over a value with little traffic. It needs 20 calls, and either a fifth of the
+    busiest value's or 0.5% of those made while it ran. With fewer, it needs half the busiest's.
 
     \b
     Examples:
@@ -181,6 +184,9 @@ def _print_releases(result: Triage, releases: Releases) -> None:
     if others := releases.passed_over:
         some = ", ".join(map(with_calls, others[:5])) + " and more" * bool(others[5:])
         click.echo(plain(f"  too little traffic to be chosen: {some}; see --candidate"))
+    thin = min(releases.before, releases.after, key=releases.calls.__getitem__)
+    if releases.calls[thin] < ENOUGH and not result.regressed:
+        click.echo(plain(f"  {thin} has too few calls to show any but a gross change"))
     together = [
         Overall(one.rule, f"{one.severity}[{one.rule}], over its {one.groups} groups", one.change)
         for one in result.rules

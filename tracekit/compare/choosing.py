@@ -12,10 +12,10 @@ from tracekit.compare.releases import Releases
 from tracekit.errors import TracekitError
 from tracekit.index.database import literal, one_of
 
-# A value is a release, and not some stray calls, if it has this share of the busiest one's calls,
-_OF_THE_BUSIEST = 0.2
-# or, as a canary does, this many calls and this share of all that were made while it ran.
-_CANARY_CALLS, _CANARY_SHARE = 20, 0.005
+# A value is a release, and not some stray calls, if it has this many calls, and either this share
+# of the busiest one's or, as a canary does, this share of all that were made while it ran.
+_CANARY_CALLS, _OF_THE_BUSIEST, _CANARY_SHARE = 20, 0.2, 0.005
+_OF_A_FEW = 0.5  # with fewer calls, it needs this share of the busiest one's
 _MOST_CANARIES = 50
 # A release starts when this share of its calls has begun, so a trial run does not date it.
 _UNDER_WAY = 0.05
@@ -108,7 +108,8 @@ def _here(db: duckdb.DuckDBPyConnection) -> History:
 def _with_real_traffic(
     db: duckdb.DuckDBPyConnection, by: str, traffic: Mapping[str, _Traffic]
 ) -> list[str]:
-    enough = _OF_THE_BUSIEST * max(one.calls for one in traffic.values())
+    busiest = max(one.calls for one in traffic.values())
+    enough = max(_OF_THE_BUSIEST * busiest, min(_CANARY_CALLS, _OF_A_FEW * busiest))
     large = [name for name, one in traffic.items() if one.calls >= enough]
     small = {name: one for name, one in traffic.items() if _CANARY_CALLS <= one.calls < enough}
     small = dict([(name, one) for name, one in small.items() if one.first][:_MOST_CANARIES])

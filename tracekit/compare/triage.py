@@ -132,7 +132,7 @@ def triage(
         groups=[],
         releases=compared,
         outcomes={one.value: outcomes[one] for one in Outcome if one in outcomes},
-        versions=sorted({version for *_, version, _ in totals if version}),
+        versions=sorted({version or "unknown" for *_, version, _ in totals}),
     )
     groups = _groups(db, in_step, compared)
     if compared:
