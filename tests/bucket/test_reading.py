@@ -1,3 +1,4 @@
+import asyncio
 import gzip
 import json
 import subprocess
@@ -8,8 +9,10 @@ import pytest
 
 import tracekit
 from tests.bucket.s3 import URL
-from tests.index.calls import START, dropped, healthy, write_call
+from tests.index.calls import START, answers_twice, dropped, healthy, write_call
 from tests.index.fleet import on_disk
+from tests.logs import STANDARD
+from tests.replay import clients
 from tracekit.bucket import cache
 from tracekit.bucket.cache import Bucket
 from tracekit.bucket.layout import Window
@@ -58,6 +61,24 @@ def test_a_call_is_opened_by_its_id_or_its_url_with_no_listing(keys, s3, cli):
         assert cause in cli("show", given, "--dir", URL).stderr
 
 
+@pytest.mark.parametrize("by", ["id", "URL"])
+def test_export_trace_takes_a_call_out_with_all_its_files(by, keys, cli):
+    given = ("00000001", "--dir", URL) if by == "id" else (f"s3://calls/{keys[1]}",)
+    assert cli("export", "trace", *given, "--out", "kept/bug.jsonl").exit_code == 0
+    assert sorted(path.name for path in Path("kept").iterdir()) == ["bug.jsonl", "bug.part2.jsonl"]
+    assert cli("verify", "kept").exit_code == 0
+    assert "abnormal-close" in cli("check", "kept/bug.jsonl").stdout
+
+
+def test_the_fixture_replays_a_url(s3, cli, tracekit_server):
+    write_call(answers_twice(), 1)
+    cli("ship", URL, "--delete")
+    heard = []
+    with tracekit_server.replay(f"s3://calls/{s3.traces()[0]}", speed=10) as client:
+        asyncio.run(clients.plain(STANDARD, heard=heard)(client))
+    assert [one.tool_call.function_calls[0].id for one in heard if one.tool_call] == ["c1"]
+
+
 def test_queries_read_rows_once_and_by_date_and_only_events_fetches_traces(keys, s3, sql, cli):
     def count(*more, table="sessions"):
         s3.downloads.clear(), s3.listings.clear()
@@ -102,7 +123,7 @@ def test_the_copy_keeps_to_its_limit_once_a_command_ends(keys, monkeypatch):
     assert 0 < sum(path.stat().st_size for path in Path("cache").rglob("*.zst")) <= 2500
 
 
-def test_a_busy_day_is_listed_by_the_hour_and_only_inside_the_window(s3, monkeypatch):
+def test_the_listing_of_a_busy_day_skips_what_is_outside_the_window(s3, monkeypatch):
     monkeypatch.setattr(cache, "_PAGE", 2)
     keys = [f"2026-03-01/20260301T{hour:02}3000-id.jsonl.zst" for hour in range(24)]
     for key in (*keys, "2026-03-01/1.jsonl", "2026-03-01/mine.jsonl"):
@@ -111,7 +132,7 @@ def test_a_busy_day_is_listed_by_the_hour_and_only_inside_the_window(s3, monkeyp
     s3.listings.clear()
     window = Window(START.replace(hour=5, minute=40), START.replace(hour=7, minute=40))
     assert list(Bucket(URL, window).objects)[1:-1] == keys[6:8]
-    assert len(s3.listings) == 6
+    assert len(s3.listings) == 4
 
 
 @pytest.mark.parametrize(
@@ -121,6 +142,12 @@ def test_a_key_that_is_no_path_does_not_break_the_listing(key, keys, s3, cli):
     s3.put(f"voice/{key}", b"?")
     assert len(json.loads(cli("verify", "--dir", URL, "--format", "json").stdout)) == 3
     assert len(Bucket(URL).row_files) == 3
+
+
+def test_a_trace_under_such_a_key_does_not_pass_for_searched(keys, s3, cli):
+    s3.put(stray := keys[0].replace("voice/", "voice//"), s3.objects[keys[0]])
+    result = cli("prune", "--dir", URL, "--value", "c-1")
+    assert (result.exit_code, f"skipped s3://calls/{stray}: " in result.stderr) == (2, True)
 
 
 def test_one_refused_or_damaged_object_is_named_and_the_rest_is_read(keys, s3, cli):

@@ -1,5 +1,6 @@
 """Files of rows: merging them, remaking them, and reading those of other releases."""
 
+import gzip
 import json
 import shutil
 from pathlib import Path
@@ -140,8 +141,23 @@ def test_a_bucket_of_the_first_release_reads_whole_before_and_after_index(
             in cli("sql", "slowest-tools", "--dir", URL).stderr
         )
         assert "lookup" in cli("show", "00000001", "--dir", URL).stdout
+        assert "their rules may differ" in cli("triage", "--dir", URL).stderr
         assert cli("index", "--dir", URL).exit_code == 0
         shutil.rmtree("cache")
     result = cli("prune", "--dir", URL, "--value", "c-1", "--value", "c-3")
     assert (result.exit_code, "Deleted 1 trace and the record of 1" in result.stderr) == (2, True)
     assert "2 calls: --value cannot search" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "wrong", [{"tags": None}, {"errors": None}, {"faults": [{}]}, {"started_at": "junk"}]
+)
+def test_a_malformed_file_of_counts_is_named_and_the_other_is_read(wrong, cli):
+    shutil.copytree(FIRST_RELEASE, "out", ignore=shutil.ignore_patterns("*.zst"))
+    path = next(Path("out").glob("*-02/*.gz"))
+    stored = json.loads(gzip.decompress(path.read_bytes()))
+    stored["calls"][0] |= wrong
+    path.write_bytes(gzip.compress(json.dumps(stored).encode()))
+    result = cli("ls", "--dir", "out")
+    assert (result.exit_code, f"skipped {path}: " in result.stderr) == (2, True)
+    assert "00000003" * 2 in result.stdout

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
-from itertools import chain, islice, takewhile
+from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
@@ -94,7 +94,7 @@ class Bucket:
         began, erasure = time.time(), self._unheeded_erasure()
         folders, listed = self.store.top()
         folders = [one for one in folders if one != layout.IDS and self.window.may_hold(one)]
-        listed += self._under(folders)
+        listed += chain.from_iterable(at_once(self._under, folders))
         stored = {one.key: one for one in sorted(listed) if self._is_ours(one.key)}
         self._remove_copies(
             lambda key: key not in stored and bool(erasure or self.window.may_hold(key)), began
@@ -169,24 +169,18 @@ class Bucket:
             write_private(self.folder / part, data)
         return self.folder / key if parts else None
 
-    def _under(self, folders: list[str]) -> Iterator[Object]:
-        """A day that takes more than a page is listed by the hour, several hours at once."""
+    def _under(self, folder: str) -> list[Object]:
+        """One listing, which skips the hours outside the window once they have filled a page.
 
-        def first_page(folder: str) -> list[Object]:
-            is_busy_day = layout.DAY.fullmatch(folder) and isinstance(self.where, str)
-            return list(islice(self.store.under(folder), _PAGE if is_busy_day else None))
-
-        def between(keys: tuple[str, str]) -> list[Object]:
-            listed = self.store.under(keys[0].partition("/")[0], after=keys[0])
-            found = takewhile(lambda one: one.key <= keys[1], listed)
-            return [one for one in found if self.window.may_hold(one.key)]
-
-        ranges: list[tuple[str, str]] = []
-        for folder, page in zip(folders, at_once(first_page, folders), strict=True):
-            yield from (one for one in page if self.window.may_hold(one.key))
-            if len(page) == _PAGE and layout.DAY.fullmatch(folder):
-                ranges += self.window.hours_after(page[-1].key)
-        yield from chain.from_iterable(at_once(between, ranges))
+        Listing a day's hours at once would make MinIO walk the whole day for each of them.
+        """
+        found, listed, unwanted = [], self.store.under(folder), 0
+        while one := next(listed, None):
+            if self.window.may_hold(one.key):
+                found.append(one)
+            elif (unwanted := unwanted + 1) >= _PAGE and (after := self.window.skip_from(one.key)):
+                listed, unwanted = self.store.under(folder, after), 0
+        return found
 
     def _is_ours(self, key: str) -> bool:
         """A key becomes a path in the cache, so it may not lead out of it."""

@@ -17,7 +17,6 @@ import os
 import re
 from datetime import UTC, datetime
 from functools import lru_cache
-from itertools import compress, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -72,14 +71,13 @@ class Window(NamedTuple):
             first, last = f"{day}T{rows[3]}", f"{day}T{rows[4]}"
         return self._overlaps(first, last)
 
-    def hours_after(self, key: str) -> list[tuple[str, str]]:
-        """What remains of a day's folder after `key`, as ranges of keys that are worth listing."""
-        day = key.partition("/")[0]
-        stamps = [f"{day.replace('-', '')}T{hour:02}" for hour in range(25)]
-        edges = [f"{day}/{edge}" for edge in ("", *stamps, "\U0010ffff")]
-        wanted = [True, *(self._overlaps(f"{one}0000", f"{one}5959") for one in stamps[:-1]), True]
-        ranges = compress(pairwise(edges), wanted)
-        return [(max(start, key), end) for start, end in ranges if end > key]
+    def skip_from(self, key: str) -> str | None:
+        """For a trace that is outside the window: how far a listing of its day may skip ahead."""
+        if not (trace := _TRACE.match(key)):
+            return None
+        is_early = self.since and trace[1] < _stamp(self.since)
+        stamp = _stamp(self.since) if is_early else f"{trace[1][:8]}U"  # which is after every T
+        return f"{key.partition('/')[0]}/{stamp}"
 
     def _overlaps(self, first: str, last: str) -> bool:
         since, until = _stamp(self.since or datetime.min), _stamp(self.until or datetime.max)

@@ -23,7 +23,7 @@ _ENDPOINT_VARIABLES = (
 _RETRY: dict[str, Any] = {"max_retries": 3, "retry_timeout": timedelta(seconds=10)}
 _SILENCE_S = 60  # a transfer may take any time, so long as it moves
 _SLOWEST_UPLOAD = 4096  # bytes a second. An upload's progress cannot be seen, so it has a deadline
-_BAD_KEY = re.compile(r'Path "(.*?/)\.{0,2}/')  # in obstore's words: a key with //, /./ or /../
+_BAD_KEY = re.compile(r'Path "(([^"]*?/)\.{0,2}/[^"]*)')  # obstore on a key with //, /./ or /../
 
 
 class Object(NamedTuple):
@@ -72,6 +72,7 @@ class CloudStore:
         self._bucket, _, self._prefix = path.partition("/")
         self._store = self._client(_RETRY, timeout="7d", read_timeout=f"{_SILENCE_S}s")
         self._uploaders: dict[int, Any] = {}  # by their deadlines
+        self.unreachable: set[str] = set()  # the URLs of some objects that listings went around
 
     def top(self) -> tuple[list[str], list[Object]]:
         """The folders and the objects at the top level."""
@@ -81,7 +82,7 @@ class CloudStore:
     def under(self, folder: str, after: str | None = None) -> Iterator[Object]:
         """In the order of their keys, as a rule. It asks for more only as they are taken."""
         with self._errors():
-            yield from self._under(folder, after)
+            yield from (one for one in self._under(folder, after) if one.key > (after or ""))
 
     def read(self, key: str) -> bytes | None:
         with self._errors():
@@ -164,7 +165,8 @@ class CloudStore:
 
         try:
             found = self._store.list_with_delimiter(folder or None)
-        except InvalidPathError:
+        except InvalidPathError as error:
+            self._bad_key(error)
             return [], list(self._under(folder, f"{folder}/0".lstrip("/")))
         return list(found["common_prefixes"]), list(map(_object, found["objects"]))
 
@@ -177,15 +179,20 @@ class CloudStore:
                 yield from map(_object, page)
                 after = page[-1]["path"]
         except InvalidPathError as error:
-            inside, bad = f"{folder}/".lstrip("/"), _BAD_KEY.search(str(error))
+            inside, bad = f"{folder}/".lstrip("/"), self._bad_key(error)
             if bad is None or (after or "") == f"{inside}0":
                 raise
-            if bad[1] == f"{self._prefix}/".lstrip("/") + inside:
+            if bad[2] == f"{self._prefix}/".lstrip("/") + inside:
                 yield from self._under(folder, f"{inside}0")  # they sort before any digit
                 return
             folders, objects = self._level(folder)
             objects += [one for below in folders for one in self._under(below, None)]
             yield from (one for one in sorted(objects) if one.key > (after or ""))
+
+    def _bad_key(self, error: Exception) -> re.Match[str] | None:
+        if bad := _BAD_KEY.search(str(error)):
+            self.unreachable.add(f"{self._scheme}://{self._bucket}/{bad[1]}")
+        return bad
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
@@ -211,6 +218,7 @@ class FolderStore:
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.url, self.identity = folder, str(folder), ascii(folder.resolve())
+        self.unreachable: set[str] = set()
 
     def top(self) -> tuple[list[str], list[Object]]:
         return self._level("")

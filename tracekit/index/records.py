@@ -74,6 +74,10 @@ def from_counts(data: bytes) -> list[Row]:
 
 
 def from_count(call: Json) -> Row:
+    counts = (call[name] for name in ("events", "calls", "errors", "warnings"))
+    names = (fault[name] for fault in call["faults"] for name in ("rule", "severity", "message"))
+    if None in (call["trace_id"], call["tags"], *counts, *names):
+        raise ValueError("a field that every call has is null")
     name = layout.call_of(file_name(parse_header(call, str(call["trace_id"]), "")))[1]
     known = {"call": name, "first_part": 1, "last_part": 1, "generation": 0, "searchable": False}
     return call | known | {"last_ms": call.get("duration_ms"), list_name(FAULTS): call["faults"]}

@@ -93,6 +93,8 @@ class Shipped:
         self._is_narrowed = False
         self._lock = threading.RLock()
         bucket.stored  # noqa: B018 (first, since after an erasure it empties the cache)
+        for url in sorted(filter(layout.is_trace, bucket.store.unreachable)):
+            progress.skipped(url, "a key with // or /./ in it cannot be read; rename all such keys")
         self.db = database.database(self._scratch() / "spill")
         self.db.execute("SET python_scan_all_frames = true; CREATE SCHEMA shipped")
         self._define(self.db, EVENTS, None)

@@ -105,6 +105,7 @@ class Selection:
         if len(keys) == 1 and (file := bucket.fetch(keys[0])):
             return [file]
         if len(keys) < 2:  # an earlier release's traces have no pointers
+            progress.note(f"{given} is not among the known ids, so all of {bucket} is listed")
             known = {key: layout.trace_id(key) for key in listing.of_bucket(bucket).items}
             keys = [key for key, one in known.items() if one == given]
             keys = keys or [key for key, one in known.items() if one.startswith(given)]
