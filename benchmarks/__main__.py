@@ -21,6 +21,7 @@ NAMES = (
     "explore",
     "ship",
     "triage",
+    "fleet",
     "html",
 )
 

@@ -64,7 +64,8 @@ def run(scratch: Path) -> list[Row]:
         os.environ.update(AWS_ENDPOINT_URL=minio.endpoint, AWS_REGION="us-east-1")
         os.environ.update(AWS_ACCESS_KEY_ID="dummy-user", AWS_SECRET_ACCESS_KEY="dummy-password")
         db = _kinds(scratch)
-        tenth, whole = (_measure(minio, db, scratch, calls) for calls in (CALLS // 10, CALLS))
+        urls = (_fill(minio, db, scratch, calls) for calls in (CALLS // 10, CALLS))
+        tenth, whole = (_measure(minio, scratch, url) for url in urls)
     finally:
         minio.stop()
     units = "s", "s", "MB", "MB", "requests"
@@ -103,9 +104,8 @@ def _kinds(scratch: Path) -> duckdb.DuckDBPyConnection:
     return db.execute(f"CREATE TABLE kinds AS FROM {database.read_parquet([scratch / 'kinds'])}")
 
 
-def _measure(
-    minio: Minio, db: duckdb.DuckDBPyConnection, scratch: Path, calls: int
-) -> dict[str, Cost]:
+def _fill(minio: Minio, db: duckdb.DuckDBPyConnection, scratch: Path, calls: int) -> str:
+    """Gives the URL of a day with so many calls."""
     store = CloudStore(url := f"s3://calls/{calls}")
     key = upload(store, write_trace(scratch / "call.jsonl", 3 * EVENTS_PER_MINUTE))
     ids.publish(store, key)
@@ -119,6 +119,10 @@ def _measure(
         for (name,) in db.execute(kept).fetchall():
             (folder := stored / DAY / f"{name}.jsonl.zst").mkdir()
             shutil.copyfile(stored / "stand-in/xl.meta", folder / "xl.meta")
+    return url
+
+
+def _measure(minio: Minio, scratch: Path, url: str) -> dict[str, Cost]:
     commands = {"triage --by release": "triage --by release", "why ID": f"why {0:016x}"}
     return {
         name: _cost(minio, scratch, *line.split(), "--dir", url) for name, line in commands.items()

@@ -19,17 +19,17 @@ from tracekit.ship import rows, shipper
 
 
 def start():
-    """Returns when the shipper begins to upload."""
+    """Returns when the shipper begins to upload, or in an outage to try."""
     reading, writing = os.pipe()
     if pid := os.fork():
         os.close(writing)
         return pid, reading
 
-    def announced(*arguments, upload=shipper.upload):
+    def announced(*arguments, store_all=shipper.Shipper._store_all):
         os.write(writing, b".")
-        upload(*arguments)
+        return store_all(*arguments)
 
-    shipper.upload = announced
+    shipper.Shipper._store_all = announced
     rows.FEWEST_MERGED = 2
     try:
         main(["ship", *sys.argv[1:]])

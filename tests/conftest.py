@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, settings
 
 from tracekit.capture.recorder import warn_once, writer
 from tracekit.certificate import make_certificate
-from tracekit.cli import main
+from tracekit.cli import main, progress
 from tracekit.workers import cores
 
 settings.register_profile(
@@ -94,8 +94,9 @@ def loopback_only(monkeypatch):
 
 
 @pytest.fixture
-def cli():
+def cli(monkeypatch):
     """Runs a command in this process. The result has `exit_code`, `stdout` and `stderr`."""
+    monkeypatch.setattr(progress, "_LOG_EVERY_S", float("inf"))  # a busy machine adds no lines
 
     def run(*args, **options):
         runner = CliRunner()

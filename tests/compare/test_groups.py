@@ -200,7 +200,7 @@ def test_a_suite_as_an_editor_may_save_it(grades):
         ("", "must be a mapping"),
         ("tasks: [", "line 1"),
         ("tasks: [{name: a}, {name: a}]", "task 2: an earlier task is named a"),
-        ("tasks: [{name: a, answer: no}]", "put it in quotes"),
+        ("tasks: [{name: a, answer: 12.50}]", "put it in quotes"),
         ("tasks: [{name: a, calls: [{args: {}}]}]", "`tool` is missing"),
         ("tasks: [{name: a}]", "no trace has a `task` tag"),
         ("tasks: &a [*a]", "nested more than"),

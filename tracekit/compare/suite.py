@@ -63,7 +63,7 @@ def _list(value: object) -> list[object]:
 def _text(value: object, what: str) -> str:
     if value is None or value == "":
         raise ValueError(f"{what} is missing")
-    # Unquoted, YAML reads no as false, 12.50 as 12.5 and 10:30 as 630.
+    # Unquoted, YAML reads 12.50 as 12.5.
     if not isinstance(value, str):
         raise ValueError(f"{what} must be text, and was read as {value!r}; put it in quotes")
     return value.strip()
