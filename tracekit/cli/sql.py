@@ -51,7 +51,11 @@ def command(
     """Query all traces with DuckDB. New and changed ones are indexed first.
 
     QUERY is SQL, or the name of a query from --list. With none, it is read from standard input
-    or, on a terminal, the SQL console opens.
+    or, on a terminal, the SQL console opens. It can be up to 1 MiB, and runs with your own rights.
+
+    A table shows 10,000 rows, and 200 characters of a cell. CSV and JSON show all. CSV escapes
+    control characters and puts ' before what a spreadsheet would take for a formula. JSON is
+    exact, and gives a repeated column name a suffix, as in path_1.
 
     \b
     Examples:
