@@ -101,7 +101,7 @@ async def test_a_healthy_call_through_the_proxy_gets_no_warning(name, cli):
         p.ToolCall,
         p.ToolResponse,
     ]
-    assert [part.framework for part in parts(trace, p.Open)] == [None if name == "node" else name]
+    assert [part.framework for part in parts(trace, p.Open)] == [name]
     assert_private(cli)
 
 

@@ -20,7 +20,7 @@ from tracekit.replay.script.steps import Script
 
 _FOR_EVER = 3600.0  # seconds, again and again
 _CHUNKS, _CHUNK_MS = 12, 80
-_HEARD = "(The local server does not transcribe.)"
+_HEARD = "The local server does not transcribe."
 _ANSWER = "This is tracekit's local server. Its voice is a tone."
 _USAGE = {"promptTokenCount": 200, "responseTokenCount": 20, "totalTokenCount": 220}
 

@@ -9,6 +9,7 @@ from tests.legs import STREAM, Bridge, b64, for_a_phone, media, resampled
 from tests.logs import STANDARD, Log, imported
 from tracekit.protocol.caller.leg import Switchboard
 from tracekit.replay.caller.speech import encode
+from tracekit.replay.model import messages
 from tracekit.rules.catalogue import GROUPS
 
 LOST, DISTORTED = "error speech-lost", "error speech-distorted"
@@ -367,3 +368,10 @@ def test_a_trace_with_no_callers_leg_has_one_reason():
     del reasons["stale-playback"]
     assert len(reasons) == len(GROUPS["Caller"])
     assert len(set(reasons.values())) == 1
+
+
+def test_a_steady_tone_fits_anywhere_so_it_is_never_out_of_order():
+    call, chunk = Bridge(simulated=False).speaks(1000), messages.tone(48 * 40)
+    call.said([chunk] * 60).interrupted().flushes().waits(1000).said([chunk] * 30)
+    call.plays(lambda _: [chunk] * 50).waits(3000).line_closes()
+    assert "speech-distorted" not in call.rules()

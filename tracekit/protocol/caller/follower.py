@@ -136,7 +136,7 @@ class Follower:
 
     def _again(self, matches: list[_Match], start: int, stop: int) -> tuple[_Track, int] | None:
         """The very same bytes need no more proof, unless they are those of a steady tone."""
-        if self._data.find(self._data[start : (3 * start + stop) // 4], start + 1, stop) >= 0:
+        if self._is_steady(start, stop):
             return None
         earlier = self._data.rfind(self._data[start:stop], max(0, start - _REPEAT_BYTES), start)
         for match in reversed(matches[-8:] if earlier >= 0 else ()):
@@ -144,6 +144,9 @@ class Follower:
                 into = (earlier + self._before - match.at) * GRID // match.coding.byte_rate
                 return match.track, match.start + into
         return None
+
+    def _is_steady(self, start: int, stop: int) -> bool:
+        return self._data.find(self._data[start : (3 * start + stop) // 4], start + 1, stop) >= 0
 
     def _find(self, start: int, stop: int, stated: Coding) -> tuple[_Track, int] | None:
         self._misses += 1
@@ -164,7 +167,8 @@ class Follower:
                     return track, position
         if not widely:
             return None
-        for track, other, first, final in self._unlikely(own, coding, stated):
+        steady = self._is_steady(start, stop)
+        for track, other, first, final in self._unlikely(own, coding, stated, steady):
             # Other calls have much more in them that could match by chance.
             longer = self._proof(other, start, times=2 if track.foreign else 1)
             wanted = piece if synthetic and other == coding else longer
@@ -180,7 +184,7 @@ class Follower:
         return self._piece(coding, start, stop) if stop <= len(self._data) else b""
 
     def _unlikely(
-        self, own: list[_Track], coding: Coding, stated: Coding
+        self, own: list[_Track], coding: Coding, stated: Coding, steady: bool
     ) -> Iterator[tuple[_Track, Coding, int, int]]:
         """Where else to look: a track, a coding, and a range of positions."""
         known = {id(track.source): track for track in self._tracks}
@@ -188,7 +192,7 @@ class Follower:
         for track in others:
             unheard = track.source.found_until
             yield track, coding, unheard, unheard + _NEARBY
-        for track in own:
+        for track in () if steady else own:  # a steady tone fits anywhere, so it shows no order
             yield track, coding, track.position - 6 * _NEARBY, track.position
         for track in others:
             yield track, coding, track.source.end - 6 * _NEARBY, track.source.end
