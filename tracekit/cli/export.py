@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import click
 
 from tracekit.analysis.run import validate
-from tracekit.cli import options
+from tracekit.cli import export_trace, options
 from tracekit.cli.output import say
 from tracekit.cli.paths import Batch
 from tracekit.cli.progress import Shown
@@ -48,6 +48,9 @@ def command() -> None:
     Example:
       tracekit export html samples/traces/naive-invoice.jsonl --out call.html
     """
+
+
+command.add_command(export_trace.command)
 
 
 @command.command("html")
@@ -100,7 +103,7 @@ def _html(
 @_out("parquet", folder=True)
 @options.filtered_traces
 def _parquet(paths: tuple[str, ...], out: Path, traces: Selection) -> None:
-    """The six SQL tables, partitioned by date.
+    """The SQL tables, partitioned by date.
 
     \b
     Example:
