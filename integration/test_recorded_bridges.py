@@ -159,7 +159,8 @@ def recorded(tmp_path_factory):
 
 async def assert_only_the_wrong_bridge_fails(recorded, bridge, *words):
     _, path, rule = BRIDGES[bridge]
-    trace = next(one.path for one in recorded[bridge][0] if one.rule == rule)
+    # Of two crossed calls, the later has no speech of its own, and so is the harder to replay.
+    trace = max(one.path for one in recorded[bridge][0] if one.rule == rule)
     playing = (*TRACEKIT, *words, str(trace), "--call", path, "--")
     failed, passed = await asyncio.gather(*(run(*playing, *command(one)) for one in (bridge, None)))
     assert (failed.code, passed.code) == (1, 0), (failed, passed)

@@ -120,7 +120,7 @@ class _Generaliser:
                 later = self._recording.script.openings.get(self._connections + 1, s.Opening())
                 yield from [s.Refuse(FOR_GOOD if self._never_came_back else 1)] * bool(later.close)
                 yield s.Close(step.code)
-            case s.HangUp() | s.SecondCaller() | s.ReadSlowly():
+            case s.HangUp() | s.SecondCaller() | s.ReadSlowly() | s.Say() | s.EndTurn():
                 yield step
             case s.Send():
                 yield from self._of_frame(step)

@@ -11,6 +11,7 @@ from tracekit.replay.script import steps as s
 from tracekit.trace.source import Source
 
 _SECOND_CALL_SECONDS = 1.5
+_REPLY = s.Say("Hello.", _SECOND_CALL_SECONDS), s.EndTurn("ends")
 
 
 class CallersMoves(NamedTuple):
@@ -25,7 +26,7 @@ def callers_moves(source: Source) -> CallersMoves | None:
     """None if the trace has no caller's leg."""
     found = None
     moves: dict[object, tuple[Event, s.Step]] = {}
-    caller, ready, crossed = reducer.Caller(), None, False
+    caller, ready, crossed, answered = reducer.Caller(), None, False, False
     for event in (item for item in source.events_and_runs() if isinstance(item, Event)):
         match part := next(iter(event.parts), None):
             case p.CallerOpen():  # again, once the app has read a frame that shows the dialect
@@ -48,9 +49,14 @@ def callers_moves(source: Source) -> CallersMoves | None:
                 crossed = True
             case p.CallerPlayback() | p.CallerForwarded():
                 crossed |= any(span.foreign for span in part.spans)
+        if isinstance(part, p.CallerPlayback):
+            answered |= not all(span.foreign for span in part.spans)
+        answered |= isinstance(part, p.CallerCrossed) and part.voice == "model"
     if crossed and ready:  # the trace does not say when the other call began
         just_after = ready._replace(t_ms=(ready.t_ms or 0) + 0.01)
-        moves[s.SecondCaller.key] = just_after, s.SecondCaller(_SECOND_CALL_SECONDS)
+        # Either call may be the one whose speech strays, so the model speaks in both.
+        steps = s.SecondCaller(_SECOND_CALL_SECONDS), *(() if answered else _REPLY)
+        moves |= {step.key: (just_after, step) for step in steps}
     return found and found._replace(moves=sorted(moves.values(), key=lambda one: one[0].t_ms or 0))
 
 
