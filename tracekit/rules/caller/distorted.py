@@ -132,7 +132,13 @@ class ChoppyPlayback(PlaybackRule):
                 late[reply.arrival(after.span.from_ms) > after.starts_ms - gap / 2] += 1
                 total += gap
                 events.append(event)
-        if len(events) < self._TIMES:
+        spans = [piece.span for piece, _ in reply.played if piece.span]
+        skipped = sum(
+            max(0, b.from_ms - b.quiet_before_ms - a.to_ms - a.quiet_after_ms)
+            for a, b in pairwise(spans)
+        )
+        # Audio that is dropped leaves gaps too. A resampler moves them off the cuts.
+        if len(events) < self._TIMES or skipped >= total / 2:
             return None
         model = late[True] >= late[False]
         message = (
@@ -153,6 +159,4 @@ class ChoppyPlayback(PlaybackRule):
         if self._excused.within(*silence):
             return 0
         skipped = abs(after.span.from_ms - before.span.to_ms)
-        if skipped >= self.threshold_ms:  # that audio was lost, and not late
-            return 0
         return self.own_sounds.missing(*silence) - skipped
