@@ -165,8 +165,11 @@ class CloudStore:
 
         try:
             found = self._store.list_with_delimiter(folder or None)
-        except InvalidPathError as error:
-            self._bad_key(error)
+        except InvalidPathError:
+            try:  # only a plain listing names the whole key
+                next(iter(self._store.list(folder or None)), None)
+            except InvalidPathError as error:
+                self._bad_key(error)
             return [], list(self._under(folder, f"{folder}/0".lstrip("/")))
         return list(found["common_prefixes"]), list(map(_object, found["objects"]))
 

@@ -210,9 +210,6 @@ def _wav(path: str, out: Path, key: str | None, traces: Selection) -> None:
     say(f"Wrote {duration(sound.ms)} of audio to {out}")
 
 
-command.add_command(export_trace.command)
-
-
 def _chosen(batch: Batch) -> list[str]:
     """The batch's paths or URLs. Unlike `batch.files`, this downloads no whole bucket."""
     with Shown() as shown:
