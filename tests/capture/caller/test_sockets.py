@@ -312,6 +312,7 @@ async def test_nothing_that_is_planted_in_the_socket_is_stored(server, content):
         f"{text} {binary}",
         json.dumps({"type": "welcome", "session": stream * 4}),  # it could be base64
         f"\0{binary} ".encode(),
+        f"%PDF\0{binary} ".encode() * 200,
     ]
     async with serving(server, echo, accepts, content=content) as url:
         for opening in [], [twilio_start(customParameters={key: number})]:

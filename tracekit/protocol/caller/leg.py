@@ -18,11 +18,13 @@ from tracekit.protocol.caller.follower import Follower
 from tracekit.protocol.caller.meaning import Fault, Meaning
 from tracekit.protocol.caller.waveform import Waveform
 from tracekit.protocol.caller.wire import Wire
+from tracekit.protocol.parts import Span
 from tracekit.protocol.shape import Json, fields, items
 
 BATCH_MS = 1000  # how long frames are held back, so that they share an event
 _OTHER_CALLS = 8  # in how many audio is looked for
 _LONGEST_KEY = 512  # bytes
+_SILENCE = {"mulaw": b"\xff", "alaw": b"\xd5"}
 
 
 class _Pending(NamedTuple):
@@ -254,7 +256,7 @@ class Leg:
         body = {**columns(batch, coding, self._played_bytes), "spans": span_fields(spans)}
         self._played_bytes += sum(body["bytes"])
         if self._keep_audio:
-            frames = batch.frames if dialect.speaker else _without_keys(batch.frames, bool(spans))
+            frames = batch.frames if dialect.speaker else _only_speech(batch.frames, coding, spans)
             data = binascii.b2a_base64(b"".join(frames), newline=False).decode()
             body |= {"encoding": coding.encoding, "data": data}
         return _Pending(batch.times[0], "caller_playback", body)
@@ -267,16 +269,18 @@ class Leg:
         return (leg._mic for leg in self._board.others(self))
 
 
-def _without_keys(frames: list[bytes], has_speech: bool) -> Iterator[bytes]:
-    """A short frame to a page may be a key or an id, so silence stands for it.
+def _only_speech(frames: list[bytes], coding: Coding, spans: list[Span]) -> Iterator[bytes]:
+    """A page may also be sent a file, a key or an id. Silence stands for all but the model's speech.
 
-    One that is as long as a neighbour is from an app that sends its audio in small pieces.
+    A short frame can hide within speech, so it counts only if a neighbour is as long.
     """
-    sizes = [0, *map(len, frames), 0]
+    sizes, start = [0, *map(len, frames), 0], 0.0
     for before, frame, after in zip(sizes, frames, sizes[2:], strict=False):
-        size = len(frame)
-        is_audio = size > _LONGEST_KEY or (has_speech and size in (before, after))
-        yield frame if is_audio else bytes(size)
+        size, end = len(frame), start + coding.ms(len(frame))
+        found = any(min(end, one.at_ms + one.ms) - max(start, one.at_ms) > 1 for one in spans)
+        is_speech = found and (size > _LONGEST_KEY or size in (before, after))
+        yield frame if is_speech else _SILENCE.get(coding.encoding, b"\0") * size
+        start = end
 
 
 def _pcm_in(blobs: Any, default_rate: int) -> Iterator[tuple[bytes, int]]:
