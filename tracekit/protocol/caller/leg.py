@@ -270,7 +270,7 @@ class Leg:
 
 
 def _only_speech(frames: list[bytes], coding: Coding, spans: list[Span]) -> Iterator[bytes]:
-    """A page may also be sent a file, a key or an id. Silence stands for all but the model's speech.
+    """A page may also get a file, a key or an id. Silence stands for all but the model's speech.
 
     A short frame can hide within speech, so it counts only if a neighbour is as long.
     """
