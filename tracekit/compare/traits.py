@@ -24,7 +24,7 @@ _MINUTES = (2, 5, 8, 9, 10, 14, 15, 30, 60)
 _SHOWN = 3
 
 _TRAITS = """unnest(list_concat(
-    traits, ['model ' || model, 'SDK ' || sdk],
+    list_concat(traits, ['model ' || model, 'SDK ' || sdk]),
     ['tag ' || tag.key || '=' || tag.value FOR tag IN map_entries(tags)]
 ))"""
 _IS_PRESENCE = f"(starts_with(trait, '{SETUP}') AND NOT contains(trait, '='))"  # can be lacked

@@ -142,7 +142,7 @@ async def test_whichever_hook_fails_the_app_gets_the_same(monkeypatch):
                 await set_up(ws)
                 await ws.send(TURN)
                 raise KeyError([await ws.recv() for _ in range(3)])
-        return raised.value.args, server.peers[-1].received, ws.close_code
+        return raised.value.args, server.peers[-1].received, ws.protocol.close_code
 
     dice = random.Random(0)
     async with LiveServer(HELLO, ssl=None) as server:
@@ -159,7 +159,7 @@ import asyncio, json, sys, websockets
 
 async def main():
     url = "ws://generativelanguage.googleapis.com{PATH}"
-    async with websockets.connect(url, host="127.0.0.1", port=int(sys.argv[1]), proxy=None) as ws:
+    async with websockets.connect(url, host="127.0.0.1", port=int(sys.argv[1])) as ws:
         await ws.send('{{"setup": {{"model": "models/{STANDARD}"}}}}')
         await ws.recv()
         answer = {{"id": "c9", "name": "lookup", "response": {{}}}}
