@@ -95,8 +95,8 @@ def test_a_cluster_gives_the_local_rows_even_when_a_worker_is_killed(dask, cli, 
         workers[int(flag.name.removeprefix("hanging-"))].kill()
 
     index()
-    written = pyarrow.parquet.read_table(list(map(str, INDEX.glob("part-*/sessions.parquet"))))
-    assert written.num_rows == len(local["sessions"])
+    written = pyarrow.parquet.read_table(list(map(str, INDEX.glob("part-*/findings.parquet"))))
+    assert written.num_rows == len(local["findings"])
 
     Path("hang").touch()
     with ThreadPoolExecutor() as pool:

@@ -136,3 +136,10 @@ def test_fishers_test_gives_the_textbook_figure():
 )
 def test_versions_go_by_their_numbers_and_commits_by_time(by_first_call, expected):
     assert (choosing.by_version(by_first_call) or by_first_call) == expected
+
+
+def test_closes_are_one_group_however_their_ids_were_redacted(cli):
+    for number, request in enumerate(("9f3c10aa", "a41555120", "f41555120", "Ann 4155 Lee")):
+        write_call(dropped(f"Internal error. Request {request}"), number)
+    [group] = json.loads(cli("triage", "--format", "json").stdout)["groups"]
+    assert group["calls"] == 4

@@ -14,7 +14,7 @@ from tracekit.protocol.values import TOKEN
 from tracekit.rules.engine.finding import Finding, Severity
 
 # Digests, ids and counts, which differ between two closes with one cause.
-_PARTICULARS = re.compile(r"[\w-]*\d(?:[\w-]|[.:]\d)*")
+_PARTICULARS = re.compile(r"[\w-]*[\d…](?:[\w…-]|[.:]\d| …)*")
 _ENDINGS = {
     Outcome.REFUSED: "The service refused the connection.",
     Outcome.CUT_OFF: "The call is unfinished: its process, or its recording, ended in the middle.",
