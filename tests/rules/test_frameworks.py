@@ -4,6 +4,7 @@ import pytest
 
 import tracekit
 from tests.logs import STANDARD, THINKING, Log, imported
+from tests.rules.test_endings import closes_slowly
 from tests.rules.test_models import BLOCKING, FOUR, level
 from tests.rules.test_rules import tool
 from tracekit.protocol.frameworks import FRAMEWORKS, named_in
@@ -114,3 +115,13 @@ def test_javascript_is_told_to_supply_evidence_in_signal_frames():
     )
     advice = " ".join(need_in_javascript(need.value) for need in Need)
     assert not [word for word in ("wrap(", "rec.", "lambda") if word in advice]
+
+
+@pytest.mark.parametrize(
+    ("framework", "place"),
+    [("pipecat", "GeminiLiveLLMService("), ("livekit", "RealtimeModel("), ("adk", "client_kwargs")],
+)
+def test_a_slow_close_is_mended_where_the_framework_takes_the_option(framework, place):
+    log = closes_slowly(inside(framework).app("read_late", waited_ms=250)).on(2).setup(STANDARD)
+    [finding] = [one for one in log.findings() if one.rule == "slow-close"]
+    assert place in finding.help and "genai.Client" not in finding.help

@@ -158,6 +158,17 @@ MICROPHONE = _settings(
     ),
 )
 
+_LONGER_QUEUE = 'types.HttpOptions(async_client_args={"max_queue": 10_000})'
+QUEUE_LIMIT = _settings(
+    pipecat=f"Raise the queue's limit: GeminiLiveLLMService(http_options={_LONGER_QUEUE}).",
+    livekit=f"Raise the queue's limit: RealtimeModel(http_options={_LONGER_QUEUE}).",
+    adk=(
+        "Raise the queue's limit: give the agent "
+        f'model=Gemini(model=..., client_kwargs={{"http_options": {_LONGER_QUEUE}}}). '
+        "Upgrade ADK if its Gemini has no client_kwargs."
+    ),
+)
+
 REDELIVERED_CALL = _faults(
     **dict.fromkeys(
         _ALL_THREE, "runs a call again when it is delivered again. Make tools idempotent."

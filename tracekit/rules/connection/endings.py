@@ -5,6 +5,7 @@ from math import inf
 from tracekit.protocol import parts as p
 from tracekit.protocol.endings import LeftUnread, ProcessEnded
 from tracekit.protocol.event import Event
+from tracekit.rules import frameworks
 from tracekit.rules.engine.needs import Need
 from tracekit.rules.engine.rule import Rule, Severity, on
 from tracekit.rules.engine.symptoms import Symptom
@@ -32,6 +33,7 @@ class SlowClose(Rule):
         'Raise the queue\'s limit: genai.Client(http_options={"async_client_args": '
         '{"max_queue": 10_000}}), or max_queue=10_000 in websockets\' own connect().'
     )
+    in_framework = frameworks.QUEUE_LIMIT
     bad = """
         client = genai.Client()
     """
