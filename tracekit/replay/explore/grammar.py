@@ -239,18 +239,14 @@ class Grammar:
         return at
 
     def _go_away(self, at: Position, step: s.GoAway) -> Position | None:
-        return (
-            at._replace(time_left=step.seconds) if at.time_left is None and not at.stalled else None
-        )
+        can = at.time_left is None and not at.stalled
+        return at._replace(time_left=step.seconds) if can else None
 
     def _close(self, at: Position, step: s.Close) -> Position | None:
         # After goAway, any close but a drop would say that the client's time had run out.
         can = step.code == 1006 or (step.code == 1011 and at.time_left is None)
-        return (
-            at._replace(cut=True, cuts=at.cuts + 1)
-            if can and at.cuts < _MOST_CUTS and not at.stalled
-            else None
-        )
+        can = can and at.cuts < _MOST_CUTS and not at.stalled
+        return at._replace(cut=True, cuts=at.cuts + 1) if can else None
 
     def _send(self, at: Position, step: s.Send) -> Position | None:
         for part in server_parts(step.message):

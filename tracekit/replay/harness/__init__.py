@@ -1,5 +1,6 @@
 """Starts the user's client against the local server, and collects the result.
 
+job           one run of a script, as it is handed to the process that plays it
 runner        plays scripts to a command, by whichever of the next two ways it can
 command       starts the command anew for each script, in real time
 forking       keeps one Python process with its imports done, and has it fork for each script

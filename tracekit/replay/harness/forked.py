@@ -65,11 +65,7 @@ def run(channel: socket.socket, program: list[str], quiet: bool) -> NoReturn:
 
 def _console() -> Console:
     console = Console()
-    for source, stream in (
-        (console.terminal, 0),
-        (console.log.fileno(), 1),
-        (console.log.fileno(), 2),
-    ):
+    for stream, source in enumerate((console.terminal, console.log.fileno(), console.log.fileno())):
         os.dup2(source, stream)
     fcntl.ioctl(0, termios.TIOCSCTTY, 0)  # for a client that opens /dev/tty
     sys.stdin = Stdin(open(0, "rb", closefd=False))  # noqa: SIM115
@@ -150,10 +146,8 @@ class _Run:
             if not isinstance(leaving.code, int | None):
                 print(leaving.code, file=sys.stderr)
         except BaseException as error:
-            code, self.error = (
-                128 + signal.SIGINT if type(error) is KeyboardInterrupt else 1,
-                error,
-            )
+            self.error = error
+            code = 128 + signal.SIGINT if type(error) is KeyboardInterrupt else 1
             if not self._server.admission.conversation.over:  # later ones are the close's doing
                 error.with_traceback(_from_the_program(error.__traceback__))
                 sys.excepthook(type(error), error, error.__traceback__)

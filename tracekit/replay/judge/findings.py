@@ -64,10 +64,8 @@ def stopping(findings: Iterable[Finding]) -> Finding | None:
 def in_doubt(outcome: Outcome, findings: Iterable[Finding]) -> str | None:
     """Why the run should be played again, alone and on the real clock, before it is believed."""
     rules = [(catalogue.named(one.rule), one) for one in findings]
-    if not outcome.virtual:
-        by_load = rules and all(rule.rests_on_timing for rule, _ in rules)
-        if by_load:
-            return "a busy machine may have made it fail"
+    if not outcome.virtual and rules and all(rule.rests_on_timing for rule, _ in rules):
+        return "a busy machine may have made it fail"
     for rule, finding in rules if outcome.disturbed else ():
         waits = rule.threshold_ms or rule.rests_on_timing
         if waits or any(one.kind == "close" or one.dir == "player" for one in finding.evidence):

@@ -86,13 +86,10 @@ class Callers:
 
     async def ring(self, seconds: float) -> None:
         """Call the app if it is a server. A client that connects by itself is left to do so."""
-        conversation, call, dialect = (
-            self._conversation,
-            self._directions.call,
-            self._directions.caller,
-        )
         if self._app is None:
             return
+        conversation = self._conversation
+        call, dialect = self._directions.call, self._directions.caller
         began = time.monotonic()
         finding = asyncio.create_task(
             self._app.line(

@@ -109,9 +109,7 @@ class Connections:
     async def go_away(self, seconds: float) -> None:
         await self.send({"goAway": {"timeLeft": f"{seconds:g}s"}})
         self._moved = False
-        if (
-            self._callers.first
-        ):  # speech that crossed its close would be lost by no fault of its own
+        if self._callers.first:  # or speech might cross the app's close, and be lost
             await self.pause(_SETTLE)
 
     async def cut(self, code: int) -> None:

@@ -64,10 +64,8 @@ class Model:
 
     async def say(self, step: s.Say) -> None:
         await self._blocking_results()
-        seconds, thinking = (
-            _CHUNK_SECONDS * step.parts,
-            self._to.connection.profile.extended_thinking,
-        )
+        seconds = _CHUNK_SECONDS * step.parts
+        thinking = self._to.connection.profile.extended_thinking
         # Extended thinking speaks in real time, and other models keep a little ahead of it.
         at_once, due = step.at_once and not (thinking and self._heard), time.monotonic()
         frames = max(1, round(step.seconds / seconds))
