@@ -126,7 +126,7 @@ def test_percentiles_are_duckdbs_and_the_intervals_are_the_textbooks():
         )[""]
 
     found = spread(values)
-    assert [found.p50, found.p95] == pytest.approx(duckdb.execute(query, [values]).fetchone()[0])
+    assert [found.p50, found.p95] == pytest.approx(duckdb.execute(query, [values]).fetchall()[0][0])
     assert spread([*range(1, 101)]).interval == (40, 61)
     assert statistics.share(10, 100).interval == pytest.approx((0.0552, 0.1744), abs=1e-4)
 

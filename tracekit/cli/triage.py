@@ -62,7 +62,7 @@ def command(
         raise click.UsageError("--baseline and --candidate are values of a tag: add --by release.")
     batch = Batch(paths, replace(traces, filters=replace(traces.filters, rules=())))
     with indexed(batch.selection) as (db, shown):
-        if db.execute("SELECT 1 FROM sessions LIMIT 1").fetchone() is None:
+        if not db.execute("SELECT 1 FROM sessions LIMIT 1").fetchall():
             raise TracekitError(nothing_in(batch.selection))
         history = partial(_starts, batch.selection) if batch.selection.filters else None
         releases = choosing.choose(db, by, baseline, candidate, history) if by else None
