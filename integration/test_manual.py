@@ -10,7 +10,6 @@ import re
 import select
 import shlex
 import shutil
-import signal
 import subprocess
 import sys
 import termios
@@ -139,13 +138,9 @@ def start_and_stop(words, sign, key):
 
 @contextmanager
 def terminal(words):
-    def as_a_shell_would():
-        os.login_tty(device)
-        signal.signal(signal.SIGINT, signal.SIG_DFL)  # a run in the background ignores it
-
     screen, device = pty.openpty()
     termios.tcsetwinsize(device, (40, 120))
-    with subprocess.Popen(words, preexec_fn=as_a_shell_would) as process:
+    with subprocess.Popen(words, preexec_fn=lambda: os.login_tty(device)) as process:
         os.close(device)
         try:
             yield process, screen

@@ -1,6 +1,7 @@
 import gc
 import ipaddress
 import os
+import signal
 import socket
 from pathlib import Path
 
@@ -21,6 +22,16 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
+
+
+def pytest_configure():
+    """A run in the background, or under nohup, ignores signals that tests send to its children.
+
+    A child inherits an ignored signal, but not a handler.
+    """
+    for number in (signal.SIGINT, signal.SIGHUP):
+        if signal.getsignal(number) is signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.hookimpl(optionalhook=True)

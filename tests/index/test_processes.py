@@ -14,8 +14,7 @@ from tracekit import TracekitError, workers
 def test_ctrl_c_stops_a_long_query():
     Path("traces").mkdir()
     query = "COPY (SELECT 1) TO 'begun.csv'; SELECT sum(hash(range)) FROM range(1000000000000000)"
-    prelude = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
-    with start("sql", query, prelude=prelude) as command:
+    with start("sql", query) as command:
         try:
             wait_until(Path("begun.csv").exists)
             command.send_signal(signal.SIGINT)

@@ -92,9 +92,10 @@ def test_the_command_prints_what_a_client_needs(monkeypatch):
                 name, _, value = shlex.split(server.stdout.readline())[1].partition("=")
                 monkeypatch.setenv(name, value)
             assert asyncio.run(call())[-1].turn_complete
-        finally:
             server.send_signal(signal.SIGINT)
-    assert server.returncode == 0
+            assert server.wait(60) == 0
+        finally:
+            server.kill()
 
 
 def test_a_scenario_calls_no_tool_unasked(cli):
