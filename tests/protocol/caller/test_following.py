@@ -11,6 +11,8 @@ from tracekit.protocol.caller.coding import Coding
 from tracekit.protocol.caller.follower import Follower
 from tracekit.protocol.caller.waveform import Waveform
 from tracekit.replay.caller.speech import Hum, encode
+from tracekit.replay.model.messages import tone
+from tracekit.rules.caller.frames import CrossedCalls
 from tracekit.rules.caller.intervals import Intervals
 
 MODEL, PHONE = Coding("pcm16", 24000), Coding("mulaw", 8000)
@@ -113,6 +115,26 @@ def test_other_sounds_are_not_taken_for_it(source):
     )
     for other in like_speech(2), Hum(2, MODEL).take(48000), *map(bytes, beeps):
         assert all(span.ms < 200 for span in follow(source, each(8000, "mulaw")(other)))
+
+
+def from_another_call(own, other, sent, convert, stated):
+    """How many ms of what was sent are put down to the other call."""
+    ours, theirs = Waveform(1), Waveform(1)
+    ours.add(own, MODEL)
+    theirs.add(other, MODEL)
+    follower = Follower(lambda: [theirs], lambda: False)
+    follower.add(ours)
+    for batch in chunks(convert(sent), 50):
+        follower.follow(batch, stated, stated != MODEL)
+    return theirs.strayed_ms
+
+
+@pytest.mark.parametrize("change", ["unchanged", "in mu-law", "filtered"])
+@pytest.mark.parametrize("shared", [tone(144000), like_speech(2)], ids=["tone", "greeting"])
+def test_only_audio_that_this_call_lacks_can_be_another_calls(shared, change):
+    speech, carried = SOURCES["speech"], HARMLESS[change]
+    assert from_another_call(shared + speech, shared, shared + speech + shared, *carried) == 0
+    assert from_another_call(speech, shared, speech + shared, *carried) > CrossedCalls.threshold_ms
 
 
 @pytest.mark.parametrize("coding", [MODEL, PHONE, Coding("float32", 44100), Coding("pcm16", 6000)])

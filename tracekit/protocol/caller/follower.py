@@ -3,7 +3,8 @@
 What leaves is taken in blocks of about 40 ms. Nearly every block goes on where the last one ended.
 For one that does not, the likeliest explanation is tried first: later in the same call, then in
 another call, then earlier, then at another rate or in another encoding. A block that is found
-nowhere is a sound of the app's own.
+nowhere is a sound of the app's own. One that this call has too, as with a tone or a recorded
+greeting, is never put down to another.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -172,7 +173,8 @@ class Follower:
             # Other calls have much more in them that could match by chance.
             longer = self._proof(other, start, times=2 if track.foreign else 1)
             wanted = piece if synthetic and other == coding else longer
-            if (position := track.source.search(wanted, first, final, SURELY_SAME)) is not None:
+            position = track.source.search(wanted, first, final, SURELY_SAME)
+            if position is not None and not (track.foreign and _has(own, wanted)):
                 self.coding, self._rest = other, 0
                 return track, position
         self._rested, self._rest = 0, min(_LONGEST_REST, self._rest * 2 + 1)
@@ -248,6 +250,11 @@ class Follower:
             garbled=match.coding.encoding != played.encoding,
             foreign=foreign,
         )
+
+
+def _has(tracks: list[_Track], piece: bytes) -> bool:
+    sources = (track.source for track in tracks)
+    return any(one.search(piece, one.start, one.end, SURELY_SAME) is not None for one in sources)
 
 
 def _blocks(sizes: Iterable[int], byte_rate: int, shortest_ms: int) -> Iterator[tuple[int, int]]:
