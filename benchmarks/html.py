@@ -72,7 +72,7 @@ def _opened(browser: Browser, path: Path) -> list[float]:
     page = browser.new_page(viewport={"width": 1280, "height": 800})
     page.goto(path.as_uri())
     page.wait_for_selector(".call[data-step]")
-    assert page.locator(".plot path.audio").count() == 2
+    assert page.locator(".plot path.audio").count() == 3  # said, sent and heard
     marks: list[float] = page.evaluate(_MARKS)
     page.close()
     return marks

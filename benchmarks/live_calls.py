@@ -145,13 +145,13 @@ async def _script(peer: Peer) -> None:
             pass
 
     await peer.accept()
+    number, seconds, speed, *speech = json.loads((await peer.expect(p.RealtimeText)).text)
+    reading = asyncio.gather(discard(), return_exceptions=True)
     with suppress(ConnectionClosed):  # some clients are killed
-        number, seconds, speed, *speech = json.loads((await peer.expect(p.RealtimeText)).text)
-        reading = asyncio.gather(discard(), return_exceptions=True)
         async for frame in paced(timeline(number, seconds, *speech)[0], speed):
             await peer.socket.send(frame)
         await peer.send({"goAway": {"timeLeft": "60s"}})
-        await reading
+    await reading
 
 
 async def _serve(authority: str) -> None:
