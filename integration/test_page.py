@@ -20,6 +20,7 @@ from integration.pages import (
     require_accessible,
     steps_after,
 )
+from tests.index.fleet import wait_until
 from tests.logs import ROOT, STANDARD, THINKING, Log, imported
 from tests.report.calls import bad_bridge, failing_tool, spoken
 from tracekit.export.html import write_cases
@@ -145,12 +146,14 @@ def test_the_audio_plays_and_seeks_with_the_playhead(opened):
     audio = page.locator("audio")
     expect(audio).to_have_js_property("readyState", 4)
     assert audio.evaluate("audio => audio.duration") == pytest.approx(6.07, abs=0.02)
-    before = centre(page.locator(".playhead"))[0]
+    playhead = page.locator(".playhead")
+    before = centre(playhead)[0]
     page.keyboard.press("Space")
+    wait_until(lambda: centre(playhead)[0] > before + 5)
     expect(page.locator(".transcript [aria-current]")).to_be_visible()
     page.keyboard.press("Space")
     expect(audio).to_have_js_property("paused", True)
-    assert centre(page.locator(".playhead"))[0] > before
+    assert centre(playhead)[0] > before
     page.keyboard.type("g2.44s\n")
     expect(page.locator(".step .line")).to_have_text("← interrupted")
     expect(audio).to_have_js_property("currentTime", 2.43)
