@@ -9,6 +9,7 @@ greeting, is never put down to another.
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from itertools import accumulate, product
 
 from tracekit.protocol.caller.coding import AUDIBLE, GRID, Coding
@@ -168,13 +169,13 @@ class Follower:
                     return track, position
         if not widely:
             return None
-        steady = self._is_steady(start, stop)
+        steady, is_own = self._is_steady(start, stop), cache(partial(_has, own))
         for track, other, first, final in self._unlikely(own, coding, stated, steady):
             # Other calls have much more in them that could match by chance.
             longer = self._proof(other, start, times=2 if track.foreign else 1)
             wanted = piece if synthetic and other == coding else longer
             position = track.source.search(wanted, first, final, SURELY_SAME)
-            if position is not None and not (track.foreign and _has(own, wanted)):
+            if position is not None and not (track.foreign and is_own(wanted)):
                 self.coding, self._rest = other, 0
                 return track, position
         self._rested, self._rest = 0, min(_LONGEST_REST, self._rest * 2 + 1)
